@@ -55,11 +55,11 @@ demo: build ## Show two servers federating
 	@e2e/demo.sh bin/shinedm
 
 soak: ## Run 100,000 simulated schedules, and kill the server 100 times
-	go test ./lib/sim -count=1 -timeout 0 -v -run TestSeeds -seeds 100000
+	go test ./e2e/sim -count=1 -timeout 0 -v -run TestSeeds -seeds 100000
 	go test ./e2e -count=1 -timeout 0 -v -run TestKillUnderLoad -kills 100
 
 mutants: ## Show that the simulation's checker catches broken code
-	go test ./lib/sim -count=1 -timeout 0 -v -tags mutants -run Mutants
+	go test ./e2e/sim -count=1 -timeout 0 -v -tags mutants -run Mutants
 
 bench: ## Measure the single binary (Linux; docs/performance.md)
 	go test ./e2e -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x $(ARGS)

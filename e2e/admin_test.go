@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/admin"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	sdk "github.com/shine-dm/shinedm/lib/client"
 	"github.com/shine-dm/shinedm/lib/envelope"
-	"github.com/shine-dm/shinedm/lib/probe"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shine-dm/shinedm/lib/probe"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 )
 
 // collection matches the heap's size at the end of a line of GODEBUG=gctrace=1.

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shine-dm/shinedm/lib/bench"
+	"github.com/shine-dm/shinedm/lib/check/bench"
 )
 
 var chartPath = flag.String("chart", "", "where BenchmarkLatencyUnderLoad draws its results, as SVG")

@@ -7,8 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/shine-dm/shinedm/lib/directory/solanatest"
-	"github.com/shine-dm/shinedm/lib/probe"
+	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/store"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shine-dm/shinedm/lib/probe"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/shine-dm/shinedm/lib/probe"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 )
 
 var kills = flag.Int("kills", 20, "how often TestKillUnderLoad kills the server")

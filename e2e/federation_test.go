@@ -7,11 +7,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shine-dm/shinedm/lib/directory/solanatest"
+	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
+	"github.com/shine-dm/shinedm/e2e/storetest"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
-	"github.com/shine-dm/shinedm/lib/probe"
 	"github.com/shine-dm/shinedm/lib/store"
-	"github.com/shine-dm/shinedm/lib/store/storetest"
 )
 
 // person is a user with a device on each of their access servers.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
-	"github.com/shine-dm/shinedm/lib/directory/solanatest"
+	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/store/dynamo"
 	"github.com/shine-dm/shinedm/localstack"

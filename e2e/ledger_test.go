@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/shine-dm/shinedm/e2e/storetest"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
-	"github.com/shine-dm/shinedm/lib/probe"
-	"github.com/shine-dm/shinedm/lib/store/storetest"
 )
 
 const writers = 8

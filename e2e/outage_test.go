@@ -10,8 +10,8 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/shine-dm/shinedm/lib/directory/solanatest"
-	"github.com/shine-dm/shinedm/lib/probe"
+	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 )
 
 func TestForwardsOutlastAnOutageAndACrash(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
-	"github.com/shine-dm/shinedm/lib/probe"
 )
 
 // stall logs in as a new device of u, which stops reading its socket at the first live message.

@@ -3,12 +3,12 @@ package e2e
 import (
 	"testing"
 
-	"github.com/shine-dm/shinedm/lib/directory/solanatest"
-	"github.com/shine-dm/shinedm/lib/probe"
-	"github.com/shine-dm/shinedm/lib/push/pushtest"
+	"github.com/shine-dm/shinedm/e2e/mock/pushtest"
+	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 )
 
-// What the conformance suite cannot reach with a URL alone.
+// What the black-box suite cannot reach with a URL alone.
 
 func getUser(u probe.User) probe.Request {
 	return probe.Request{Op: "GetUser", Payload: probe.Object{"login": u.Login}}

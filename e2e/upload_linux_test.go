@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"testing"
 
-	"github.com/shine-dm/shinedm/lib/files"
-	"github.com/shine-dm/shinedm/lib/probe"
+	"github.com/shine-dm/shinedm/lib/check/probe"
+	"github.com/shine-dm/shinedm/lib/service/files"
 )
 
 // BenchmarkLargestUpload reports by how much the peak of a new server's resident memory

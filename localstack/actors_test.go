@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shine-dm/shinedm/lib/probe"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 )
 
 const (

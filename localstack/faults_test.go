@@ -11,11 +11,11 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
+	"github.com/shine-dm/shinedm/e2e/mock/pushtest"
+	"github.com/shine-dm/shinedm/e2e/storetest"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
-	"github.com/shine-dm/shinedm/lib/probe"
-	"github.com/shine-dm/shinedm/lib/push/pushtest"
 	"github.com/shine-dm/shinedm/lib/server"
-	"github.com/shine-dm/shinedm/lib/store/storetest"
 	"github.com/shine-dm/shinedm/localstack"
 	"github.com/shine-dm/shinedm/localstack/proxy"
 )

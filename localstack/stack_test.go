@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shine-dm/shinedm/lib/conformance/conformancetest"
-	"github.com/shine-dm/shinedm/lib/probe"
-	"github.com/shine-dm/shinedm/lib/store/storetest"
+	"github.com/shine-dm/shinedm/e2e/checktest"
+	"github.com/shine-dm/shinedm/e2e/storetest"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/localstack"
 	"github.com/shine-dm/shinedm/localstack/lambda"
 	"github.com/shine-dm/shinedm/localstack/proxy"
@@ -19,7 +19,7 @@ func TestConformance(t *testing.T) {
 	t.Parallel()
 	var invocations tape[lambda.Invocation]
 	r := newRig(t, localstack.Options{Hooks: localstack.Hooks{OnInvocation: invocations.add}})
-	conformancetest.Run(t, r.URL())
+	checktest.Run(t, r.URL())
 
 	r.await("the erasures are done", r.outboxIsEmpty)
 	r.check(storetest.Audit(r.ctx, r.store))

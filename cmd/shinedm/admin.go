@@ -17,8 +17,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/shine-dm/shinedm/lib/admin"
-	"github.com/shine-dm/shinedm/lib/core"
-	"github.com/shine-dm/shinedm/lib/files"
+	"github.com/shine-dm/shinedm/lib/service/directory"
+	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -102,7 +102,7 @@ func (c *adminUserAddCmd) Run(ctx context.Context, at *adminCmd) error {
 	if err != nil {
 		return err
 	}
-	user, err := core.ParseUser(&wire.User{Login: strings.TrimSpace(c.Login), ClientKey: c.Key, AccessServers: servers})
+	user, err := directory.ParseUser(&wire.User{Login: strings.TrimSpace(c.Login), ClientKey: c.Key, AccessServers: servers})
 	if refusal, ok := errors.AsType[*wire.Error](err); ok {
 		return errors.New(refusal.Message)
 	} else if err != nil {

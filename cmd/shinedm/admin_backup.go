@@ -12,7 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/shine-dm/shinedm/lib/admin"
-	"github.com/shine-dm/shinedm/lib/backup"
+	"github.com/shine-dm/shinedm/lib/admin/backup"
 )
 
 type adminExportCmd struct {

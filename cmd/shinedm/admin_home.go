@@ -13,9 +13,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/shine-dm/shinedm/lib/admin"
-	"github.com/shine-dm/shinedm/lib/files/bucket"
-	"github.com/shine-dm/shinedm/lib/files/disk"
 	"github.com/shine-dm/shinedm/lib/server"
+	"github.com/shine-dm/shinedm/lib/service/files/bucket"
+	"github.com/shine-dm/shinedm/lib/service/files/disk"
 	"github.com/shine-dm/shinedm/lib/store/dynamo"
 	"github.com/shine-dm/shinedm/lib/store/sqlite"
 )

@@ -10,8 +10,8 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/shine-dm/shinedm/lib/bench"
-	"github.com/shine-dm/shinedm/lib/probe"
+	"github.com/shine-dm/shinedm/lib/check/bench"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/shine-dm/shinedm/lib/conformance"
-	"github.com/shine-dm/shinedm/lib/probe"
+	"github.com/shine-dm/shinedm/lib/check"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
@@ -35,7 +35,7 @@ Examples:
 
 // checkLine is how one case went.
 type checkLine struct {
-	conformance.Case
+	check.Case
 	Result  string  `json:"result"` // "pass", "fail" or "untried"
 	Reason  string  `json:"reason,omitempty"`
 	Seconds float64 `json:"seconds"`
@@ -46,15 +46,15 @@ func (c *checkCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return codedError{err, exitUsage}
 	}
-	cases := slices.DeleteFunc(slices.Clone(conformance.Cases), c.leavesOut)
+	cases := slices.DeleteFunc(slices.Clone(check.Cases), c.leavesOut)
 	if len(cases) == 0 {
 		return failWith(exitUsage, "no case that is left has %q in its topic or name", c.Only)
 	}
 	counts := map[string]int{}
 	var untriedBecause error
-	err = conformance.Run(ctx, url, cases, func(r conformance.Result) {
+	err = check.Run(ctx, url, cases, func(r check.Result) {
 		line := checkLine{Case: r.Case, Result: "pass", Seconds: r.Took.Seconds()}
-		if errors.Is(r.Err, conformance.ErrNoUsers) {
+		if errors.Is(r.Err, check.ErrNoUsers) {
 			line.Result, untriedBecause = "untried", r.Err
 		} else if r.Err != nil {
 			line.Result, line.Reason = "fail", r.Err.Error()
@@ -82,7 +82,7 @@ func withProbeCode(err error) error {
 	return err
 }
 
-func (c *checkCmd) leavesOut(one conformance.Case) bool {
+func (c *checkCmd) leavesOut(one check.Case) bool {
 	named := strings.Contains(strings.ToLower(one.Topic+": "+one.Name), strings.ToLower(strings.TrimSpace(c.Only)))
 	return c.Quick && one.Slow || c.Common && one.Ours || !named
 }

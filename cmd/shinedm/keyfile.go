@@ -13,10 +13,11 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/shine-dm/shinedm/lib/client"
 	"golang.org/x/crypto/argon2"
 	"golang.org/x/crypto/chacha20poly1305"
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/shine-dm/shinedm/lib/client"
 )
 
 // keyFormat is the version of the key file. It fixes the parameters of its lock too.

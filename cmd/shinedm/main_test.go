@@ -18,10 +18,11 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+	"go.uber.org/goleak"
+
 	"github.com/shine-dm/shinedm/lib/server"
 	"github.com/shine-dm/shinedm/localstack"
 	"github.com/shine-dm/shinedm/localstack/stacktest"
-	"go.uber.org/goleak"
 )
 
 func TestMain(m *testing.M) { testscript.Main(leakChecked{m}, map[string]func(){"shinedm": main}) }

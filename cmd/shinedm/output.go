@@ -11,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/schollz/progressbar/v3"
+
 	"github.com/shine-dm/shinedm/lib/client"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/shine-dm/shinedm/lib/cloud"
 	"github.com/shine-dm/shinedm/lib/cloud/apigateway"
-	"github.com/shine-dm/shinedm/lib/files"
-	"github.com/shine-dm/shinedm/lib/files/bucket"
+	"github.com/shine-dm/shinedm/lib/service/files"
+	"github.com/shine-dm/shinedm/lib/service/files/bucket"
 )
 
 func main() { cloud.Start(build) }

@@ -13,11 +13,11 @@ import (
 	"github.com/shine-dm/shinedm/lib/cloud/queue"
 	"github.com/shine-dm/shinedm/lib/cloud/sockets"
 	"github.com/shine-dm/shinedm/lib/core"
-	"github.com/shine-dm/shinedm/lib/guard"
-	"github.com/shine-dm/shinedm/lib/push"
+	"github.com/shine-dm/shinedm/lib/service/guard"
+	"github.com/shine-dm/shinedm/lib/service/jobs"
+	"github.com/shine-dm/shinedm/lib/service/push"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/store/dynamo"
-	"github.com/shine-dm/shinedm/lib/work"
 )
 
 func main() { cloud.Start(build) }
@@ -30,7 +30,7 @@ func build(home *cloud.Home) (cloud.Handler[events.SQSEvent, events.SQSEventResp
 	})
 
 	client := guard.Client(home.AllowPrivatePeers)
-	handlers := map[string]work.Handler{store.LaneErase: work.Eraser{Store: table}, store.LanePush: lanes.Discard{}}
+	handlers := map[string]jobs.Handler{store.LaneErase: jobs.Eraser{Store: table}, store.LanePush: lanes.Discard{}}
 	if home.PushSecret != "" {
 		keys, err := push.KeysFromSecret(home.PushSecret)
 		if err != nil {

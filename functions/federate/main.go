@@ -11,12 +11,12 @@ import (
 	"github.com/shine-dm/shinedm/lib/cloud"
 	"github.com/shine-dm/shinedm/lib/cloud/lanes"
 	"github.com/shine-dm/shinedm/lib/cloud/queue"
-	"github.com/shine-dm/shinedm/lib/federation"
-	"github.com/shine-dm/shinedm/lib/files/bucket"
-	"github.com/shine-dm/shinedm/lib/guard"
+	"github.com/shine-dm/shinedm/lib/service/federation"
+	"github.com/shine-dm/shinedm/lib/service/files/bucket"
+	"github.com/shine-dm/shinedm/lib/service/guard"
+	"github.com/shine-dm/shinedm/lib/service/jobs"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/store/dynamo"
-	"github.com/shine-dm/shinedm/lib/work"
 )
 
 func main() { cloud.Start(build) }
@@ -31,7 +31,7 @@ func build(home *cloud.Home) (cloud.Handler[events.SQSEvent, events.SQSEventResp
 		defer client.CloseIdleConnections()
 		peers := federation.NewPool(client, blobs)
 		defer peers.Close()
-		worker := lanes.NewWorker(table, sender, home.Log, map[string]work.Handler{
+		worker := lanes.NewWorker(table, sender, home.Log, map[string]jobs.Handler{
 			store.LanePeer: &federation.Forwarder{Store: table, Peers: peers, Self: home.PublicURL},
 		})
 		return queue.Consume(ctx, home.Log, batch, func(ctx context.Context, m queue.Message) error {

@@ -11,7 +11,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/cloud/apigateway"
 	"github.com/shine-dm/shinedm/lib/cloud/requests"
 	"github.com/shine-dm/shinedm/lib/cloud/sockets"
-	"github.com/shine-dm/shinedm/lib/rpc"
+	"github.com/shine-dm/shinedm/lib/core/rpc"
 	"github.com/shine-dm/shinedm/lib/store/dynamo"
 )
 

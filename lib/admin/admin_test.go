@@ -10,11 +10,11 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/shine-dm/shinedm/e2e/admintest"
 	"github.com/shine-dm/shinedm/lib/admin"
-	"github.com/shine-dm/shinedm/lib/admin/admintest"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
-	"github.com/shine-dm/shinedm/lib/files"
-	"github.com/shine-dm/shinedm/lib/probe"
+	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/store"
 )
 

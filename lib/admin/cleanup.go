@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/shine-dm/shinedm/lib/files"
+	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/store"
 )
 

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/shine-dm/shinedm/lib/files"
+	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/store"
 )
 

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/shine-dm/shinedm/lib/service/jobs"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
-	"github.com/shine-dm/shinedm/lib/work"
 )
 
 // Peer is a server that forwards are waiting for. Scripts read its JSON form, so its
@@ -85,7 +85,7 @@ func (h Home) Retry(ctx context.Context, peer string, now time.Time) (resumed in
 		}
 	}
 	for _, lane := range lanes {
-		n, err := work.Retry(ctx, h.Store, lane, now)
+		n, err := jobs.Retry(ctx, h.Store, lane, now)
 		if resumed += n; err != nil {
 			return resumed, err
 		}

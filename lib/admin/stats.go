@@ -4,7 +4,7 @@ import (
 	"context"
 	"strings"
 
-	"github.com/shine-dm/shinedm/lib/files"
+	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/store"
 )
 

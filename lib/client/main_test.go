@@ -10,12 +10,13 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/shine-dm/shinedm/lib/client"
 	"github.com/shine-dm/shinedm/lib/client/sqlitestore"
 	"github.com/shine-dm/shinedm/lib/e2ee"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/server"
-	"go.uber.org/goleak"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

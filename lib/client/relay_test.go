@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/coder/websocket"
+
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/server"
 	"github.com/shine-dm/shinedm/lib/wire"

@@ -59,11 +59,11 @@ func parseAcks(p *wire.Acks) (acks []acked, err error) {
 		list = append(list, p.Ack)
 	}
 	if len(list) > wire.MaxAcks {
-		return nil, badRequest("BAD_FIELDS", "acks takes at most %d", wire.MaxAcks)
+		return nil, wire.BadRequest("BAD_FIELDS", "acks takes at most %d", wire.MaxAcks)
 	}
 	for _, a := range list {
 		if blank(a.MessageKey) {
-			return nil, missing("messageKey")
+			return nil, wire.Missing("messageKey")
 		}
 		if id, typ, err := envelope.ParseMessageKey(a.MessageKey); err == nil {
 			acks = append(acks, acked{id: id.Lower(), typ: typ, version: versionOf(a)})

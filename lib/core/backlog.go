@@ -32,10 +32,10 @@ func (c *Core) recoverEvents(ctx context.Context, call *call) error {
 	conn, err := c.deps.Connections.Conn(ctx, call.ConnID)
 	now := c.deps.Now()
 	switch {
-	case errors.Is(err, ErrGone): // forgotten, but never closed: it would hear nothing again
+	case errors.Is(err, store.ErrGone): // forgotten, but never closed: it would hear nothing again
 		call.afterReply = func(ctx context.Context) error { return c.deps.Sockets.Close(ctx, call.ConnID) }
 		return nil
-	case err != nil || !conn.loggedIn() || now.UnixMilli() < conn.CatchUp.BusyUntilMs:
+	case err != nil || !conn.LoggedIn() || now.UnixMilli() < conn.CatchUp.BusyUntilMs:
 		return err
 	case !conn.CatchUp.Drained:
 		return c.sendBacklog(ctx, c.loginBacklog(call.ConnID, conn.Session))
@@ -44,7 +44,7 @@ func (c *Core) recoverEvents(ctx context.Context, call *call) error {
 	return c.sendBacklog(ctx, Backlog{
 		ConnID: call.ConnID, Session: conn.Session,
 		Rest: store.Span{From: conn.CatchUp.SentBelow, To: until},
-		Then: CatchUp{Drained: true, SentBelow: until},
+		Then: store.CatchUp{Drained: true, SentBelow: until},
 	})
 }
 
@@ -53,13 +53,13 @@ func (c *Core) recoverEvents(ctx context.Context, call *call) error {
 func (c *Core) loginBacklog(connID string, session store.SessionID) Backlog {
 	return Backlog{
 		ConnID: connID, Session: session, Login: true, Rest: store.WholeMailbox,
-		Then: CatchUp{Drained: true, SentBelow: store.StampAt(c.deps.Now().Add(-inFlightFor))},
+		Then: store.CatchUp{Drained: true, SentBelow: store.StampAt(c.deps.Now().Add(-inFlightFor))},
 	}
 }
 
 // underWay is a connection's state while b is being sent.
-func (c *Core) underWay(b Backlog) CatchUp {
-	state := CatchUp{BusyUntilMs: c.deps.Now().Add(backlogSilence).UnixMilli()}
+func (c *Core) underWay(b Backlog) store.CatchUp {
+	state := store.CatchUp{BusyUntilMs: c.deps.Now().Add(backlogSilence).UnixMilli()}
 	if !b.Login {
 		state.Drained, state.SentBelow = true, b.Rest.From
 	}
@@ -70,7 +70,7 @@ func (c *Core) underWay(b Backlog) CatchUp {
 // and it does nothing if the connection has ended or logged in as another session.
 func (c *Core) Resume(ctx context.Context, b Backlog) error {
 	conn, err := c.deps.Connections.Conn(ctx, b.ConnID)
-	if errors.Is(err, ErrGone) {
+	if errors.Is(err, store.ErrGone) {
 		return nil
 	}
 	if err != nil || conn.Session != b.Session {
@@ -87,7 +87,7 @@ func (c *Core) sendBacklog(ctx context.Context, b Backlog) error {
 	if err == nil {
 		err = c.drain(ctx, session, b)
 	}
-	if errors.Is(err, ErrGone) {
+	if errors.Is(err, store.ErrGone) {
 		return c.deps.Connections.Remove(ctx, b.ConnID)
 	}
 	return err

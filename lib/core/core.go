@@ -8,7 +8,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/shine-dm/shinedm/lib/limit"
+	"github.com/shine-dm/shinedm/lib/service/limit"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -39,7 +39,7 @@ type Deps struct {
 	Store       Store
 	Directory   Directory
 	Files       Files
-	Connections Connections
+	Connections store.Connections
 	Sockets     Sockets
 	Now         func() time.Time
 	Log         *slog.Logger

@@ -12,13 +12,13 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/shine-dm/shinedm/lib/conntable"
+	"github.com/shine-dm/shinedm/e2e/memory"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/core"
-	"github.com/shine-dm/shinedm/lib/directory"
 	"github.com/shine-dm/shinedm/lib/envelope"
-	"github.com/shine-dm/shinedm/lib/probe"
+	"github.com/shine-dm/shinedm/lib/server/conntable"
+	"github.com/shine-dm/shinedm/lib/service/directory"
 	"github.com/shine-dm/shinedm/lib/store"
-	"github.com/shine-dm/shinedm/lib/store/memory"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"runtime/debug"
 
+	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
@@ -55,7 +56,7 @@ func withPayload[P any](run func(*Core, context.Context, *call, *P) (any, error)
 func onSocket(run op) op {
 	return func(c *Core, ctx context.Context, call *call) (any, error) {
 		if call.ConnID == "" {
-			return nil, badRequest("UNKNOWN_OP", "logging in needs the WebSocket")
+			return nil, wire.BadRequest("UNKNOWN_OP", "logging in needs the WebSocket")
 		}
 		return run(c, ctx, call)
 	}
@@ -96,7 +97,7 @@ func (c *Core) refusal(op string, err error) *wire.Error {
 	if refusal, ok := errors.AsType[*wire.Error](err); ok {
 		return refusal
 	}
-	if !errors.Is(err, ErrGone) {
+	if !errors.Is(err, store.ErrGone) {
 		c.deps.Log.Error("request failed", "op", op, "error", err)
 	}
 	return wire.Refuse(http.StatusInternalServerError, "INTERNAL_ERROR", "the server could not finish the request; try again")
@@ -113,13 +114,3 @@ func guarded(run func() error) (err error) {
 }
 
 func (c *Core) serverInfo(context.Context, *call) (any, error) { return c.config.Info, nil }
-
-func badRequest(code, format string, args ...any) *wire.Error {
-	return wire.Refuse(http.StatusBadRequest, code, format, args...)
-}
-
-func unprocessable(code, format string, args ...any) *wire.Error {
-	return wire.Refuse(http.StatusUnprocessableEntity, code, format, args...)
-}
-
-func missing(field string) *wire.Error { return badRequest("BAD_FIELDS", "%s is missing", field) }

@@ -25,7 +25,7 @@ func (c *Core) announce(ctx context.Context, call *call, change store.Change, su
 	result.DeliveredWsSessions = len(posts)
 	if slices.ContainsFunc(change.Jobs, func(j store.Job) bool { return j.Lane.Kind() == store.LanePush }) {
 		for _, id := range subscribers {
-			if !slices.ContainsFunc(listeners, func(l Listener) bool { return l.Session == id }) {
+			if !slices.ContainsFunc(listeners, func(l store.Listener) bool { return l.Session == id }) {
 				result.DeliveredWebPushSessions++
 			}
 		}
@@ -39,7 +39,7 @@ func (c *Core) announce(ctx context.Context, call *call, change store.Change, su
 }
 
 // postsOf encodes each event once, however many devices get it.
-func postsOf(deliveries []store.Delivery, listeners []Listener) (posts []Post) {
+func postsOf(deliveries []store.Delivery, listeners []store.Listener) (posts []Post) {
 	for _, d := range deliveries {
 		var event []byte
 		for _, l := range listeners {

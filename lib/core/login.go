@@ -21,14 +21,14 @@ const (
 )
 
 var (
-	errNoSession    = unprocessable(wire.CodeSessionNotFound, "there is no such session; it may have been revoked")
-	errNoStep1      = badRequest("NO_STEP1_CONTEXT", "ask for an AuthChallenge on this connection first; one lasts 60 s and works once")
-	errNoChallenge  = badRequest("NO_CHALLENGE", "ask for a SessionChallenge on this connection first; one lasts 60 s and works once")
-	errTimeSkew     = badRequest("TIME_SKEW", "timeMs is more than 30 s from the server's clock; check this device's clock")
-	errBadSignature = unprocessable(wire.CodeBadSignature, "the signature does not match")
+	errNoSession    = wire.Unprocessable(wire.CodeSessionNotFound, "there is no such session; it may have been revoked")
+	errNoStep1      = wire.BadRequest("NO_STEP1_CONTEXT", "ask for an AuthChallenge on this connection first; one lasts 60 s and works once")
+	errNoChallenge  = wire.BadRequest("NO_CHALLENGE", "ask for a SessionChallenge on this connection first; one lasts 60 s and works once")
+	errTimeSkew     = wire.BadRequest("TIME_SKEW", "timeMs is more than 30 s from the server's clock; check this device's clock")
+	errBadSignature = wire.Unprocessable(wire.CodeBadSignature, "the signature does not match")
 )
 
-func empty(code, field string) *wire.Error { return badRequest(code, "%s is empty", field) }
+func empty(code, field string) *wire.Error { return wire.BadRequest(code, "%s is empty", field) }
 
 func (c *Core) authChallenge(ctx context.Context, call *call, p *wire.Login) (any, error) {
 	if blank(p.Login) {
@@ -38,14 +38,14 @@ func (c *Core) authChallenge(ctx context.Context, call *call, p *wire.Login) (an
 	if err != nil {
 		return nil, err
 	}
-	if conn.loggedIn() {
-		return nil, badRequest("ALREADY_AUTHED", "this connection is already logged in")
+	if conn.LoggedIn() {
+		return nil, wire.BadRequest("ALREADY_AUTHED", "this connection is already logged in")
 	}
 	user, err := c.lookup(ctx, strings.TrimSpace(p.Login))
 	if err != nil {
-		return nil, instead(err, store.ErrNotFound, unprocessable("UNKNOWN_USER", "there is no such user"))
+		return nil, instead(err, store.ErrNotFound, wire.Unprocessable("UNKNOWN_USER", "there is no such user"))
 	}
-	nonce, err := c.challenge(ctx, call, Challenge{Login: strings.ToLower(user.Login)})
+	nonce, err := c.challenge(ctx, call, store.Challenge{Login: strings.ToLower(user.Login)})
 	return wire.AuthNonce{AuthNonce: nonce}, err
 }
 
@@ -56,22 +56,22 @@ func (c *Core) sessionChallenge(ctx context.Context, call *call, p *wire.Session
 	if _, err := c.session(ctx, p.SessionID); err != nil {
 		return nil, err
 	}
-	nonce, err := c.challenge(ctx, call, Challenge{SessionID: p.SessionID})
+	nonce, err := c.challenge(ctx, call, store.Challenge{SessionID: p.SessionID})
 	return wire.Nonce{Nonce: nonce}, err
 }
 
 // challenge names this server in the nonce, so that a client can refuse one that was passed on by another.
-func (c *Core) challenge(ctx context.Context, call *call, challenge Challenge) (nonce string, err error) {
+func (c *Core) challenge(ctx context.Context, call *call, challenge store.Challenge) (nonce string, err error) {
 	challenge.Nonce = wire.HostPort(c.config.Info.URL) + "|" + rand.Text()
 	challenge.ExpiresMs = c.deps.Now().Add(challengeLife).UnixMilli()
 	return challenge.Nonce, c.deps.Connections.SetChallenge(ctx, call.ConnID, challenge)
 }
 
 // challenged returns the caller's connection, without its challenge if that has expired.
-func (c *Core) challenged(ctx context.Context, call *call) (Conn, error) {
+func (c *Core) challenged(ctx context.Context, call *call) (store.Conn, error) {
 	conn, err := c.deps.Connections.Conn(ctx, call.ConnID)
 	if c.deps.Now().UnixMilli() > conn.Challenge.ExpiresMs {
-		conn.Challenge = Challenge{}
+		conn.Challenge = store.Challenge{}
 	}
 	return conn, err
 }
@@ -102,24 +102,24 @@ func (c *Core) createSession(ctx context.Context, call *call, p *wire.CreateSess
 	}
 	err = c.logIn(ctx, call, conn.Challenge, id)
 	// A session that nobody got would only take up a slot. After any other error the connection may have it.
-	if errors.Is(err, store.ErrConflict) || errors.Is(err, ErrGone) {
+	if errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrGone) {
 		return nil, errors.Join(instead(err, store.ErrConflict, errNoStep1), c.deps.Store.DeleteSession(ctx, id))
 	}
 	return wire.SessionRef{SessionID: id.String()}, err
 }
 
-func (c *Core) checkCreateFields(challenge Challenge, p *wire.CreateSession) error {
+func (c *Core) checkCreateFields(challenge store.Challenge, p *wire.CreateSession) error {
 	switch {
 	case challenge.Login == "":
 		return errNoStep1
 	case blank(p.Login):
 		return empty("EMPTY_LOGIN", "login")
 	case !strings.EqualFold(strings.TrimSpace(p.Login), challenge.Login):
-		return badRequest("LOGIN_MISMATCH", "the challenge was for another login")
+		return wire.BadRequest("LOGIN_MISMATCH", "the challenge was for another login")
 	case blank(p.StoragePwd):
 		return empty("EMPTY_STORAGE_PWD", "storagePwd")
 	case len(p.StoragePwd) > maxStoragePwd:
-		return badRequest("BAD_FIELDS", "storagePwd is at most %d bytes", maxStoragePwd)
+		return wire.BadRequest("BAD_FIELDS", "storagePwd is at most %d bytes", maxStoragePwd)
 	case blank(p.SessionKey):
 		return empty("EMPTY_SESSION_KEY", "sessionKey")
 	case blank(p.SignatureB64):
@@ -129,7 +129,7 @@ func (c *Core) checkCreateFields(challenge Challenge, p *wire.CreateSession) err
 	case blank(p.AuthNonce):
 		return empty("EMPTY_AUTH_NONCE", "authNonce")
 	case p.AuthNonce != challenge.Nonce:
-		return badRequest("AUTH_NONCE_MISMATCH", "authNonce is not this connection's latest challenge")
+		return wire.BadRequest("AUTH_NONCE_MISMATCH", "authNonce is not this connection's latest challenge")
 	case firstSet(p.DeviceKey, p.ClientKey) == "":
 		return empty("EMPTY_DEVICE_KEY", "deviceKey")
 	}
@@ -139,18 +139,18 @@ func (c *Core) checkCreateFields(challenge Challenge, p *wire.CreateSession) err
 // verifyCreate returns the session key that the user vouched for.
 func verifyCreate(user store.User, p *wire.CreateSession) (ed25519.PublicKey, error) {
 	if key, err := wire.ParseKey(firstSet(p.DeviceKey, p.ClientKey)); err != nil || !key.Equal(user.ClientKey) {
-		return nil, unprocessable("DEVICE_KEY_NOT_ACTUAL", "deviceKey is not this user's key")
+		return nil, wire.Unprocessable("DEVICE_KEY_NOT_ACTUAL", "deviceKey is not this user's key")
 	}
 	sessionKey, err := wire.ParseKey(p.SessionKey)
 	if errors.Is(err, wire.ErrKeyAlgorithm) {
-		return nil, unprocessable("UNSUPPORTED_KEY_ALGORITHM", "sessionKey: %v", err)
+		return nil, wire.Unprocessable("UNSUPPORTED_KEY_ALGORITHM", "sessionKey: %v", err)
 	}
 	if err != nil {
-		return nil, badRequest("BAD_BASE64", "sessionKey: %v", err)
+		return nil, wire.BadRequest("BAD_BASE64", "sessionKey: %v", err)
 	}
 	signature, err := wire.DecodeBase64(p.SignatureB64)
 	if err != nil {
-		return nil, badRequest("BAD_BASE64", "signatureB64 is not base64")
+		return nil, wire.BadRequest("BAD_BASE64", "signatureB64 is not base64")
 	}
 	if !ed25519.Verify(user.ClientKey, p.SignedText(), signature) {
 		return nil, errBadSignature
@@ -171,7 +171,7 @@ func (c *Core) sessionLogin(ctx context.Context, call *call, p *wire.SessionLogi
 		return nil, err
 	}
 	if key, err := wire.ParseKey(p.SessionKey); err != nil || !key.Equal(session.Key) {
-		return nil, unprocessable("SESSION_KEY_NOT_ACTUAL", "sessionKey is not this session's key")
+		return nil, wire.Unprocessable("SESSION_KEY_NOT_ACTUAL", "sessionKey is not this session's key")
 	}
 	signature, err := wire.DecodeBase64(p.SignatureB64)
 	if err != nil || !ed25519.Verify(session.Key, p.SignedText(conn.Challenge.Nonce), signature) {
@@ -192,14 +192,14 @@ func (c *Core) sessionLogin(ctx context.Context, call *call, p *wire.SessionLogi
 	return wire.StoragePwd{StoragePwd: session.StoragePwd}, instead(err, store.ErrConflict, errNoChallenge)
 }
 
-func (c *Core) checkLoginFields(challenge Challenge, p *wire.SessionLogin) error {
+func (c *Core) checkLoginFields(challenge store.Challenge, p *wire.SessionLogin) error {
 	switch {
 	case blank(p.SessionID):
 		return empty("EMPTY_SESSION_ID", "sessionId")
 	case challenge.SessionID == "":
 		return errNoChallenge
 	case p.SessionID != challenge.SessionID:
-		return badRequest("SESSION_ID_MISMATCH", "the challenge was for another session")
+		return wire.BadRequest("SESSION_ID_MISMATCH", "the challenge was for another session")
 	case c.skewed(p.TimeMs):
 		return errTimeSkew
 	case blank(p.SignatureB64):
@@ -212,7 +212,7 @@ func (c *Core) checkLoginFields(challenge Challenge, p *wire.SessionLogin) error
 
 // logIn makes the connection a listener before its backlog is read. A sender commits
 // before it looks for listeners, so no block can fall between the two.
-func (c *Core) logIn(ctx context.Context, call *call, spent Challenge, id store.SessionID) error {
+func (c *Core) logIn(ctx context.Context, call *call, spent store.Challenge, id store.SessionID) error {
 	backlog := c.loginBacklog(call.ConnID, id)
 	call.afterReply = func(ctx context.Context) error {
 		err := c.Resume(ctx, backlog)

@@ -5,17 +5,17 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/core"
-	"github.com/shine-dm/shinedm/lib/probe"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 var errAnswerLost = errors.New("written, but the answer was lost")
 
-type unsureLogIn struct{ core.Connections }
+type unsureLogIn struct{ store.Connections }
 
-func (u unsureLogIn) LogIn(ctx context.Context, id, nonce string, session store.SessionID, c core.CatchUp) error {
+func (u unsureLogIn) LogIn(ctx context.Context, id, nonce string, session store.SessionID, c store.CatchUp) error {
 	return errors.Join(u.Connections.LogIn(ctx, id, nonce, session, c), errAnswerLost)
 }
 
@@ -27,7 +27,7 @@ func (u unsureDeletion) DeleteSession(ctx context.Context, id store.SessionID) e
 
 // Such a connection would go on getting events, and its acks would undo those of the slot's next session.
 func TestNoConnectionOutlivesItsSession(t *testing.T) {
-	var connections core.Connections
+	var connections store.Connections
 	logIn := func(t *testing.T, code string, fault func(*core.Deps)) *harness {
 		h := newHarness(t, 0, fault, func(d *core.Deps) { connections = d.Connections })
 		nonce := h.expect(t, probe.Request{Op: wire.OpAuthChallenge, Payload: probe.Object{"login": h.alice.Login}}, "").Text("authNonce")

@@ -4,16 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-var errNotLoggedIn = unprocessable("NOT_AUTHENTICATED", "log in on this WebSocket first")
-
-func (conn Conn) loggedIn() bool { return conn.Session != store.SessionID{} }
+var errNotLoggedIn = wire.Unprocessable("NOT_AUTHENTICATED", "log in on this WebSocket first")
 
 // caller returns the session that the caller's connection logged in as.
 func (c *Core) caller(ctx context.Context, call *call) (store.SessionID, error) {
@@ -21,10 +18,10 @@ func (c *Core) caller(ctx context.Context, call *call) (store.SessionID, error) 
 		return store.SessionID{}, errNotLoggedIn
 	}
 	conn, err := c.deps.Connections.Conn(ctx, call.ConnID)
-	if err == nil && !conn.loggedIn() {
+	if err == nil && !conn.LoggedIn() {
 		err = errNotLoggedIn
 	}
-	return conn.Session, instead(err, ErrGone, errNotLoggedIn)
+	return conn.Session, instead(err, store.ErrGone, errNotLoggedIn)
 }
 
 // session finds a session by the id that clients know.
@@ -49,7 +46,7 @@ func (c *Core) ownSession(ctx context.Context, call *call, named string) (store.
 	}
 	session, err := c.session(ctx, named)
 	if err == nil && session.ID.Login != id.Login {
-		err = wire.Refuse(http.StatusUnprocessableEntity, "SESSION_OF_ANOTHER_USER", "that session belongs to another user")
+		err = wire.Unprocessable("SESSION_OF_ANOTHER_USER", "that session belongs to another user")
 	}
 	return session.ID, err
 }

@@ -72,7 +72,7 @@ func (c *Core) admit(ctx context.Context, blocks []*envelope.Signed, source stri
 	}
 	r := newRoute(from, to, c.config.Info.URL, source)
 	if c.config.OwnUsersOnly && !r.servedHere() {
-		return r, wire.Refuse(http.StatusForbidden, wire.CodeNotOurUser, "this server serves only its own users, and neither of these lists it")
+		return r, wire.Forbidden(wire.CodeNotOurUser, "this server serves only its own users, and neither of these lists it")
 	}
 	key := from.ClientKey
 	if !strings.EqualFold(blocks[0].Signer(), from.Login) {
@@ -80,7 +80,7 @@ func (c *Core) admit(ctx context.Context, blocks []*envelope.Signed, source stri
 	}
 	for _, b := range blocks {
 		if message, signature := b.Split(); !c.deps.Verify(key, message, signature) {
-			return r, unprocessable(wire.CodeBadSignature, "the type %d block is not signed with %s's key", b.Type, b.Signer())
+			return r, wire.Unprocessable(wire.CodeBadSignature, "the type %d block is not signed with %s's key", b.Type, b.Signer())
 		}
 	}
 	for _, b := range blocks {
@@ -89,7 +89,7 @@ func (c *Core) admit(ctx context.Context, blocks []*envelope.Signed, source stri
 			lead = maxBoundaryLead
 		}
 		if max(b.TimeMs, b.RevisionTimeMs, b.ReencryptedAtMs) > uint64(c.deps.Now().Add(lead).UnixMilli()) {
-			return r, unprocessable(wire.CodeTimeInFuture, "the block is more than %v ahead of the server's clock", lead)
+			return r, wire.Unprocessable(wire.CodeTimeInFuture, "the block is more than %v ahead of the server's clock", lead)
 		}
 	}
 	return r, nil
@@ -148,9 +148,9 @@ func (c *Core) commit(ctx context.Context, sub store.Submission) (store.Change, 
 	}
 	switch {
 	case errors.Is(err, store.ErrFileMissing):
-		err = unprocessable(wire.CodeFileNotFound, "%v; upload it first", err)
+		err = wire.Unprocessable(wire.CodeFileNotFound, "%v; upload it first", err)
 	case errors.Is(err, store.ErrFileSize):
-		err = unprocessable("FILE_SIZE_MISMATCH", "%v", err)
+		err = wire.Unprocessable("FILE_SIZE_MISMATCH", "%v", err)
 	}
 	return change, err
 }

@@ -6,61 +6,20 @@ import (
 	"net/http"
 	"strings"
 
-	"filippo.io/edwards25519"
-
 	"github.com/shine-dm/shinedm/lib/envelope"
-	"github.com/shine-dm/shinedm/lib/limit"
+	"github.com/shine-dm/shinedm/lib/service/directory"
+	"github.com/shine-dm/shinedm/lib/service/limit"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-const (
-	maxSearchResults  = 5
-	maxOptionalLength = 256
-)
-
-// ParseUser checks a user as AddUser does. Its error is a *wire.Error.
-func ParseUser(p *wire.User) (store.User, error) {
-	keyText := firstSet(p.ClientKey, p.DeviceKey)
-	switch {
-	case p.Login == "":
-		return store.User{}, missing("login")
-	case keyText == "":
-		return store.User{}, missing("clientKey")
-	case !envelope.ValidLogin(p.Login):
-		return store.User{}, badRequest("BAD_LOGIN", envelope.LoginRule)
-	}
-	key, err := wire.ParseKey(keyText)
-	if err != nil {
-		return store.User{}, badRequest("BAD_KEY_FORMAT", "clientKey: %v", err)
-	}
-	if !soundKey(key) {
-		return store.User{}, badRequest("BAD_KEY_FORMAT", "clientKey is not a usable Ed25519 public key")
-	}
-	servers, err := wire.ServerURLs(p.AccessServers)
-	if err != nil {
-		return store.User{}, badRequest("BAD_FIELDS", "accessServers: %v", err)
-	}
-	if max(len(p.BlockchainName), len(p.SolanaKey), len(p.BlockchainKey)) > maxOptionalLength {
-		return store.User{}, badRequest("BAD_FIELDS", "blockchainName, solanaKey and blockchainKey are at most %d bytes each", maxOptionalLength)
-	}
-	return store.User{
-		Login: p.Login, ClientKey: key, AccessServers: servers,
-		BlockchainName: p.BlockchainName, SolanaKey: p.SolanaKey, BlockchainKey: p.BlockchainKey,
-	}, nil
-}
-
-// soundKey refuses what is no point, and a point of small order, for which anyone can sign.
-func soundKey(key []byte) bool {
-	point, err := new(edwards25519.Point).SetBytes(key)
-	return err == nil && point.MultByCofactor(point).Equal(edwards25519.NewIdentityPoint()) == 0
-}
+const maxSearchResults = 5
 
 func (c *Core) addUser(ctx context.Context, call *call, p *wire.User) (any, error) {
 	if !c.config.RegistrationOpen {
-		return nil, wire.Refuse(http.StatusForbidden, "REGISTRATION_CLOSED", "this server takes no registrations; ask its operator")
+		return nil, wire.Forbidden("REGISTRATION_CLOSED", "this server takes no registrations; ask its operator")
 	}
-	user, err := ParseUser(p)
+	user, err := directory.ParseUser(p)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +56,7 @@ func (c *Core) allowRegistration(ctx context.Context, call *call) error {
 
 func (c *Core) getUser(ctx context.Context, _ *call, p *wire.Login) (any, error) {
 	if blank(p.Login) {
-		return nil, missing("login")
+		return nil, wire.Missing("login")
 	}
 	user, err := c.lookup(ctx, strings.TrimSpace(p.Login))
 	if errors.Is(err, store.ErrNotFound) {
@@ -116,7 +75,7 @@ func (c *Core) getUser(ctx context.Context, _ *call, p *wire.Login) (any, error)
 func (c *Core) searchUsers(ctx context.Context, _ *call, p *wire.Search) (any, error) {
 	prefix := strings.TrimSpace(p.Prefix)
 	if prefix == "" {
-		return nil, missing("prefix")
+		return nil, wire.Missing("prefix")
 	}
 	found := wire.Logins{Logins: []string{}}
 	if !envelope.ValidLogin(prefix) {

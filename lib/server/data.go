@@ -10,8 +10,8 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/shine-dm/shinedm/lib/files/disk"
-	"github.com/shine-dm/shinedm/lib/push"
+	"github.com/shine-dm/shinedm/lib/service/files/disk"
+	"github.com/shine-dm/shinedm/lib/service/push"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/store/sqlite"
 )

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/crypto/acme/autocert"
 
 	"github.com/shine-dm/shinedm/lib/core"
-	"github.com/shine-dm/shinedm/lib/files"
-	"github.com/shine-dm/shinedm/lib/rpc"
+	"github.com/shine-dm/shinedm/lib/core/rpc"
+	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/web"
 )
 

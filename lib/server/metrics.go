@@ -13,7 +13,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/shine-dm/shinedm/lib/sockets"
+	"github.com/shine-dm/shinedm/lib/server/sockets"
 	"github.com/shine-dm/shinedm/lib/store/sqlite"
 )
 

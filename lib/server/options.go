@@ -8,10 +8,10 @@ import (
 	"net"
 	"strings"
 
-	"github.com/shine-dm/shinedm/lib/directory"
-	"github.com/shine-dm/shinedm/lib/directory/remote"
-	"github.com/shine-dm/shinedm/lib/directory/solana"
-	"github.com/shine-dm/shinedm/lib/files"
+	"github.com/shine-dm/shinedm/lib/service/directory"
+	"github.com/shine-dm/shinedm/lib/service/directory/remote"
+	"github.com/shine-dm/shinedm/lib/service/directory/solana"
+	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 

@@ -11,18 +11,18 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shine-dm/shinedm/lib/conntable"
 	"github.com/shine-dm/shinedm/lib/core"
-	"github.com/shine-dm/shinedm/lib/directory"
-	"github.com/shine-dm/shinedm/lib/federation"
-	"github.com/shine-dm/shinedm/lib/files"
-	"github.com/shine-dm/shinedm/lib/guard"
-	"github.com/shine-dm/shinedm/lib/push"
-	"github.com/shine-dm/shinedm/lib/sockets"
+	"github.com/shine-dm/shinedm/lib/server/conntable"
+	"github.com/shine-dm/shinedm/lib/server/sockets"
+	"github.com/shine-dm/shinedm/lib/server/verify"
+	"github.com/shine-dm/shinedm/lib/service/directory"
+	"github.com/shine-dm/shinedm/lib/service/federation"
+	"github.com/shine-dm/shinedm/lib/service/files"
+	"github.com/shine-dm/shinedm/lib/service/guard"
+	"github.com/shine-dm/shinedm/lib/service/jobs"
+	"github.com/shine-dm/shinedm/lib/service/push"
 	"github.com/shine-dm/shinedm/lib/store"
-	"github.com/shine-dm/shinedm/lib/verify"
 	"github.com/shine-dm/shinedm/lib/wire"
-	"github.com/shine-dm/shinedm/lib/work"
 )
 
 // httpGrace is how long a stop waits for uploads and downloads.
@@ -104,9 +104,9 @@ func (s *Server) assemble(source directory.Source) *core.Core {
 	outside := guard.Client(o.AllowPrivatePeers)
 	s.hub = sockets.NewHub(table, o.limited())
 	s.peers = federation.NewPool(outside, s.data.blobs)
-	s.workers = startWorkers(db, &work.Runner{Outbox: db, Log: o.Log, Handlers: map[string]work.Handler{
+	s.workers = startWorkers(db, &jobs.Runner{Outbox: db, Log: o.Log, Handlers: map[string]jobs.Handler{
 		store.LanePeer:  federation.Forwarder{Store: db, Peers: s.peers, Self: s.url},
-		store.LaneErase: work.Eraser{Store: db},
+		store.LaneErase: jobs.Eraser{Store: db},
 		store.LanePush: &push.Notifier{
 			Store: db, Connections: table, Sockets: s.hub, Client: outside, Keys: s.data.keys, Contact: s.HTTPURL(), Log: o.Log,
 		},

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shine-dm/shinedm/lib/service/jobs"
 	"github.com/shine-dm/shinedm/lib/store"
-	"github.com/shine-dm/shinedm/lib/work"
 )
 
 const (
@@ -19,7 +19,7 @@ const (
 
 // workers gives each lane that has work a goroutine of its own, so that none waits for another.
 type workers struct {
-	runner *work.Runner
+	runner *jobs.Runner
 	slots  map[string]chan struct{} // by kind of lane
 	ctx    context.Context
 	cancel context.CancelFunc
@@ -34,7 +34,7 @@ type dueLanes interface {
 	DueLanes(ctx context.Context, now time.Time) ([]store.Lane, error)
 }
 
-func startWorkers(outbox dueLanes, runner *work.Runner) *workers {
+func startWorkers(outbox dueLanes, runner *jobs.Runner) *workers {
 	w := &workers{runner: runner, slots: map[string]chan struct{}{}, lanes: map[store.Lane]chan struct{}{}}
 	for kind := range runner.Handlers {
 		w.slots[kind] = make(chan struct{}, maxRounds)

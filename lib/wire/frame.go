@@ -55,6 +55,24 @@ func Refuse(status int, code, format string, args ...any) *Error {
 	return &Error{Status: status, Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
+// BadRequest returns a refusal with status 400.
+func BadRequest(code, format string, args ...any) *Error {
+	return Refuse(http.StatusBadRequest, code, format, args...)
+}
+
+// Forbidden returns a refusal with status 403.
+func Forbidden(code, format string, args ...any) *Error {
+	return Refuse(http.StatusForbidden, code, format, args...)
+}
+
+// Unprocessable returns a refusal with status 422.
+func Unprocessable(code, format string, args ...any) *Error {
+	return Refuse(http.StatusUnprocessableEntity, code, format, args...)
+}
+
+// Missing returns the refusal of a payload that lacks a field.
+func Missing(field string) *Error { return BadRequest("BAD_FIELDS", "%s is missing", field) }
+
 func (e *Error) Error() string { return fmt.Sprintf("%s (%d %s)", e.Message, e.Status, e.Code) }
 
 // Retryable reports whether the same request may succeed later.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/shine-dm/shinedm/lib/probe"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/localstack"
 )
 

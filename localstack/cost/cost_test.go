@@ -13,8 +13,8 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 	"go.uber.org/goleak"
 
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
-	"github.com/shine-dm/shinedm/lib/probe"
 	"github.com/shine-dm/shinedm/localstack"
 	"github.com/shine-dm/shinedm/localstack/lambda"
 	"github.com/shine-dm/shinedm/localstack/proxy"

@@ -13,8 +13,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/shine-dm/shinedm/lib/client"
 	_ "modernc.org/sqlite" // the driver
+
+	"github.com/shine-dm/shinedm/lib/client"
 )
 
 // schemaVersion is the table's. The Client keeps a version of its own for what is in it.

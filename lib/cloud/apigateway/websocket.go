@@ -11,7 +11,8 @@ import (
 
 	"github.com/shine-dm/shinedm/lib/cloud"
 	"github.com/shine-dm/shinedm/lib/core"
-	"github.com/shine-dm/shinedm/lib/limit"
+	"github.com/shine-dm/shinedm/lib/service/limit"
+	"github.com/shine-dm/shinedm/lib/store"
 )
 
 const (
@@ -76,7 +77,7 @@ func Requests(home *cloud.Home, c *core.Core, sockets core.Sockets) SocketHandle
 		c.Handle(ctx, core.Caller{ConnID: connID}, request, func(status int, frame []byte) {
 			ctx, cancel := context.WithTimeout(invocation, replyTimeout)
 			defer cancel()
-			if err := sockets.Send(ctx, connID, [][]byte{frame}); err != nil && !errors.Is(err, core.ErrGone) {
+			if err := sockets.Send(ctx, connID, [][]byte{frame}); err != nil && !errors.Is(err, store.ErrGone) {
 				home.Log.Error("a reply was not posted", "error", err)
 			}
 			if status == http.StatusTooManyRequests {

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shine-dm/shinedm/lib/cloud"
+	"github.com/shine-dm/shinedm/lib/service/jobs"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/store/dynamo"
-	"github.com/shine-dm/shinedm/lib/work"
 )
 
 const (
@@ -58,7 +58,7 @@ func (d Dispatcher) sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	runner := work.Runner{Outbox: d.Outbox}
+	runner := jobs.Runner{Outbox: d.Outbox}
 	var parked, failing atomic.Int64
 	err = each(lanes, func(lane store.Lane) error {
 		due, ok, err := runner.Next(ctx, lane)

@@ -13,10 +13,10 @@ import (
 
 	"github.com/aws/aws-lambda-go/events"
 
+	"github.com/shine-dm/shinedm/e2e/memory"
 	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/service/jobs"
 	"github.com/shine-dm/shinedm/lib/store"
-	"github.com/shine-dm/shinedm/lib/store/memory"
-	"github.com/shine-dm/shinedm/lib/work"
 )
 
 const peer store.Lane = "peer wss://b.example/ws"
@@ -92,7 +92,7 @@ func (h handler) Do(ctx context.Context, lane store.Lane, jobs []store.Job) ([]e
 func (w *world) invoke(atMs int64, h handler) error {
 	ctx, cancel := context.WithTimeout(w.t.Context(), 5*time.Minute)
 	defer cancel()
-	return NewWorker(w, w, slog.New(slog.DiscardHandler), map[string]work.Handler{store.LanePeer: h}).Run(ctx, peer, atMs)
+	return NewWorker(w, w, slog.New(slog.DiscardHandler), map[string]jobs.Handler{store.LanePeer: h}).Run(ctx, peer, atMs)
 }
 
 func (w *world) wantWakes(n int) {
@@ -166,12 +166,12 @@ func TestAHangingPeerTakesOneInvocationAndIsBackedOff(t *testing.T) {
 
 func TestALongLaneIsHandedOn(t *testing.T) {
 	run(t, func(w *world) {
-		for range 3 * work.BatchSize {
+		for range 3 * jobs.BatchSize {
 			w.add(peer, 0)
 		}
 		w.check(w.invoke(0, func(context.Context) error { time.Sleep(startRoundsFor); return nil }))
 		w.wantWakes(1)
-		if left, err := w.Jobs(t.Context(), peer, store.Job{}, 1000); len(left) != 2*work.BatchSize || err != nil {
+		if left, err := w.Jobs(t.Context(), peer, store.Job{}, 1000); len(left) != 2*jobs.BatchSize || err != nil {
 			t.Errorf("%d jobs left (%v)", len(left), err)
 		}
 	})

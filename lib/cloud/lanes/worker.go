@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/cloud"
+	"github.com/shine-dm/shinedm/lib/service/jobs"
 	"github.com/shine-dm/shinedm/lib/store"
-	"github.com/shine-dm/shinedm/lib/work"
 )
 
 const (
@@ -36,21 +36,21 @@ type Store interface {
 type Worker struct {
 	store  Store
 	waker  Waker
-	runner work.Runner
+	runner jobs.Runner
 }
 
 // NewWorker returns a worker with a handler for each kind of lane that it is given.
-func NewWorker(s Store, waker Waker, log *slog.Logger, handlers map[string]work.Handler) *Worker {
-	bounded := map[string]work.Handler{}
+func NewWorker(s Store, waker Waker, log *slog.Logger, handlers map[string]jobs.Handler) *Worker {
+	bounded := map[string]jobs.Handler{}
 	for kind, handler := range handlers {
 		bounded[kind] = timely{handler}
 	}
-	return &Worker{store: s, waker: waker, runner: work.Runner{Outbox: s, Handlers: bounded, Log: log}}
+	return &Worker{store: s, waker: waker, runner: jobs.Runner{Outbox: s, Handlers: bounded, Log: log}}
 }
 
 // timely stops a handler before its round ends. Running out of time then counts as the
 // lane's failure and is backed off, or a peer that never finishes would be served without a pause.
-type timely struct{ work.Handler }
+type timely struct{ jobs.Handler }
 
 func (h timely) Do(ctx context.Context, lane store.Lane, jobs []store.Job) ([]error, error) {
 	ctx, cancel := cloud.Sparing(ctx, margin)
@@ -114,7 +114,7 @@ func (w *Worker) renew(ctx context.Context, lane store.Lane, owner string, done 
 	}
 }
 
-// Discard is the work.Handler of a kind of lane that is switched off.
+// Discard is the jobs.Handler of a kind of lane that is switched off.
 type Discard struct{}
 
 // Do finishes every job.

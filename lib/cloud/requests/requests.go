@@ -11,12 +11,12 @@ import (
 
 	"github.com/shine-dm/shinedm/lib/cloud"
 	"github.com/shine-dm/shinedm/lib/core"
-	"github.com/shine-dm/shinedm/lib/directory"
-	"github.com/shine-dm/shinedm/lib/directory/remote"
-	"github.com/shine-dm/shinedm/lib/directory/solana"
-	"github.com/shine-dm/shinedm/lib/files"
-	"github.com/shine-dm/shinedm/lib/files/bucket"
-	"github.com/shine-dm/shinedm/lib/push"
+	"github.com/shine-dm/shinedm/lib/service/directory"
+	"github.com/shine-dm/shinedm/lib/service/directory/remote"
+	"github.com/shine-dm/shinedm/lib/service/directory/solana"
+	"github.com/shine-dm/shinedm/lib/service/files"
+	"github.com/shine-dm/shinedm/lib/service/files/bucket"
+	"github.com/shine-dm/shinedm/lib/service/push"
 	"github.com/shine-dm/shinedm/lib/store/dynamo"
 	"github.com/shine-dm/shinedm/lib/wire"
 )

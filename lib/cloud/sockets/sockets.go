@@ -24,6 +24,7 @@ import (
 
 	"github.com/shine-dm/shinedm/lib/cloud"
 	"github.com/shine-dm/shinedm/lib/core"
+	"github.com/shine-dm/shinedm/lib/store"
 )
 
 const (
@@ -61,7 +62,7 @@ func (c *Client) Post(ctx context.Context, posts []core.Post) (gone []string) {
 			ctx, cancel := context.WithTimeout(ctx, postTimeout)
 			defer cancel()
 			err := c.call(ctx, http.MethodPost, post.ConnID, post.Frame)
-			if !errors.Is(err, core.ErrGone) {
+			if !errors.Is(err, store.ErrGone) {
 				return err
 			}
 			mu.Lock()
@@ -90,7 +91,7 @@ func (c *Client) Send(ctx context.Context, connID string, frames [][]byte) error
 
 // Close implements core.Sockets.
 func (c *Client) Close(ctx context.Context, connID string) error {
-	if err := c.call(ctx, http.MethodDelete, connID, nil); !errors.Is(err, core.ErrGone) {
+	if err := c.call(ctx, http.MethodDelete, connID, nil); !errors.Is(err, store.ErrGone) {
 		return err
 	}
 	return nil
@@ -101,7 +102,7 @@ func (c *Client) Alive(ctx context.Context, connID string) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, postTimeout)
 	defer cancel()
 	err := c.call(ctx, http.MethodGet, connID, nil)
-	if errors.Is(err, core.ErrGone) {
+	if errors.Is(err, store.ErrGone) {
 		return false, nil
 	}
 	return err == nil, err
@@ -115,7 +116,7 @@ func (c *Client) call(ctx context.Context, method, connID string, body []byte) e
 		case err == nil:
 			return nil
 		case status == http.StatusGone:
-			return core.ErrGone
+			return store.ErrGone
 		case status == http.StatusTooManyRequests:
 		case status == 0, status >= http.StatusInternalServerError:
 			if failures++; failures == maxFailures {

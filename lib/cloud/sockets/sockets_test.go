@@ -19,6 +19,7 @@ import (
 
 	"github.com/shine-dm/shinedm/lib/cloud"
 	"github.com/shine-dm/shinedm/lib/core"
+	"github.com/shine-dm/shinedm/lib/store"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -64,12 +65,12 @@ func TestSendRetries(t *testing.T) {
 	if err := answering(t, 429, 429, 503, 429, 500, 200).Send(t.Context(), "a", frames); err != nil {
 		t.Errorf("a slow reader and a brief failure: %v", err)
 	}
-	if err := answering(t, 429, 410).Send(t.Context(), "a", frames); !errors.Is(err, core.ErrGone) {
+	if err := answering(t, 429, 410).Send(t.Context(), "a", frames); !errors.Is(err, store.ErrGone) {
 		t.Errorf("a connection that ends: %v", err)
 	}
 	for _, statuses := range [][]int{{403, 200}, {500}} {
 		err := answering(t, statuses...).Send(t.Context(), "a", frames)
-		if err == nil || errors.Is(err, core.ErrGone) || strings.Contains(err.Error(), "token") {
+		if err == nil || errors.Is(err, store.ErrGone) || strings.Contains(err.Error(), "token") {
 			t.Errorf("%v: %v", statuses, err)
 		}
 	}

@@ -17,10 +17,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/aws/smithy-go/middleware"
 
+	"github.com/shine-dm/shinedm/e2e/storetest"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/rules"
 	"github.com/shine-dm/shinedm/lib/store"
-	"github.com/shine-dm/shinedm/lib/store/storetest"
 )
 
 // tap stands between the SDK and the emulator, for what AWS does and the emulator does not.

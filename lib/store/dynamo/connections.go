@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shine-dm/shinedm/lib/core"
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
@@ -15,14 +14,14 @@ import (
 // ends the rows of a connection whose $disconnect never came.
 const connectionLifetime = 2*time.Hour + 5*time.Minute
 
-// Connections is a core.Connections. A connection has a row under its id, and another
+// Connections is a store.Connections. A connection has a row under its id, and another
 // under its user once it has logged in.
 type Connections struct {
 	store *Store
 	now   func() time.Time
 }
 
-var _ core.Connections = (*Connections)(nil)
+var _ store.Connections = (*Connections)(nil)
 
 // Connections returns the connections in s's table, which expire by the given clock.
 func (s *Store) Connections(now func() time.Time) *Connections {
@@ -43,41 +42,41 @@ func (c *Connections) Add(ctx context.Context, id, address, agent string) error 
 	return c.store.apply(ctx, c.store.put(row, always))
 }
 
-func parseConn(row item) (core.Conn, error) {
-	conn := core.Conn{Address: row.text("address"), Agent: row.text("agent")}
+func parseConn(row item) (store.Conn, error) {
+	conn := store.Conn{Address: row.text("address"), Agent: row.text("agent")}
 	err := cmp.Or(row.decode("challenge", &conn.Challenge), row.decode("session", &conn.Session), row.decode("catchUp", &conn.CatchUp))
 	return conn, err
 }
 
-func (c *Connections) read(ctx context.Context, id string) (core.Conn, item, error) {
+func (c *Connections) read(ctx context.Context, id string) (store.Conn, item, error) {
 	row, err := c.store.get(ctx, connectionKey(id))
 	if err != nil {
-		return core.Conn{}, nil, err
+		return store.Conn{}, nil, err
 	}
 	if c.expired(row) {
-		return core.Conn{}, nil, core.ErrGone
+		return store.Conn{}, nil, store.ErrGone
 	}
 	conn, err := parseConn(row)
 	return conn, row, err
 }
 
-// Conn implements core.Connections.
-func (c *Connections) Conn(ctx context.Context, id string) (core.Conn, error) {
+// Conn implements store.Connections.
+func (c *Connections) Conn(ctx context.Context, id string) (store.Conn, error) {
 	conn, _, err := c.read(ctx, id)
 	return conn, err
 }
 
-// SetChallenge implements core.Connections.
-func (c *Connections) SetChallenge(ctx context.Context, id string, challenge core.Challenge) error {
+// SetChallenge implements store.Connections.
+func (c *Connections) SetChallenge(ctx context.Context, id string, challenge store.Challenge) error {
 	return onConflict(c.store.apply(ctx, c.store.update(connectionKey(id), expression{
 		condition: "#expires > :now",
 		update:    "SET #challenge = :challenge",
 		values:    item{":now": expiry(c.now()), ":challenge": document(challenge)},
-	})), core.ErrGone)
+	})), store.ErrGone)
 }
 
-// LogIn implements core.Connections.
-func (c *Connections) LogIn(ctx context.Context, id, nonce string, session store.SessionID, catchUp core.CatchUp) error {
+// LogIn implements store.Connections.
+func (c *Connections) LogIn(ctx context.Context, id, nonce string, session store.SessionID, catchUp store.CatchUp) error {
 	conn, row, err := c.read(ctx, id)
 	if err != nil {
 		return err
@@ -105,8 +104,8 @@ func (c *Connections) LogIn(ctx context.Context, id, nonce string, session store
 	return err
 }
 
-// SetCatchUp implements core.Connections.
-func (c *Connections) SetCatchUp(ctx context.Context, id string, session store.SessionID, catchUp core.CatchUp) error {
+// SetCatchUp implements store.Connections.
+func (c *Connections) SetCatchUp(ctx context.Context, id string, session store.SessionID, catchUp store.CatchUp) error {
 	err := c.store.apply(ctx, c.store.update(connectionKey(id), expression{
 		condition: "#session = :session",
 		update:    "SET #catchUp = :catchUp",
@@ -118,13 +117,13 @@ func (c *Connections) SetCatchUp(ctx context.Context, id string, session store.S
 	return err
 }
 
-// Listeners implements core.Connections.
-func (c *Connections) Listeners(ctx context.Context, logins ...string) ([]core.Listener, error) {
-	found := make([][]core.Listener, len(logins))
+// Listeners implements store.Connections.
+func (c *Connections) Listeners(ctx context.Context, logins ...string) ([]store.Listener, error) {
+	found := make([][]store.Listener, len(logins))
 	err := inParallel(ctx, logins, func(ctx context.Context, i int, login string) error {
 		rows, err := query(ctx, c.store, whole(listenerPartition(login)), unlimited, func(row item) (item, error) { return row, nil })
 		for _, row := range slices.DeleteFunc(rows, c.expired) {
-			listener := core.Listener{ConnID: row.text("sk")}
+			listener := store.Listener{ConnID: row.text("sk")}
 			err = cmp.Or(err, row.decode("session", &listener.Session))
 			found[i] = append(found[i], listener)
 		}
@@ -136,7 +135,7 @@ func (c *Connections) Listeners(ctx context.Context, logins ...string) ([]core.L
 	return slices.Concat(found...), nil
 }
 
-// Remove implements core.Connections.
+// Remove implements store.Connections.
 func (c *Connections) Remove(ctx context.Context, id string) error {
 	return persist(ctx, func(ctx context.Context) (bool, error) {
 		row, err := c.store.get(ctx, connectionKey(id))

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shine-dm/shinedm/lib/core"
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
@@ -25,11 +24,11 @@ func equal(t *testing.T, what string, got, want any) {
 
 func logIn(t *testing.T, c *Connections, id string, session store.SessionID) {
 	t.Helper()
-	must(t, c.SetChallenge(t.Context(), id, core.Challenge{Nonce: "n"}))
-	must(t, c.LogIn(t.Context(), id, "n", session, core.CatchUp{BusyUntilMs: 5}))
+	must(t, c.SetChallenge(t.Context(), id, store.Challenge{Nonce: "n"}))
+	must(t, c.LogIn(t.Context(), id, "n", session, store.CatchUp{BusyUntilMs: 5}))
 }
 
-func listeners(t *testing.T, c *Connections) []core.Listener {
+func listeners(t *testing.T, c *Connections) []store.Listener {
 	t.Helper()
 	found, err := c.Listeners(t.Context(), "alice", "bob")
 	must(t, err)
@@ -39,26 +38,26 @@ func listeners(t *testing.T, c *Connections) []core.Listener {
 func TestConnectionLifeCycle(t *testing.T) {
 	ctx, c := t.Context(), open(t).Connections(time.Now)
 	must(t, c.Add(ctx, "one=", "192.0.2.1", ""))
-	equal(t, "a login with no challenge", c.LogIn(ctx, "one=", "", alice, core.CatchUp{}), store.ErrConflict)
+	equal(t, "a login with no challenge", c.LogIn(ctx, "one=", "", alice, store.CatchUp{}), store.ErrConflict)
 	logIn(t, c, "one=", alice)
-	equal(t, "a spent challenge", c.LogIn(ctx, "one=", "n", bob, core.CatchUp{}), store.ErrConflict)
-	equal(t, "listeners", listeners(t, c), []core.Listener{{ConnID: "one=", Session: alice}})
+	equal(t, "a spent challenge", c.LogIn(ctx, "one=", "n", bob, store.CatchUp{}), store.ErrConflict)
+	equal(t, "listeners", listeners(t, c), []store.Listener{{ConnID: "one=", Session: alice}})
 
 	logIn(t, c, "one=", bob)
-	equal(t, "listeners after another login", listeners(t, c), []core.Listener{{ConnID: "one=", Session: bob}})
-	must(t, c.SetCatchUp(ctx, "one=", bob, core.CatchUp{Drained: true}))
-	must(t, c.SetCatchUp(ctx, "one=", alice, core.CatchUp{SentBelow: 9}))
+	equal(t, "listeners after another login", listeners(t, c), []store.Listener{{ConnID: "one=", Session: bob}})
+	must(t, c.SetCatchUp(ctx, "one=", bob, store.CatchUp{Drained: true}))
+	must(t, c.SetCatchUp(ctx, "one=", alice, store.CatchUp{SentBelow: 9}))
 	conn, err := c.Conn(ctx, "one=")
 	must(t, err)
-	equal(t, "the connection", conn, core.Conn{Address: "192.0.2.1", Session: bob, CatchUp: core.CatchUp{Drained: true}})
+	equal(t, "the connection", conn, store.Conn{Address: "192.0.2.1", Session: bob, CatchUp: store.CatchUp{Drained: true}})
 
 	for range 2 {
 		must(t, c.Remove(ctx, "one="))
 	}
 	equal(t, "listeners left", len(listeners(t, c)), 0)
-	equal(t, "SetChallenge", c.SetChallenge(ctx, "one=", core.Challenge{Nonce: "n"}), core.ErrGone)
-	equal(t, "LogIn", c.LogIn(ctx, "one=", "n", bob, core.CatchUp{}), core.ErrGone)
-	equal(t, "SetCatchUp", c.SetCatchUp(ctx, "one=", bob, core.CatchUp{}), core.ErrGone)
+	equal(t, "SetChallenge", c.SetChallenge(ctx, "one=", store.Challenge{Nonce: "n"}), store.ErrGone)
+	equal(t, "LogIn", c.LogIn(ctx, "one=", "n", bob, store.CatchUp{}), store.ErrGone)
+	equal(t, "SetCatchUp", c.SetCatchUp(ctx, "one=", bob, store.CatchUp{}), store.ErrGone)
 	row, err := c.store.get(ctx, connectionKey("one="))
 	must(t, err)
 	equal(t, "the row after late writes", row, item(nil))
@@ -67,13 +66,13 @@ func TestConnectionLifeCycle(t *testing.T) {
 func TestAChallengeWorksOnce(t *testing.T) {
 	ctx, c := t.Context(), open(t).Connections(time.Now)
 	must(t, c.Add(ctx, "one", "", ""))
-	must(t, c.SetChallenge(ctx, "one", core.Challenge{Nonce: "n"}))
+	must(t, c.SetChallenge(ctx, "one", store.Challenge{Nonce: "n"}))
 	var group sync.WaitGroup
 	winners := make(chan store.SessionID, 16)
 	for i := range cap(winners) {
 		group.Go(func() {
 			session := []store.SessionID{alice, bob}[i%2]
-			if err := c.LogIn(ctx, "one", "n", session, core.CatchUp{}); err == nil {
+			if err := c.LogIn(ctx, "one", "n", session, store.CatchUp{}); err == nil {
 				winners <- session
 			} else if !errors.Is(err, store.ErrConflict) {
 				t.Error(err)
@@ -82,7 +81,7 @@ func TestAChallengeWorksOnce(t *testing.T) {
 	}
 	group.Wait()
 	equal(t, "logins", len(winners), 1)
-	equal(t, "listeners", listeners(t, c), []core.Listener{{ConnID: "one", Session: <-winners}})
+	equal(t, "listeners", listeners(t, c), []store.Listener{{ConnID: "one", Session: <-winners}})
 }
 
 func TestAConnectionEndsWithoutDisconnect(t *testing.T) {
@@ -96,7 +95,7 @@ func TestAConnectionEndsWithoutDisconnect(t *testing.T) {
 	now = now.Add(10 * time.Minute)
 	equal(t, "listeners after it", len(listeners(t, c)), 0)
 	_, err := c.Conn(t.Context(), "one")
-	equal(t, "Conn", err, core.ErrGone)
+	equal(t, "Conn", err, store.ErrGone)
 }
 
 func TestLease(t *testing.T) {

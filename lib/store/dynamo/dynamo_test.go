@@ -9,8 +9,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"go.uber.org/goleak"
 
+	"github.com/shine-dm/shinedm/e2e/storetest"
 	"github.com/shine-dm/shinedm/lib/store"
-	"github.com/shine-dm/shinedm/lib/store/storetest"
 	"github.com/shine-dm/shinedm/localstack/emulator"
 	"github.com/shine-dm/shinedm/localstack/resources"
 )

@@ -14,7 +14,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/shine-dm/shinedm/lib/probe"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/localstack/stacktest"
 )
 

@@ -1,0 +1,194 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/shine-dm/shinedm/e2e/storetest"
+	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/rules"
+	"github.com/shine-dm/shinedm/lib/service/jobs"
+	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
+)
+
+// recoveryLimit is how long healed servers get. A failed clean-up's lease and the longest backoff fit in it twice.
+const recoveryLimit = 40 * time.Minute
+
+// deletion is a tombstone or a boundary that a server has committed.
+type deletion struct {
+	*block
+	when moment
+}
+
+func (s *server) judged(first *envelope.Signed, outcome rules.Outcome) {
+	b := s.signed[wire.EncodeBase64(first.Raw)]
+	s.note("outcome "+string(outcome), s.name, b.name)
+	if b.Type.IsTombstone() || b.Type.IsBoundary() {
+		s.deletions = append(s.deletions, deletion{b, s.moment()})
+	}
+}
+
+// checkLeaving judges a block as it leaves the server. Only a task that began before the
+// deletion may still hand it out, since that task may have read it while it was there.
+func (s *server) checkLeaving(b *block, cause moment) error {
+	if b == nil {
+		return fmt.Errorf("%s sent a block that nobody signed", s.name)
+	}
+	for _, d := range s.deletions {
+		if d.when.serial < cause.serial && d.deletes(b) {
+			return fmt.Errorf("revived: %s sent %s after it had taken %s", s.name, b.name, d.name)
+		}
+	}
+	return nil
+}
+
+func (s *server) checkEvent(d *device, b *block, cause moment) error {
+	if err := s.checkLeaving(b, cause); err != nil {
+		return err
+	}
+	if !b.belongsTo(d.user) {
+		return fmt.Errorf("%s was sent %s, which is another user's", d.name, b.name)
+	}
+	if acked, ok := d.acked[b]; ok && acked.serial < cause.serial {
+		return fmt.Errorf("%s was sent %s again after it had acknowledged it", d.name, b.name)
+	}
+	return nil
+}
+
+// verify waits for the healed world to come to rest, and checks all of it.
+func (w *world) verify() error {
+	w.sleep(duplicateWithin + invocationLimit) // for what the storm left on its way
+	limit := w.elapsed + recoveryLimit
+	for busy := w.busy(); busy != nil; busy = w.busy() {
+		if w.elapsed > limit || w.ending {
+			return fmt.Errorf("traffic never stops: %w", busy)
+		}
+		w.sleep(10 * time.Second)
+	}
+	// A lost event is due at the first Ping after it is 30 s old, or, if a
+	// backlog died, after that has been silent for a minute.
+	rested := w.elapsed
+	w.addDevice(w.users[0], pick(w, w.users[0].servers...))
+	for slices.ContainsFunc(w.devices, func(d *device) bool { return d.pinged < rested+80*time.Second }) {
+		if w.elapsed > limit || w.ending {
+			return errors.New("a device cannot stay logged in")
+		}
+		w.sleep(10 * time.Second)
+	}
+	w.sleep(time.Second)
+	if err := w.busy(); err != nil {
+		return fmt.Errorf("traffic began again: %w", err)
+	}
+
+	for _, s := range w.servers {
+		if err := errors.Join(s.checkStore(), s.checkFiles(), storetest.Audit(background, s.store)); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+	}
+	for _, d := range w.devices {
+		if err := compare(d.name, survivors(d.received, d.user), survivors(w.blocks, d.user)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// busy says what is still to be done. After a blackout it plays the operator, who resumes parked work.
+func (w *world) busy() error {
+	if w.unsent > 0 {
+		return fmt.Errorf("%d requests are not accepted", w.unsent)
+	}
+	var busy error
+	for _, s := range w.servers {
+		lanes, err := s.store.Lanes(background)
+		if err != nil {
+			return err
+		}
+		for _, lane := range lanes {
+			busy = fmt.Errorf("%s has jobs in the lane %q", s.name, lane)
+			if w.skipped == 0 {
+				continue
+			}
+			if _, err := jobs.Retry(background, s.store, lane, s.clock()); err != nil {
+				return err
+			}
+		}
+	}
+	return busy
+}
+
+func (s *server) held() (blocks []*block, err error) {
+	err = s.store.EachRecord(background, func(key store.Key, r store.Record) error {
+		for _, stored := range []*envelope.Signed{r.Incoming, r.Outgoing, r.Deletion} {
+			if stored == nil {
+				continue
+			}
+			b := s.signed[wire.EncodeBase64(stored.Raw)]
+			if b == nil {
+				return fmt.Errorf("record %v holds a block that nobody signed", key)
+			}
+			blocks = append(blocks, b)
+		}
+		return nil
+	})
+	return blocks, err
+}
+
+// checkStore wants exactly the expected blocks of each user whom s serves, and no deleted content.
+// A server that neither user lists is not told of deletions, so it answers only for those that it took.
+func (s *server) checkStore() error {
+	held, err := s.held()
+	if err != nil {
+		return err
+	}
+	for _, b := range held {
+		known := held
+		if b.from.servedBy(s) || b.to.servedBy(s) {
+			known = s.blocks
+		}
+		if i := slices.IndexFunc(known, func(d *block) bool { return d.deletes(b) }); i >= 0 {
+			return fmt.Errorf("revived: it holds %s in spite of %s", b.name, known[i].name)
+		}
+	}
+	for _, u := range s.users {
+		var names []string
+		for _, b := range held {
+			if b.belongsTo(u) {
+				names = append(names, b.name)
+			}
+		}
+		if u.servedBy(s) {
+			err = errors.Join(err, compare("the mailbox of "+u.login, names, survivors(s.blocks, u)))
+		}
+	}
+	return err
+}
+
+func (s *server) checkFiles() error {
+	held, err := s.held()
+	for _, b := range held {
+		for _, a := range b.Attachments {
+			if _, err := s.blobs.find(a.Hash); err != nil {
+				return fmt.Errorf("lost: %s holds %s without its file", s.name, b.name)
+			}
+		}
+	}
+	return err
+}
+
+func compare(who string, got, want []string) error {
+	for _, name := range want {
+		if !slices.Contains(got, name) {
+			return fmt.Errorf("lost: %s lacks %s", who, name)
+		}
+	}
+	for _, name := range got {
+		if !slices.Contains(want, name) {
+			return fmt.Errorf("revived: %s has %s", who, name)
+		}
+	}
+	return nil
+}
