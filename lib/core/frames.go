@@ -113,7 +113,7 @@ func encodeReply(req request, payload any, refusal *wire.Error) (status int, enc
 		f.RequestID = req.RequestID
 	}
 	if refusal != nil {
-		f.Status, f.OK, f.Error, f.Message, f.Payload = refusal.Status, false, refusal.Code, refusal.Message, wire.Empty{}
+		f.Status, f.OK, f.Error, f.Message, f.Payload = refusal.Status, false, refusal.Code, refusal.Message, refusal.Details
 	}
 	return f.Status, f.encode()
 }

@@ -4,7 +4,6 @@ package wire
 
 import (
 	"encoding/json"
-	"fmt"
 	"net/http"
 )
 
@@ -40,57 +39,7 @@ func (f *Frame) Err() error {
 	if f.Status == http.StatusOK {
 		return nil
 	}
-	return &Error{Status: f.Status, Code: f.Error, Message: f.Message}
+	refusal := &Error{Status: f.Status, Code: f.Error, Message: f.Message}
+	_ = json.Unmarshal(f.Payload, &refusal.Details) // The refusal stands even if its details cannot be read.
+	return refusal
 }
-
-// Error is a refusal. Its Message is for people, and from a stranger's server it is a stranger's text.
-type Error struct {
-	Status  int
-	Code    string
-	Message string
-}
-
-// Refuse returns a refusal with a formatted message.
-func Refuse(status int, code, format string, args ...any) *Error {
-	return &Error{Status: status, Code: code, Message: fmt.Sprintf(format, args...)}
-}
-
-// BadRequest returns a refusal with status 400.
-func BadRequest(code, format string, args ...any) *Error {
-	return Refuse(http.StatusBadRequest, code, format, args...)
-}
-
-// Forbidden returns a refusal with status 403.
-func Forbidden(code, format string, args ...any) *Error {
-	return Refuse(http.StatusForbidden, code, format, args...)
-}
-
-// Unprocessable returns a refusal with status 422.
-func Unprocessable(code, format string, args ...any) *Error {
-	return Refuse(http.StatusUnprocessableEntity, code, format, args...)
-}
-
-// Missing returns the refusal of a payload that lacks a field.
-func Missing(field string) *Error { return BadRequest("BAD_FIELDS", "%s is missing", field) }
-
-func (e *Error) Error() string { return fmt.Sprintf("%s (%d %s)", e.Message, e.Status, e.Code) }
-
-// Retryable reports whether the same request may succeed later.
-func (e *Error) Retryable() bool {
-	return e.Status == http.StatusRequestTimeout || e.Status == http.StatusTooManyRequests || e.Status >= 500 || e.Code == CodeTimeInFuture
-}
-
-// The refusals that some program branches on. docs/protocol.md lists them all.
-const (
-	CodeRateLimited          = "RATE_LIMITED"
-	CodeTimeInFuture         = "TIME_IN_FUTURE"
-	CodeTooLarge             = "TOO_LARGE"
-	CodeUserNotFound         = "USER_NOT_FOUND"
-	CodeUserAlreadyExists    = "USER_ALREADY_EXISTS"
-	CodeBadSignature         = "BAD_SIGNATURE"
-	CodeNotOurUser           = "NOT_OUR_USER"
-	CodeFileNotFound         = "FILE_NOT_FOUND"
-	CodeSizeMismatch         = "SIZE_MISMATCH"
-	CodeSessionNotFound      = "SESSION_NOT_FOUND"
-	CodeDirectoryUnavailable = "DIRECTORY_UNAVAILABLE"
-)

@@ -4,7 +4,6 @@ import (
 	"crypto/ed25519"
 	"encoding/base64"
 	"errors"
-	"fmt"
 	"regexp"
 	"strings"
 )
@@ -41,14 +40,4 @@ func ParseKey(text string) (ed25519.PublicKey, error) {
 		return nil, ErrKeyAlgorithm
 	}
 	return nil, errors.New("a key is 32 bytes in base64")
-}
-
-// SignedText returns what the user's clientKey signs to create the session.
-func (c *CreateSession) SignedText() []byte {
-	return fmt.Appendf(nil, "AUTH_CREATE_SESSION:%s:%s:%s:%d:%s", c.Login, c.SessionKey, c.StoragePwd, c.TimeMs, c.AuthNonce)
-}
-
-// SignedText returns what the sessionKey signs to answer the challenge nonce.
-func (l *SessionLogin) SignedText(nonce string) []byte {
-	return fmt.Appendf(nil, "SESSION_LOGIN:%s:%d:%s", l.SessionID, l.TimeMs, nonce)
 }

@@ -36,6 +36,15 @@ func (k *Keyed) Exhausted(key string, now time.Time) bool {
 	return k != nil && k.bucket(key).TokensAt(now) < 1
 }
 
+// Wait returns how long it is until key's bucket has n tokens, or is full if it holds fewer.
+func (k *Keyed) Wait(key string, now time.Time, n int) time.Duration {
+	if k == nil {
+		return 0
+	}
+	lacking := float64(min(n, k.burst)) - k.bucket(key).TokensAt(now)
+	return time.Duration(max(lacking, 0) / float64(k.rate) * float64(time.Second))
+}
+
 // Charge takes a token from key's bucket, into debt if need be.
 func (k *Keyed) Charge(key string, now time.Time) {
 	if k != nil {

@@ -1,0 +1,89 @@
+package wire
+
+import "github.com/shine-dm/shinedm/lib/rules"
+
+// MaxAcks is the most that one AckSessionDelivery takes.
+const MaxAcks = 100
+
+// MaxRestored is the most blocks that one RestoreHistory takes.
+const MaxRestored = 100
+
+// Submit is the payload of the ops that take blocks. Each reads only its own blobs.
+type Submit struct {
+	IncomingBlobB64 string `json:"incomingBlobB64,omitempty"`
+	OutgoingBlobB64 string `json:"outgoingBlobB64,omitempty"`
+	BlobB64         string `json:"blobB64,omitempty"`
+	SourceServer    string `json:"sourceServer,omitempty"`
+	// Echo, if false, spares the signer's own session the event of what it has just sent.
+	Echo *bool `json:"echo,omitempty"`
+}
+
+// Submitted answers the ops that take blocks.
+type Submitted struct {
+	BaseKey                  string        `json:"baseKey"`
+	IncomingKey              string        `json:"incomingKey,omitempty"`
+	OutgoingKey              string        `json:"outgoingKey,omitempty"`
+	MessageKey               string        `json:"messageKey,omitempty"`
+	DeliveredWsSessions      int           `json:"deliveredWsSessions"`
+	DeliveredWebPushSessions int           `json:"deliveredWebPushSessions"`
+	ForwardedServers         int           `json:"forwardedServers"`
+	Applied                  bool          `json:"applied"`
+	Outcome                  rules.Outcome `json:"outcome"`
+	BoundaryMs               uint64        `json:"boundaryMs,omitempty"`
+}
+
+// Ack names one delivered block. With either time set it covers that version only.
+type Ack struct {
+	MessageKey      string  `json:"messageKey,omitempty"`
+	RevisionTimeMs  *uint64 `json:"revisionTimeMs,omitempty"`
+	ReencryptedAtMs *uint64 `json:"reencryptedAtMs,omitempty"`
+}
+
+// Acks is the payload of AckSessionDelivery: one ack, a list of them, or both.
+type Acks struct {
+	Ack
+	Acks []Ack `json:"acks,omitempty"`
+}
+
+// Arrived is the payload of SignedMessageArrived.
+type Arrived struct {
+	MessageKey      string `json:"messageKey"`
+	BaseKey         string `json:"baseKey"`
+	FromLogin       string `json:"fromLogin"`
+	ToLogin         string `json:"toLogin"`
+	TargetLogin     string `json:"targetLogin"`
+	MessageType     int    `json:"messageType"`
+	TimeMs          uint64 `json:"timeMs"`
+	Nonce           uint32 `json:"nonce"`
+	RevisionTimeMs  uint64 `json:"revisionTimeMs"`
+	ReencryptedAtMs uint64 `json:"reencryptedAtMs"`
+	Backlog         bool   `json:"backlog"`
+	BlobB64         string `json:"blobB64"`
+}
+
+// Restore is the payload of RestoreHistory.
+type Restore struct {
+	BlobsB64 []string `json:"blobsB64"`
+}
+
+// Restored answers RestoreHistory.
+type Restored struct {
+	// Outcomes has a rules.Outcome or an error code for each block, in the request's order.
+	Outcomes []string `json:"outcomes"`
+	// Uploads says where to send each file that a block lacked.
+	Uploads []MissingFile `json:"uploads,omitempty"`
+}
+
+// Undelivered is the payload of DeliveryFailed: a block that another server did not take.
+type Undelivered struct {
+	MessageKey string `json:"messageKey"`
+	BaseKey    string `json:"baseKey"`
+	Server     string `json:"server"`
+	// Error is the code of that server's refusal, or CodeUnreachable.
+	Error string `json:"error"`
+}
+
+// UndeliveredList answers ListUndelivered.
+type UndeliveredList struct {
+	Messages []Undelivered `json:"messages"`
+}

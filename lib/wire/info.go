@@ -1,0 +1,41 @@
+package wire
+
+import "slices"
+
+// Feature names a part of the protocol that an older server may lack.
+type Feature string
+
+// The features. docs/protocol.md says which ops and fields belong to each.
+const (
+	FeatureHistory     Feature = "history"
+	FeatureInvites     Feature = "invites"
+	FeatureBlocking    Feature = "blocking"
+	FeatureUsage       Feature = "usage"
+	FeatureWarrants    Feature = "warrants"
+	FeatureUserUpdates Feature = "user-updates"
+	FeatureAddresses   Feature = "addresses"
+	FeatureUndelivered Feature = "undelivered"
+)
+
+// ServerInfo answers GetServerInfo.
+type ServerInfo struct {
+	URL            string `json:"url"`
+	Version        string `json:"version"`
+	PhysicalRegion string `json:"physicalRegion"`
+	Description    string `json:"description"`
+	Origin         string `json:"origin"`
+	ExtraInfo      string `json:"extraInfo"`
+	HTTPURL        string `json:"httpUrl"`
+	VAPIDPublicKey string `json:"vapidPublicKey"`
+	MaxFileSize    int64  `json:"maxFileSize"`
+	// Registration is "open" or "closed". Like the fields below it, it is empty from a server that lists no features.
+	Registration string `json:"registration"`
+	// PingIntervalMs is how often an idle client should send a Ping.
+	PingIntervalMs int64 `json:"pingIntervalMs"`
+	// AddressHost is the host in the addresses of the users that the server knows by plain login.
+	AddressHost string    `json:"addressHost"`
+	Features    []Feature `json:"features"`
+}
+
+// Offers reports whether the server lists a feature.
+func (i ServerInfo) Offers(feature Feature) bool { return slices.Contains(i.Features, feature) }

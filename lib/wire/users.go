@@ -1,0 +1,103 @@
+package wire
+
+import (
+	"crypto/ed25519"
+	"fmt"
+	"strings"
+)
+
+// User is a user's record. DeviceKey is the older name of ClientKey.
+type User struct {
+	Login          string   `json:"login"`
+	ClientKey      string   `json:"clientKey"`
+	DeviceKey      string   `json:"deviceKey"`
+	AccessServers  []string `json:"accessServers"`
+	BlockchainName string   `json:"blockchainName,omitempty"`
+	SolanaKey      string   `json:"solanaKey,omitempty"`
+	BlockchainKey  string   `json:"blockchainKey,omitempty"`
+	// Only UpdateUser changes these three. AddUser ignores them.
+	Version      int64         `json:"version"`
+	Deleted      bool          `json:"deleted"`
+	PreviousKeys []PreviousKey `json:"previousKeys,omitzero"`
+}
+
+// AddUser is the payload of AddUser.
+type AddUser struct {
+	User
+	// Invite is an invitation's code, which opens a closed server.
+	Invite string `json:"invite,omitempty"`
+}
+
+// Login is the payload of GetUser, RefreshUser and AuthChallenge.
+type Login struct {
+	Login string `json:"login"`
+}
+
+// FoundUser answers GetUser. User is nil unless Exists.
+type FoundUser struct {
+	Exists bool `json:"exists"`
+	*User
+}
+
+// Search is the payload of SearchUsers.
+type Search struct {
+	Prefix string `json:"prefix"`
+}
+
+// Logins answers SearchUsers and ListBlocked.
+type Logins struct {
+	Logins []string `json:"logins"`
+}
+
+// SetBlocked is the payload of SetBlocked.
+type SetBlocked struct {
+	Login   string `json:"login"`
+	Blocked bool   `json:"blocked"`
+}
+
+// Usage answers GetUsage. A Quota of 0 is no quota.
+type Usage struct {
+	Bytes int64 `json:"bytes"`
+	Quota int64 `json:"quota"`
+}
+
+// MaxPreviousKeys is how many replaced keys a record lists.
+const MaxPreviousKeys = 16
+
+// PreviousKey is a key that a user has replaced. A record lists the newest first.
+type PreviousKey struct {
+	ClientKey string `json:"clientKey"`
+	Retired
+}
+
+// Retired is a new key's statement that the key before it was the user's until UntilMs.
+// SignatureB64 is empty if the new key made no such statement.
+type Retired struct {
+	UntilMs      int64  `json:"untilMs"`
+	SignatureB64 string `json:"signatureB64"`
+}
+
+// RetiredText returns what a new key signs to vouch for the one before it. login is a plain login.
+func RetiredText(login string, old ed25519.PublicKey, untilMs int64) []byte {
+	return fmt.Appendf(nil, "PREVIOUS_KEY:%s:%s:%d", strings.ToLower(login), EncodeBase64(old), untilMs)
+}
+
+// UpdateUser is the payload of UpdateUser.
+type UpdateUser struct {
+	Login         string   `json:"login"`
+	Version       int64    `json:"version"`
+	ClientKey     string   `json:"clientKey"`
+	AccessServers []string `json:"accessServers"`
+	Deleted       bool     `json:"deleted"`
+	SignatureB64  string   `json:"signatureB64"`
+	Retired       *Retired `json:"retired,omitempty"`
+}
+
+// SignedText returns what the user's present key signs to make the update.
+func (u *UpdateUser) SignedText() []byte {
+	deleted := 0
+	if u.Deleted {
+		deleted = 1
+	}
+	return fmt.Appendf(nil, "UPDATE_USER:%s:%d:%s:%s:%d", u.Login, u.Version, u.ClientKey, strings.Join(u.AccessServers, " "), deleted)
+}
