@@ -18,6 +18,8 @@ const (
 	backlogSilence = time.Minute
 )
 
+type mailboxStore interface{ store.Mailboxes }
+
 // ping first sends what is 30 s old and still pending, in case its live event was lost.
 func (c *Core) ping(ctx context.Context, call *call) (any, error) {
 	if call.ConnID != "" {

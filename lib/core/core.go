@@ -1,4 +1,4 @@
-// Package core answers the protocol's requests. It is the same in both homes: it
+// Package core answers the protocol's requests. It is the same in both deployments: it
 // knows no AWS service, SQL or socket, starts no goroutine, and reads time from Deps.Now.
 package core
 
@@ -33,8 +33,8 @@ type Config struct {
 	RateLimit int
 }
 
-// Deps is what a home gives the core. A home that only serves /rpc still needs
-// Connections and Sockets, since what it applies is delivered.
+// Deps is what a deployment gives the core. Even a function that only serves /rpc needs
+// Connections and Sockets, because it posts the events of the blocks that it stores.
 type Deps struct {
 	Store       Store
 	Directory   Directory

@@ -122,7 +122,7 @@ func encodeEvent(name string, payload any) []byte {
 	return (&frame{Op: name, RequestID: rand.Text(), Status: http.StatusOK, OK: true, Event: true, Payload: payload}).encode()
 }
 
-// Refusal returns the reply to a request that a home turned away unread.
+// Refusal returns the reply to a request that was refused before it was read.
 func Refusal(refusal *wire.Error) []byte {
 	_, encoded := encodeReply(request{}, nil, refusal)
 	return encoded

@@ -71,7 +71,7 @@ func (c *Core) Handle(ctx context.Context, from Caller, raw []byte, reply func(s
 	call := &call{Caller: from, payload: req.Payload}
 	var payload any
 	if err == nil {
-		err = guarded(func() (err error) {
+		err = recovering(func() (err error) {
 			payload, err = ops[req.Op](c, ctx, call)
 			return err
 		})
@@ -83,10 +83,18 @@ func (c *Core) Handle(ctx context.Context, from Caller, raw []byte, reply func(s
 		c.deps.Observe(req.knownOp(), status, c.deps.Now().Sub(started))
 	}
 	if refusal == nil && call.afterReply != nil {
-		if err := guarded(func() error { return call.afterReply(ctx) }); err != nil {
+		if err := recovering(func() error { return call.afterReply(ctx) }); err != nil {
 			c.deps.Log.Warn("work after a reply failed", "op", req.Op, "error", err)
 		}
 	}
+}
+
+// doing says in an error what was being done. It returns nil for nil, and a refusal stays a refusal.
+func doing(what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", what, err)
 }
 
 // refusal turns an op's error into what the client may see.
@@ -103,8 +111,8 @@ func (c *Core) refusal(op string, err error) *wire.Error {
 	return wire.Refuse(http.StatusInternalServerError, "INTERNAL_ERROR", "the server could not finish the request; try again")
 }
 
-// guarded keeps a bug in one request from ending every connection.
-func guarded(run func() error) (err error) {
+// recovering turns a panic into an error, so that a bug in one request does not end every connection.
+func recovering(run func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
@@ -112,5 +120,3 @@ func guarded(run func() error) (err error) {
 	}()
 	return run()
 }
-
-func (c *Core) serverInfo(context.Context, *call) (any, error) { return c.config.Info, nil }

@@ -43,7 +43,7 @@ func (c *Core) authChallenge(ctx context.Context, call *call, p *wire.Login) (an
 	}
 	user, err := c.lookup(ctx, strings.TrimSpace(p.Login))
 	if err != nil {
-		return nil, instead(err, store.ErrNotFound, wire.Unprocessable("UNKNOWN_USER", "there is no such user"))
+		return nil, refuseIf(err, store.ErrNotFound, wire.Unprocessable("UNKNOWN_USER", "there is no such user"))
 	}
 	nonce, err := c.challenge(ctx, call, store.Challenge{Login: strings.ToLower(user.Login)})
 	return wire.AuthNonce{AuthNonce: nonce}, err
@@ -86,7 +86,7 @@ func (c *Core) createSession(ctx context.Context, call *call, p *wire.CreateSess
 	}
 	user, err := c.lookup(ctx, conn.Challenge.Login)
 	if err != nil {
-		return nil, instead(err, store.ErrNotFound, errNoStep1)
+		return nil, refuseIf(err, store.ErrNotFound, errNoStep1)
 	}
 	sessionKey, err := verifyCreate(user, p)
 	if err != nil {
@@ -103,7 +103,7 @@ func (c *Core) createSession(ctx context.Context, call *call, p *wire.CreateSess
 	err = c.logIn(ctx, call, conn.Challenge, id)
 	// A session that nobody got would only take up a slot. After any other error the connection may have it.
 	if errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrGone) {
-		return nil, errors.Join(instead(err, store.ErrConflict, errNoStep1), c.deps.Store.DeleteSession(ctx, id))
+		return nil, errors.Join(refuseIf(err, store.ErrConflict, errNoStep1), c.deps.Store.DeleteSession(ctx, id))
 	}
 	return wire.SessionRef{SessionID: id.String()}, err
 }
@@ -179,17 +179,17 @@ func (c *Core) sessionLogin(ctx context.Context, call *call, p *wire.SessionLogi
 	}
 	// If the directory has since given the login to another key, the look-up ends this session.
 	if _, err := c.lookup(ctx, session.ID.Login); err != nil {
-		return nil, instead(err, store.ErrNotFound, errNoSession)
+		return nil, refuseIf(err, store.ErrNotFound, errNoSession)
 	}
 	err = c.deps.Store.UpdateSession(ctx, session.ID, func(s *store.Session) {
 		s.LastAuthMs, s.RequestInfo = c.deps.Now().UnixMilli(), shorten(conn.Agent)
 		s.ClientInfo = firstSet(shorten(p.ClientInfo), s.ClientInfo)
 	})
 	if err != nil {
-		return nil, instead(err, store.ErrNotFound, errNoSession)
+		return nil, refuseIf(err, store.ErrNotFound, errNoSession)
 	}
 	err = c.logIn(ctx, call, conn.Challenge, session.ID)
-	return wire.StoragePwd{StoragePwd: session.StoragePwd}, instead(err, store.ErrConflict, errNoChallenge)
+	return wire.StoragePwd{StoragePwd: session.StoragePwd}, refuseIf(err, store.ErrConflict, errNoChallenge)
 }
 
 func (c *Core) checkLoginFields(challenge store.Challenge, p *wire.SessionLogin) error {

@@ -7,13 +7,12 @@ import (
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
-// Store is the part of a store that requests use.
+// Store is the part of a store that requests use. Each of its parts is declared beside the ops that need it.
 type Store interface {
-	store.Users
-	store.Sessions
-	store.Messages
-	store.Mailboxes
-	store.Outbox
+	userStore
+	sessionStore
+	submitStore
+	mailboxStore
 }
 
 // Directory finds users, importing them if it must. Package directory has it.

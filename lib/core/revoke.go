@@ -16,7 +16,7 @@ const (
 )
 
 // SignOut revokes the sessions of a user whose key is being replaced, and closes their
-// connections. It needs no Directory, so a home can hand it to the one that it makes.
+// connections. It needs no Directory, so it can be given to the Directory before the core exists.
 func (d *Deps) SignOut(ctx context.Context, login string) error {
 	sessions, err := d.Store.Sessions(ctx, login)
 	for i := 0; i < len(sessions) && err == nil; i++ {

@@ -10,6 +10,14 @@ import (
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
+type sessionStore interface {
+	Session(ctx context.Context, id store.SessionID) (store.Session, error)
+	Sessions(ctx context.Context, login string) ([]store.Session, error)
+	AddSession(ctx context.Context, s store.Session) error
+	UpdateSession(ctx context.Context, id store.SessionID, change func(*store.Session)) error
+	DeleteSession(ctx context.Context, id store.SessionID) error
+}
+
 var errNotLoggedIn = wire.Unprocessable("NOT_AUTHENTICATED", "log in on this WebSocket first")
 
 // caller returns the session that the caller's connection logged in as.
@@ -21,7 +29,7 @@ func (c *Core) caller(ctx context.Context, call *call) (store.SessionID, error) 
 	if err == nil && !conn.LoggedIn() {
 		err = errNotLoggedIn
 	}
-	return conn.Session, instead(err, store.ErrGone, errNotLoggedIn)
+	return conn.Session, refuseIf(err, store.ErrGone, errNotLoggedIn)
 }
 
 // session finds a session by the id that clients know.
@@ -31,7 +39,7 @@ func (c *Core) session(ctx context.Context, text string) (store.Session, error) 
 		return store.Session{}, errNoSession
 	}
 	session, err := c.deps.Store.Session(ctx, id)
-	return session, instead(err, store.ErrNotFound, errNoSession)
+	return session, refuseIf(err, store.ErrNotFound, errNoSession)
 }
 
 // ownSession returns the named session of the caller's user, by default the caller's.

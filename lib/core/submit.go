@@ -20,6 +20,13 @@ const (
 	maxBoundaryLead = 30 * time.Second
 )
 
+type submitStore interface {
+	store.RecordReader
+	Subscribers(ctx context.Context, login string) ([]store.SessionID, error)
+	Commit(ctx context.Context, sub store.Submission) (store.Change, error)
+	Enqueue(ctx context.Context, throttle string, now time.Time, jobs []store.Job) (added bool, err error)
+}
+
 // submitting returns the op that takes the blocks which parse finds in a payload.
 func submitting(parse func(*wire.Submit) ([]*envelope.Signed, error)) op {
 	return withPayload(func(c *Core, ctx context.Context, call *call, p *wire.Submit) (any, error) {
@@ -103,14 +110,15 @@ func (c *Core) party(ctx context.Context, login string) (store.User, error) {
 	return user, err
 }
 
-// subscribers returns the sessions that b may have to be pushed to. They are read
-// before the commit so that it can record the push, and records none for most users.
+// subscribers returns the sessions that b may have to be pushed to. They are read before the
+// commit, so that the commit records a push job only for a user who has a subscription.
 func (c *Core) subscribers(ctx context.Context, b *envelope.Signed) ([]store.SessionID, error) {
 	hidden := len(b.Body) == 0 && len(b.Attachments) == 0 // format 1.0's way to delete
 	if b.Type != envelope.MessageIncoming || hidden {
 		return nil, nil
 	}
-	return c.deps.Store.Subscribers(ctx, strings.ToLower(b.To))
+	ids, err := c.deps.Store.Subscribers(ctx, strings.ToLower(b.To))
+	return ids, doing("reading the push subscribers", err)
 }
 
 // commitWithinLimit charges the signer only for what is applied. A signer who is over
@@ -126,22 +134,22 @@ func (c *Core) commitWithinLimit(ctx context.Context, sub store.Submission) (sto
 	}
 	stored, err := c.deps.Store.Records(ctx, []store.Key{sub.Key(), sub.Key().Boundary()})
 	if err != nil {
-		return store.Change{}, err
+		return store.Change{}, doing("reading the record", err)
 	}
 	change := store.Plan(sub, stored[0], stored[1].Deletion, store.StampAt(sub.Now))
 	if change.Outcome == rules.Applied {
-		err = wire.Refuse(http.StatusTooManyRequests, wire.CodeRateLimited, "%s is sending too fast; try again in a second", sub.Blocks[0].Signer())
+		err = wire.RateLimited(c.signers.Wait(signer, sub.Now, 1), "%s is sending too fast; try again in a moment", sub.Blocks[0].Signer())
 	}
 	return change, err
 }
 
-// commit adopts attachments on their first use: an upload, which on AWS goes
-// straight to the bucket, leaves no row behind.
+// commit stores the blocks. An upload makes no row in the store, since on AWS it goes straight
+// to the bucket. So if an attachment has no row, commit has one made and tries again.
 func (c *Core) commit(ctx context.Context, sub store.Submission) (store.Change, error) {
 	change, err := c.deps.Store.Commit(ctx, sub)
 	if errors.Is(err, store.ErrFileMissing) {
 		if err := c.deps.Files.Adopt(ctx, store.ListedFiles(sub.Blocks...)); err != nil {
-			return change, err
+			return change, doing("looking for the attachments", err)
 		}
 		sub.Now = c.deps.Now()
 		change, err = c.deps.Store.Commit(ctx, sub)
@@ -152,7 +160,7 @@ func (c *Core) commit(ctx context.Context, sub store.Submission) (store.Change, 
 	case errors.Is(err, store.ErrFileSize):
 		err = wire.Unprocessable("FILE_SIZE_MISMATCH", "%v", err)
 	}
-	return change, err
+	return change, doing("storing the blocks", err)
 }
 
 func resultOf(blocks []*envelope.Signed, change store.Change) *wire.Submitted {
@@ -168,8 +176,8 @@ func resultOf(blocks []*envelope.Signed, change store.Change) *wire.Submitted {
 	return result
 }
 
-// repair tells servers that are behind what made their block obsolete. If it fails
-// so does the request, and the peer's retry brings it about after all.
+// repair sends the deletion or newer version that made a block obsolete to the servers that
+// lack it. If that cannot be queued the request fails, so that the peer tries again.
 func (c *Core) repair(ctx context.Context, r route, sub store.Submission, outcome rules.Outcome) error {
 	throttle, jobs := r.repairs(sub, outcome)
 	if len(jobs) == 0 {
@@ -179,7 +187,7 @@ func (c *Core) repair(ctx context.Context, r route, sub store.Submission, outcom
 	if added {
 		c.wake(jobs)
 	}
-	return err
+	return doing("queueing a repair", err)
 }
 
 func (c *Core) wake(jobs []store.Job) {

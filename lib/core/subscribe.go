@@ -28,7 +28,7 @@ func (c *Core) upsertPushToken(ctx context.Context, call *call, p *wire.PushToke
 	err = c.deps.Store.UpdateSession(ctx, id, func(s *store.Session) { s.Push = subscription })
 	// A session has one subscription, so its id serves as the token's.
 	saved := wire.PushTokenSaved{TokenID: id.String(), UpdatedAtMs: c.deps.Now().UnixMilli()}
-	return saved, instead(err, store.ErrNotFound, errNoSession)
+	return saved, refuseIf(err, store.ErrNotFound, errNoSession)
 }
 
 // parseSubscription refuses now what could only fail unseen when a push is due.

@@ -15,6 +15,11 @@ import (
 
 const maxSearchResults = 5
 
+type userStore interface {
+	AddUser(ctx context.Context, u store.User) error
+	SearchUsers(ctx context.Context, prefix string, limit int) ([]string, error)
+}
+
 func (c *Core) addUser(ctx context.Context, call *call, p *wire.User) (any, error) {
 	if !c.config.RegistrationOpen {
 		return nil, wire.Forbidden("REGISTRATION_CLOSED", "this server takes no registrations; ask its operator")
@@ -34,7 +39,7 @@ func (c *Core) addUser(ctx context.Context, call *call, p *wire.User) (any, erro
 		return nil, err
 	}
 	if err := c.deps.Store.AddUser(ctx, user); err != nil {
-		return nil, instead(err, store.ErrConflict, taken)
+		return nil, doing("adding the user", refuseIf(err, store.ErrConflict, taken))
 	}
 	return wire.Empty{}, nil
 }
@@ -49,7 +54,7 @@ func (c *Core) allowRegistration(ctx context.Context, call *call) error {
 		address = conn.Address
 	}
 	if !c.registrations.Allow(limit.Address(address), c.deps.Now(), 1) {
-		return wire.Refuse(http.StatusTooManyRequests, wire.CodeRateLimited, "too many registrations from this address; try again in a minute")
+		return wire.RateLimited(c.registrations.Wait(limit.Address(address), c.deps.Now(), 1), "too many registrations from this address; try again in a minute")
 	}
 	return nil
 }
@@ -83,14 +88,15 @@ func (c *Core) searchUsers(ctx context.Context, _ *call, p *wire.Search) (any, e
 	}
 	logins, err := c.deps.Store.SearchUsers(ctx, strings.ToLower(prefix), maxSearchResults)
 	found.Logins = append(found.Logins, logins...)
-	return found, err
+	return found, doing("searching the users", err)
 }
 
 func (c *Core) lookup(ctx context.Context, login string) (store.User, error) {
 	if !envelope.ValidLogin(login) {
 		return store.User{}, store.ErrNotFound
 	}
-	return c.deps.Directory.Lookup(ctx, login)
+	user, err := c.deps.Directory.Lookup(ctx, login)
+	return user, doing("looking up a user", err)
 }
 
 func blank(text string) bool { return strings.TrimSpace(text) == "" }
@@ -103,8 +109,8 @@ func firstSet(preferred, other string) string {
 	return preferred
 }
 
-// instead returns refusal if err is target, and otherwise err.
-func instead(err, target error, refusal *wire.Error) error {
+// refuseIf returns refusal if err is target, and otherwise err.
+func refuseIf(err, target error, refusal *wire.Error) error {
 	if errors.Is(err, target) {
 		return refusal
 	}
