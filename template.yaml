@@ -497,6 +497,7 @@ Resources:
               - Effect: Allow
                 Action:
                   - dynamodb:GetItem
+                  - dynamodb:PutItem
                   - dynamodb:Query
                 Resource: !GetAtt Table.Arn
               - Effect: Allow

@@ -17,7 +17,6 @@ import (
 	"github.com/shine-dm/shinedm/lib/service/files/bucket"
 	"github.com/shine-dm/shinedm/lib/service/files/disk"
 	"github.com/shine-dm/shinedm/lib/store/dynamo"
-	"github.com/shine-dm/shinedm/lib/store/sqlite"
 )
 
 // ifNoData says what to do about a data directory that holds no database. Most
@@ -55,7 +54,7 @@ func withDataDir(ctx context.Context, dir string, missing ifNoData, run func(adm
 	if err != nil {
 		return err
 	}
-	db, err := sqlite.Open(ctx, database)
+	db, err := server.OpenDatabase(ctx, dir)
 	if err != nil {
 		return err
 	}

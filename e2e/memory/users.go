@@ -40,6 +40,22 @@ func (s *Store) PutUser(_ context.Context, u store.User) error {
 	return nil
 }
 
+// ChangeUser implements store.Users.
+func (s *Store) ChangeUser(_ context.Context, login string, change func(*store.User) error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	u, ok := s.users[login]
+	if !ok {
+		return store.ErrNotFound
+	}
+	u = cloneUser(u)
+	if err := change(&u); err != nil {
+		return err
+	}
+	s.users[login] = cloneUser(u)
+	return nil
+}
+
 // SearchUsers implements store.Users.
 func (s *Store) SearchUsers(_ context.Context, prefix string, limit int) ([]string, error) {
 	s.mu.Lock()

@@ -99,6 +99,10 @@ func (f faultyStore) PutUser(_ context.Context, u store.User) error {
 	return update(f.s, "PutUser", func() error { return f.s.store.PutUser(background, u) })
 }
 
+func (f faultyStore) ChangeUser(_ context.Context, login string, change func(*store.User) error) error {
+	return update(f.s, "ChangeUser", func() error { return f.s.store.ChangeUser(background, login, change) })
+}
+
 func (f faultyStore) Session(ctx context.Context, id store.SessionID) (store.Session, error) {
 	return read(f.s, "Session", func() (store.Session, error) { return f.s.store.Session(ctx, id) })
 }

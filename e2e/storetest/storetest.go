@@ -23,6 +23,7 @@ var cases = []struct {
 	run  func(*fixture)
 }{
 	{"Users", users},
+	{"ChangeUser", changeUser},
 	{"SearchUsers", searchUsers},
 	{"Sessions", sessions},
 	{"SessionRaces", sessionRaces},

@@ -2,10 +2,14 @@ package storetest
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ed25519"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/shine-dm/shinedm/lib/store"
 )
@@ -38,6 +42,26 @@ func users(f *fixture) {
 
 	carol := func(i int) store.User { return store.User{Login: "carol", ClientKey: publicKey(i)} }
 	wantUser("carol", carol(f.oneWins(8, func(i int) error { return f.store.AddUser(f.ctx, carol(i)) })))
+}
+
+func changeUser(f *fixture) {
+	count := func(u *store.User) error {
+		u.FetchedMs++
+		return nil
+	}
+	f.wantErr("an unknown user", f.store.ChangeUser(f.ctx, "alice", count), store.ErrNotFound)
+	f.check(f.store.AddUser(f.ctx, store.User{Login: "Alice", ClientKey: publicKey(1)}))
+
+	var writers errgroup.Group
+	for range 8 {
+		writers.Go(func() error { return f.store.ChangeUser(f.ctx, "alice", count) })
+	}
+	f.check(writers.Wait())
+	declined := errors.New("declined")
+	f.wantErr("a change that declines", f.store.ChangeUser(f.ctx, "alice", func(u *store.User) error { return cmp.Or(count(u), declined) }), declined)
+	if u, err := f.store.User(f.ctx, "alice"); err != nil || u.Login != "Alice" || u.FetchedMs != 8 {
+		f.Errorf("after 8 racing changes and one declined: %+v, %v", u, err)
+	}
 }
 
 func searchUsers(f *fixture) {

@@ -1,7 +1,12 @@
 // Command dispatch is the Lambda function that wakes lanes, from the table's stream and on a schedule.
+// The scheduled run also migrates the table.
 package main
 
 import (
+	"context"
+	"errors"
+	"time"
+
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
@@ -15,5 +20,12 @@ func main() { cloud.Start(build) }
 
 func build(home *cloud.Home) (cloud.Handler[events.DynamoDBEvent, cloud.None], error) {
 	table := dynamo.New(dynamodb.NewFromConfig(home.AWS), home.Table)
-	return lanes.Dispatcher{Outbox: table, Waker: queue.NewSender(home), Count: home.Count}.Handle, nil
+	dispatcher := lanes.Dispatcher{Outbox: table, Waker: queue.NewSender(home), Count: home.Count}
+	return func(ctx context.Context, event events.DynamoDBEvent) (cloud.None, error) {
+		_, err := dispatcher.Handle(ctx, event)
+		if scheduled := len(event.Records) == 0; scheduled {
+			err = errors.Join(err, table.Migrate(ctx, time.Now()))
+		}
+		return cloud.None{}, err
+	}, nil
 }

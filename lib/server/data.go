@@ -64,6 +64,25 @@ func (d *data) open() (err error) {
 	return err
 }
 
+// OpenDatabase opens the database in a data directory for another process than its server,
+// which may be running. It migrates older data only if no server is.
+func OpenDatabase(ctx context.Context, dir string) (*sqlite.Store, error) {
+	path := filepath.Join(dir, DatabaseName)
+	db, err := sqlite.OpenUnchanged(ctx, path)
+	if !errors.Is(err, sqlite.ErrOlderSchema) {
+		return db, err
+	}
+	lock := flock.New(filepath.Join(dir, lockName))
+	defer lock.Close()
+	switch locked, lockErr := lock.TryLock(); {
+	case lockErr != nil:
+		return nil, fmt.Errorf("finding out whether a server is using %s: %w", dir, lockErr)
+	case !locked:
+		return nil, fmt.Errorf("%w, and a server is using it; restart that server with this release, or use the server's release for this command", err)
+	}
+	return sqlite.Open(ctx, path)
+}
+
 // pushKeys makes the secret on first start. An empty file is one whose writing a crash cut short.
 func pushKeys(path string) (push.Keys, error) {
 	secret, err := os.ReadFile(path)

@@ -8,7 +8,7 @@ import (
 // ErrGone says that a connection has ended.
 var ErrGone = errors.New("the connection is gone")
 
-// Connections keeps the state of open connections. Each home adds a connection when
+// Connections keeps the state of open connections. Each deployment adds a connection when
 // it opens. Requests of one connection run concurrently, so each write is atomic and
 // touches only its own fields. Methods that take an id return ErrGone for an unknown one.
 type Connections interface {

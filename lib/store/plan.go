@@ -82,23 +82,22 @@ func stateFor(b *envelope.Signed, old Record, boundary *envelope.Signed) rules.S
 
 // place puts an applied block into the new record, under a new mailbox entry.
 func (c *Change) place(b *envelope.Signed, stamp Stamp) {
-	if !b.Type.IsOutgoing() {
+	switch b.Type {
+	case envelope.MessageIncoming, envelope.ReceiptIncoming:
 		c.release(c.Old.Incoming)
-	}
-	if !b.Type.IsIncoming() {
+		c.New.Incoming, c.New.ToStamp = b, stamp
+	case envelope.MessageOutgoing, envelope.ReceiptOutgoing:
 		c.release(c.Old.Outgoing)
+		c.New.Outgoing, c.New.FromStamp = b, stamp+1
+	case envelope.MessageDeletedBySender, envelope.MessageDeletedByRecipient, envelope.ConversationDeletedByFrom, envelope.ConversationDeletedByTo:
+		c.release(c.Old.Incoming)
+		c.release(c.Old.Outgoing)
+		c.New = Record{Deletion: b, ToStamp: stamp}
+		if c.Key.From != c.Key.To { // A conversation with oneself has only one mailbox.
+			c.New.FromStamp = stamp + 1
+		}
 	}
 	c.reference(b)
-	switch {
-	case b.Type.IsIncoming():
-		c.New.Incoming, c.New.ToStamp = b, stamp
-	case b.Type.IsOutgoing():
-		c.New.Outgoing, c.New.FromStamp = b, stamp+1
-	case c.Key.From == c.Key.To: // a note to oneself has one mailbox to tell
-		c.New = Record{Deletion: b, ToStamp: stamp}
-	default:
-		c.New = Record{Deletion: b, ToStamp: stamp, FromStamp: stamp + 1}
-	}
 }
 
 func (c *Change) diffMailboxes() {

@@ -26,12 +26,14 @@ type Key struct {
 
 // KeyOf returns the key of the record where a block with this ID and type goes.
 func KeyOf(id envelope.ID, t envelope.Type) Key {
-	key := Key{ID: id.Lower(), Kind: KindMessage}
-	switch {
-	case t.IsBoundary():
-		return key.Boundary()
-	case t.IsReceipt():
+	key := Key{ID: id.Lower()}
+	switch t {
+	case envelope.MessageIncoming, envelope.MessageOutgoing, envelope.MessageDeletedBySender, envelope.MessageDeletedByRecipient:
+		key.Kind = KindMessage
+	case envelope.ReceiptIncoming, envelope.ReceiptOutgoing:
 		key.Kind = KindReceipt
+	case envelope.ConversationDeletedByFrom, envelope.ConversationDeletedByTo:
+		return key.Boundary()
 	}
 	return key
 }

@@ -1,6 +1,7 @@
 // Package store says what a store keeps and promises, and plans each write, so
 // that a backend only has to make a planned Change atomic. The backends are its
-// subpackages, and storetest holds them all to this contract.
+// subpackages, and e2e/storetest tests each of them against this contract. Only
+// the operator's commands take a whole Store; other code names the methods that it uses.
 //
 // Every method is safe for concurrent use. A write that returns nil is durable; one
 // that returns an error may or may not have happened. Reads see every finished
@@ -44,6 +45,10 @@ type Users interface {
 	AddUser(ctx context.Context, u User) error
 	// PutUser adds or replaces a user.
 	PutUser(ctx context.Context, u User) error
+	// ChangeUser applies change to the stored user atomically, or returns ErrNotFound. If change
+	// returns an error, nothing is written and ChangeUser returns that error. change may
+	// run more than once, must not call the store, and must leave the Login alone.
+	ChangeUser(ctx context.Context, login string, change func(*User) error) error
 	// SearchUsers returns logins as their records spell them, ordered by their lower case.
 	// prefix is a valid login in lower case.
 	SearchUsers(ctx context.Context, prefix string, limit int) ([]string, error)

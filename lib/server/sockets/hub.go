@@ -188,8 +188,8 @@ func (h *Hub) Stop() {
 
 // waitOrDrop waits for group, and cuts the connections off if they make it take long.
 func (h *Hub) waitOrDrop(group *sync.WaitGroup) {
-	impatience := time.AfterFunc(stopGrace, func() { h.each((*socket).drop) })
-	defer impatience.Stop()
+	cutOff := time.AfterFunc(stopGrace, func() { h.each((*socket).drop) })
+	defer cutOff.Stop()
 	group.Wait()
 }
 

@@ -9,20 +9,22 @@ import (
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
-// Commit implements store.Messages. It plans against what it believes is stored, and the
-// transaction's conditions hold it to that belief. A condition that fails corrects it.
+// Commit implements store.Messages. It plans the write for the record that it expects to be
+// stored, and makes the transaction conditional on that. If a condition fails, DynamoDB returns
+// what is really stored, and Commit plans again.
 // The Boundary of an applied change is nil unless it had to be read.
 func (s *Store) Commit(ctx context.Context, sub store.Submission) (store.Change, error) {
 	c := commit{store: s, sub: sub, key: sub.Key(), began: time.Now()}
-	// An original is nearly always new. Anything else is not, and a read costs less than a failed transaction.
+	// An original is nearly always new, so it is written without a read. Any other block
+	// probably meets a stored record, and a read costs less than a failed transaction.
 	if first := sub.Blocks[0]; first.Version != (envelope.Version{}) || first.Type.IsTombstone() || first.Type.IsBoundary() {
 		old, err := s.record(ctx, c.key)
 		if err != nil {
 			return store.Change{}, err
 		}
-		c.believe(old)
+		c.expect(old)
 	}
-	if err := persist(ctx, c.try); err != nil {
+	if err := retryUntilDone(ctx, c.try); err != nil {
 		return store.Change{}, err
 	}
 	return c.change, nil
@@ -40,7 +42,7 @@ type commit struct {
 	change   store.Change
 }
 
-func (c *commit) believe(old store.Record) {
+func (c *commit) expect(old store.Record) {
 	c.old = old
 	if c.key.Kind == store.KindBoundary {
 		c.boundary = old.Deletion
@@ -51,23 +53,23 @@ func (c *commit) try(ctx context.Context) (done bool, err error) {
 	stamp := c.store.stamps(c.sub.Now.Add(time.Since(c.began)), store.StampsPerPlan)
 	for _, taken := range []store.Stamp{c.old.ToStamp, c.old.FromStamp} {
 		if stamp <= taken && taken < stamp+store.StampsPerPlan {
-			return false, nil // the new version would pass for the old one
+			return false, nil // Conditions tell versions apart by their stamps, so try other ones.
 		}
 	}
 	c.change = store.Plan(c.sub, c.old, c.boundary, stamp)
 	if c.change.Outcome != rules.Applied {
-		return true, c.confirm(ctx)
+		return true, c.recheckBoundary(ctx)
 	}
 	refused, err := c.store.transact(ctx, c.store.actions(c.change))
 	if refused == nil {
 		return true, err
 	}
-	return false, c.learn(ctx, refused)
+	return false, c.handleRefusal(ctx, refused)
 }
 
-// confirm makes sure that no boundary outranks a verdict that rests on the record alone.
-// A boundary only rises, so one that is read after the record covers that moment too.
-func (c *commit) confirm(ctx context.Context) error {
+// recheckBoundary is for blocks that were judged without the boundary, and not applied. If they lie
+// below it, their outcome is ConversationDeleted instead. A boundary only rises, so it is safe to read it last.
+func (c *commit) recheckBoundary(ctx context.Context) error {
 	if c.key.Kind == store.KindBoundary || c.change.Outcome == rules.ConversationDeleted {
 		return nil
 	}
@@ -82,15 +84,16 @@ const (
 	boundaryCheck
 )
 
-// learn takes in why a transaction was refused. It returns an error if another try cannot help.
-func (c *commit) learn(ctx context.Context, refused refusals) error {
+// handleRefusal updates what the commit expects from the items that failed its conditions.
+// It returns an error if another try cannot help.
+func (c *commit) handleRefusal(ctx context.Context, refused refusals) error {
 	recordFound, recordDiffers := refused[recordAction]
 	if recordDiffers {
 		old, err := parseRecord(recordFound)
 		if err != nil {
 			return err
 		}
-		c.believe(old)
+		c.expect(old)
 	}
 	if found, above := refused[boundaryCheck]; above && c.key.Kind != store.KindBoundary {
 		boundary, err := parseRecord(found)

@@ -137,7 +137,7 @@ func (c *Connections) Listeners(ctx context.Context, logins ...string) ([]store.
 
 // Remove implements store.Connections.
 func (c *Connections) Remove(ctx context.Context, id string) error {
-	return persist(ctx, func(ctx context.Context) (bool, error) {
+	return retryUntilDone(ctx, func(ctx context.Context) (bool, error) {
 		row, err := c.store.get(ctx, connectionKey(id))
 		if row == nil {
 			return true, err

@@ -4,25 +4,17 @@ package dynamo
 
 import (
 	"context"
-	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	"github.com/aws/smithy-go/middleware"
 
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
-const (
-	schemaVersion = 1
-	// pageLimit is the most items that one Query or Scan is asked for.
-	pageLimit = 1000
-)
-
-var schemaKey = keyOf("schema", only)
+// pageLimit is the most items that one Query or Scan is asked for.
+const pageLimit = 1000
 
 // Store is a store.Store.
 type Store struct {
@@ -38,14 +30,11 @@ type Store struct {
 
 var _ store.Store = (*Store)(nil)
 
-// Open checks the table's schema version at once, and records this one's if there is none.
+// Open checks the table's schema version at once. It never migrates; see Migrate.
 func Open(ctx context.Context, db *dynamodb.Client, table string) (*Store, error) {
 	s := New(db, table)
 	if err := s.CheckSchema(ctx); err != nil {
 		return nil, err
-	}
-	if err := s.apply(ctx, s.put(schemaKey.with(item{"version": number(schemaVersion)}), absent)); onConflict(err, nil) != nil {
-		return nil, fmt.Errorf("opening table %s: %w", table, err)
 	}
 	return s, nil
 }
@@ -56,33 +45,6 @@ func New(db *dynamodb.Client, table string) *Store {
 	s.db = dynamodb.New(s.unchecked.Options(), dynamodb.WithAPIOptions(s.checkSchemaFirst))
 	s.sequence.Store(rand.Uint32())
 	return s
-}
-
-func (s *Store) checkSchemaFirst(stack *middleware.Stack) error {
-	return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("CheckSchema",
-		func(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
-			if err := s.CheckSchema(ctx); err != nil {
-				return middleware.InitializeOutput{}, middleware.Metadata{}, err
-			}
-			return next.HandleInitialize(ctx, in)
-		}), middleware.Before)
-}
-
-// CheckSchema returns store.ErrNewerSchema if a later release has changed the table.
-// A table with no version has the first. Once it has passed, it reads nothing.
-func (s *Store) CheckSchema(ctx context.Context) error {
-	if s.schemaChecked.Load() {
-		return nil
-	}
-	out, err := s.unchecked.GetItem(ctx, &dynamodb.GetItemInput{TableName: s.table, Key: schemaKey, ConsistentRead: aws.Bool(true)})
-	if err != nil {
-		return fmt.Errorf("reading the schema version of table %s: %w", *s.table, err)
-	}
-	if version := item(out.Item).number("version"); version > schemaVersion {
-		return fmt.Errorf("table %s has schema %d: %w", *s.table, version, store.ErrNewerSchema)
-	}
-	s.schemaChecked.Store(true)
-	return nil
 }
 
 // stamps returns the first of n consecutive stamps in now's millisecond. Another

@@ -2,7 +2,6 @@ package dynamo
 
 import (
 	"context"
-	"errors"
 	"log"
 	"testing"
 
@@ -53,19 +52,4 @@ func TestContract(t *testing.T) {
 		s.pageLimit = 7 // the emulator does not cut a page at 1 MB
 		return s
 	})
-}
-
-func TestNewerSchemaIsRefused(t *testing.T) {
-	s := open(t)
-	must(t, s.apply(t.Context(), s.put(schemaKey.with(item{"version": number(schemaVersion + 1)}), present)))
-
-	if _, err := Open(t.Context(), s.unchecked, *s.table); !errors.Is(err, store.ErrNewerSchema) {
-		t.Errorf("Open: %v", err)
-	}
-	lazy := New(s.unchecked, *s.table)
-	for range 2 {
-		if _, err := lazy.User(t.Context(), "alice"); !errors.Is(err, store.ErrNewerSchema) {
-			t.Errorf("a read: %v", err)
-		}
-	}
 }

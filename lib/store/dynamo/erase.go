@@ -24,19 +24,19 @@ func (s *Store) Erase(ctx context.Context, key store.Key, limit int) (done bool,
 		return true, nil
 	}
 	below := where(conversationPartition(key), "#sk < :sk", sortable(boundary.Deletion.TimeMs))
-	err = persist(ctx, func(ctx context.Context) (bool, error) {
+	err = retryUntilDone(ctx, func(ctx context.Context) (bool, error) {
 		// One more than is wanted tells whether any will be left.
 		found, err := query(ctx, s, below, min(limit, unlimited-1)+1, parseKeyed)
 		if err != nil {
 			return false, err
 		}
 		done = len(found) <= limit
-		for doomed := found[:min(len(found), limit)]; len(doomed) > 0; {
-			actions, n := s.erasure(doomed)
+		for rest := found[:min(len(found), limit)]; len(rest) > 0; {
+			actions, n := s.erasure(rest)
 			if err := s.write(ctx, actions...); err != nil {
 				return false, onConflict(err, nil) // another eraser was quicker: look again
 			}
-			doomed, limit = doomed[n:], limit-n
+			rest, limit = rest[n:], limit-n
 		}
 		return true, nil
 	})

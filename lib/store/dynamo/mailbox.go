@@ -9,7 +9,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
-// arrivalLag covers a commit's patience several times over, and clocks that differ.
+// arrivalLag covers retryTimeout several times over, and clocks that differ.
 const arrivalLag = 2 * time.Minute
 
 func mailboxPartition(login string) string { return "box#" + login }

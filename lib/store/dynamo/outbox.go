@@ -76,7 +76,7 @@ func (s *Store) Enqueue(ctx context.Context, throttle string, now time.Time, job
 	if len(jobs) == 0 {
 		return false, nil
 	}
-	err = persist(ctx, func(ctx context.Context) (bool, error) {
+	err = retryUntilDone(ctx, func(ctx context.Context) (bool, error) {
 		var actions []action
 		first := s.stamps(now, len(jobs))
 		for i, job := range jobs {

@@ -38,7 +38,7 @@ func (s *Store) getAll(ctx context.Context, keys []item) (map[address]item, erro
 	}
 	found := make(map[address]item, len(distinct))
 	for wanted := range slices.Chunk(slices.Collect(maps.Values(distinct)), maxBatchKeys) {
-		err := persist(ctx, func(ctx context.Context) (bool, error) {
+		err := retryUntilDone(ctx, func(ctx context.Context) (bool, error) {
 			out, err := s.db.BatchGetItem(ctx, &dynamodb.BatchGetItemInput{
 				RequestItems: map[string]types.KeysAndAttributes{*s.table: {Keys: wanted, ConsistentRead: aws.Bool(true)}},
 			})

@@ -15,9 +15,9 @@ const (
 	longestPause = 640 * time.Millisecond
 	// callAttempts bounds the SDK's tries of one call, at about five seconds of pauses.
 	callAttempts = 20
-	// patience bounds a write that keeps losing to others. It is also what the core
+	// retryTimeout bounds a write that keeps losing to others. It is also what the core
 	// is promised: a commit lands within this time of its stamp.
-	patience = 20 * time.Second
+	retryTimeout = 20 * time.Second
 )
 
 // withRetries gives a call more tries than the SDK's four, with no quota, and also retries
@@ -36,9 +36,9 @@ func jitter(attempt int) time.Duration {
 	return rand.N(min(firstPause<<min(attempt, 10), longestPause))
 }
 
-// persist calls try until it is done or fails, with a growing pause between calls.
-func persist(ctx context.Context, try func(context.Context) (done bool, err error)) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// retryUntilDone calls try until it is done or fails, with a growing pause between calls.
+func retryUntilDone(ctx context.Context, try func(context.Context) (done bool, err error)) error {
+	ctx, cancel := context.WithTimeout(ctx, retryTimeout)
 	defer cancel()
 	for attempt := 0; ; attempt++ {
 		if done, err := try(ctx); done || err != nil {

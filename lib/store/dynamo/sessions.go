@@ -71,7 +71,7 @@ func (s *Store) AddSession(ctx context.Context, session store.Session) error {
 
 // UpdateSession implements store.Sessions.
 func (s *Store) UpdateSession(ctx context.Context, id store.SessionID, change func(*store.Session)) error {
-	return persist(ctx, func(ctx context.Context) (bool, error) {
+	return retryUntilDone(ctx, func(ctx context.Context) (bool, error) {
 		session, old, err := s.session(ctx, id)
 		if err != nil {
 			return false, err
@@ -82,7 +82,7 @@ func (s *Store) UpdateSession(ctx context.Context, id store.SessionID, change fu
 		if next.text("doc") == old.text("doc") {
 			return true, nil
 		}
-		actions := []action{s.put(next, expression{condition: "#doc = :old", values: item{":old": old["doc"]}})}
+		actions := []action{s.put(next, sameDocument(old))}
 		if subscribed := session.Push != nil; subscribed != wasSubscribed {
 			actions = append(actions, s.setSubscribed(id, subscribed))
 		}

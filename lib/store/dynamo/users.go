@@ -1,6 +1,7 @@
 package dynamo
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -21,17 +22,20 @@ func userItem(u store.User) item {
 
 // User implements store.Users.
 func (s *Store) User(ctx context.Context, login string) (store.User, error) {
-	if !envelope.ValidLogin(login) { // DynamoDB would refuse an empty or a long key
-		return store.User{}, store.ErrNotFound
+	u, _, err := s.user(ctx, login)
+	return u, err
+}
+
+func (s *Store) user(ctx context.Context, login string) (store.User, item, error) {
+	if !envelope.ValidLogin(login) { // DynamoDB would refuse an empty or a long key.
+		return store.User{}, nil, store.ErrNotFound
 	}
 	found, err := s.get(ctx, userKey(login))
-	if err != nil {
-		return store.User{}, err
-	}
 	if found == nil {
-		return store.User{}, store.ErrNotFound
+		return store.User{}, nil, cmp.Or(err, store.ErrNotFound)
 	}
-	return parseDocument[store.User](found)
+	u, err := parseDocument[store.User](found)
+	return u, found, err
 }
 
 // AddUser implements store.Users.
@@ -42,6 +46,21 @@ func (s *Store) AddUser(ctx context.Context, u store.User) error {
 // PutUser implements store.Users.
 func (s *Store) PutUser(ctx context.Context, u store.User) error {
 	return s.apply(ctx, s.put(userItem(u), always))
+}
+
+// ChangeUser implements store.Users.
+func (s *Store) ChangeUser(ctx context.Context, login string, change func(*store.User) error) error {
+	return retryUntilDone(ctx, func(ctx context.Context) (bool, error) {
+		u, old, err := s.user(ctx, login)
+		if err == nil {
+			err = change(&u)
+		}
+		if err != nil {
+			return false, err
+		}
+		err = s.write(ctx, s.put(userItem(u), sameDocument(old)))
+		return err == nil, onConflict(err, nil)
+	})
 }
 
 // SearchUsers implements store.Users.

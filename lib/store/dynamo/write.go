@@ -32,6 +32,14 @@ var (
 	placeholder = regexp.MustCompile(`#\w+`)
 )
 
+// sameDocument is the condition that an item still has the "doc" that was read, or that there is still no item.
+func sameDocument(read item) expression {
+	if read == nil {
+		return absent
+	}
+	return expression{condition: "#doc = :old", values: item{":old": read["doc"]}}
+}
+
 // names returns nil if there are none: DynamoDB refuses an empty map, as it does an unused name.
 func (e expression) names() (names map[string]string) {
 	for _, name := range placeholder.FindAllString(e.condition+" "+e.update, -1) {
@@ -89,7 +97,7 @@ type refusals map[int]item
 // transact applies all actions, or none if it returns refusals. It retries a transaction
 // that met another or was throttled, which the SDK does not.
 func (s *Store) transact(ctx context.Context, actions []action) (refused refusals, err error) {
-	err = persist(ctx, func(ctx context.Context) (bool, error) {
+	err = retryUntilDone(ctx, func(ctx context.Context) (bool, error) {
 		_, err := s.db.TransactWriteItems(ctx, &dynamodb.TransactWriteItemsInput{TransactItems: actions})
 		cancelled, ok := errors.AsType[*types.TransactionCanceledException](err)
 		if !ok {

@@ -53,6 +53,11 @@ func (w *writer) remove(c *store.Change) error {
 	if err := w.exec("DELETE FROM records WHERE id = ?", rowID(c.Old)); err != nil {
 		return err
 	}
+	if rowID(c.New) < rowID(c.Old) {
+		if err := w.exec("UPDATE highest_removed SET stamp = ?1 WHERE stamp < ?1", rowID(c.Old)); err != nil {
+			return err
+		}
+	}
 	for _, d := range c.Removed {
 		if err := w.exec("DELETE FROM acks WHERE stamp = ?", int64(d.Stamp)); err != nil {
 			return err
@@ -72,12 +77,12 @@ func (s *Store) Erase(ctx context.Context, key store.Key, limit int) (done bool,
 			return err
 		}
 		const oneWay = "SELECT " + keyColumns + ", " + recordColumns + " FROM records INDEXED BY records_by_key WHERE time_ms < ?3 AND kind <> ?4"
-		doomed, err := all(w.conn, scanKeyed,
+		below, err := all(w.conn, scanKeyed,
 			oneWay+" AND from_login = ?1 AND to_login = ?2 UNION ALL "+oneWay+" AND from_login = ?2 AND to_login = ?1 AND ?1 <> ?2 LIMIT ?5",
 			key.From, key.To, boundary.Deletion.TimeMs, store.KindBoundary, limit+1)
-		done = len(doomed) <= limit
-		for i := 0; i < min(len(doomed), limit) && err == nil; i++ {
-			change := store.Erasure(doomed[i].key, doomed[i].record)
+		done = len(below) <= limit
+		for i := 0; i < min(len(below), limit) && err == nil; i++ {
+			change := store.Erasure(below[i].key, below[i].record)
 			err = w.apply(&change)
 		}
 		return err

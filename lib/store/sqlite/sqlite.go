@@ -6,7 +6,6 @@ package sqlite
 import (
 	"context"
 	"database/sql"
-	_ "embed"
 	"errors"
 	"fmt"
 	"net/url"
@@ -18,13 +17,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
-//go:embed schema.sql
-var schema string
-
-const (
-	schemaVersion = 1
-	readers       = 4
-)
+const readers = 4
 
 var pragmas = []string{
 	"busy_timeout(15000)",
@@ -48,8 +41,19 @@ type Store struct {
 
 var _ store.Store = (*Store)(nil)
 
-// Open opens the database at path, and creates it if there is none.
+// Open opens the database at path. It creates one if there is none, and migrates one that is
+// older, so the caller must make sure that no older release is using it.
 func Open(ctx context.Context, path string) (*Store, error) {
+	return connect(ctx, path, func(c *conn) error { return c.migrate(path, steps) })
+}
+
+// OpenUnchanged is Open that returns ErrOlderSchema where Open would change the schema.
+func OpenUnchanged(ctx context.Context, path string) (*Store, error) {
+	return connect(ctx, path, (*conn).requireCurrent)
+}
+
+// connect opens the database, and runs prepare before any other use of it.
+func connect(ctx context.Context, path string, prepare func(*conn) error) (*Store, error) {
 	if err := createPrivate(path); err != nil {
 		return nil, err
 	}
@@ -60,7 +64,7 @@ func Open(ctx context.Context, path string) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{db: db, idle: make(chan *conn, readers+1)}
-	if err := s.connect(ctx); err != nil {
+	if err := s.openConnections(ctx, prepare); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening %s: %w", path, err), s.closeIdle(len(s.idle)))
 	}
 	s.writer = startWriter(<-s.idle)
@@ -80,7 +84,7 @@ func createPrivate(path string) error {
 	return file.Close()
 }
 
-func (s *Store) connect(ctx context.Context) error {
+func (s *Store) openConnections(ctx context.Context, prepare func(*conn) error) error {
 	for range cap(s.idle) {
 		c, err := s.db.Conn(ctx)
 		if err != nil {
@@ -88,18 +92,7 @@ func (s *Store) connect(ctx context.Context) error {
 		}
 		s.idle <- &conn{raw: c, prepared: map[string]*sql.Stmt{}}
 	}
-	return s.read(ctx, func(c *conn) error { return c.inTransaction("BEGIN IMMEDIATE", c.migrate) })
-}
-
-func (c *conn) migrate() error {
-	var version int
-	switch err := c.row("PRAGMA user_version", nil, &version); {
-	case err != nil || version == schemaVersion:
-		return err
-	case version > schemaVersion:
-		return fmt.Errorf("%w (schema %d; this one knows %d)", store.ErrNewerSchema, version, schemaVersion)
-	}
-	return c.exec(schema + fmt.Sprintf("PRAGMA user_version = %d;", schemaVersion))
+	return s.read(ctx, prepare)
 }
 
 // Scrub rebuilds the file if content was erased since it last did. Erasing zeroes

@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -36,7 +37,7 @@ func TestContract(t *testing.T) {
 func TestRefusesNewerSchema(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "my data? 100% #1.db")
 	s := open(t, path)
-	if err := s.write(t.Context(), func(w *writer) error { return w.exec("PRAGMA user_version = 2") }); err != nil {
+	if err := s.write(t.Context(), func(w *writer) error { return w.exec(fmt.Sprint("PRAGMA user_version = ", len(steps)+1)) }); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := Open(t.Context(), path); !errors.Is(err, store.ErrNewerSchema) {

@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -9,10 +10,12 @@ import (
 
 // User implements store.Users.
 func (s *Store) User(ctx context.Context, login string) (store.User, error) {
-	return fetch(ctx, s, func(c *conn) (u store.User, err error) {
-		err = c.row("SELECT data FROM users WHERE login = ?", []any{login}, fromJSON{&u})
-		return u, err
-	})
+	return fetch(ctx, s, func(c *conn) (store.User, error) { return c.user(login) })
+}
+
+func (c *conn) user(login string) (u store.User, err error) {
+	err = c.row("SELECT data FROM users WHERE login = ?", []any{login}, fromJSON{&u})
+	return u, err
 }
 
 // AddUser implements store.Users.
@@ -27,6 +30,23 @@ func (s *Store) PutUser(ctx context.Context, u store.User) error {
 	return s.write(ctx, func(w *writer) error {
 		return w.exec("REPLACE INTO users VALUES (?, ?)", strings.ToLower(u.Login), toJSON(u))
 	})
+}
+
+// ChangeUser implements store.Users.
+func (s *Store) ChangeUser(ctx context.Context, login string, change func(*store.User) error) error {
+	var declined error // It is kept from the writer, which would undo the whole batch for it.
+	err := s.write(ctx, func(w *writer) error {
+		declined = nil
+		u, err := w.user(login)
+		if err != nil {
+			return err
+		}
+		if declined = change(&u); declined != nil {
+			return nil
+		}
+		return w.exec("UPDATE users SET data = ? WHERE login = ?", toJSON(u), login)
+	})
+	return cmp.Or(err, declined)
 }
 
 // SearchUsers implements store.Users.

@@ -1,8 +1,12 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -37,8 +41,9 @@ func startWriter(c *conn) *writer {
 	return w
 }
 
-// write runs run in a transaction, and returns once that is on disk. If run returns
-// one of the store's refusals it must have written nothing, for the transaction goes on.
+// write calls run in a transaction, and returns once that is on disk. If run returns a
+// refusal it must have written nothing, because the transaction goes on. run is called again
+// if another write in the same transaction fails, so it must set its results afresh each time.
 func (s *Store) write(ctx context.Context, run func(*writer) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -76,40 +81,65 @@ func (w *writer) stop() bool {
 func (w *writer) loop() {
 	defer close(w.ended)
 	for first := range w.queue {
-		batch := []*write{first}
-		err := w.inTransaction("BEGIN IMMEDIATE", func() error { return w.runAll(&batch) })
-		for _, job := range batch {
-			if err != nil {
-				job.err = err // a refusal too may rest on a write that was undone
-			}
-			close(job.done)
-		}
-		if err != nil {
-			// If the disk is full, the room that the WAL holds may be all there is.
-			_ = w.exec("PRAGMA wal_checkpoint(PASSIVE)")
+		for batch := []*write{first}; len(batch) > 0; {
+			batch = w.commit(batch)
 		}
 	}
 }
 
-// runAll runs the batch, and adds to it the writes that arrive meanwhile.
-func (w *writer) runAll(batch *[]*write) error {
-	var stored store.Stamp // another process may have written
-	if err := w.row("SELECT coalesce(max(id), 0) FROM records", nil, &stored); err != nil {
-		return err
+// commit runs a batch in one transaction, together with the writes that arrive meanwhile. If one
+// write fails, it ends only that one, and returns the others, which were rolled back with it.
+func (w *writer) commit(batch []*write) (again []*write) {
+	failed := -1
+	err := w.inTransaction("BEGIN IMMEDIATE", func() error {
+		highest, err := w.highestStamp() // Another process may have written.
+		if err != nil {
+			return err
+		}
+		w.lastStamp = max(w.lastStamp, highest)
+		for i := 0; i < len(batch); i++ {
+			if batch[i].err = w.runRecovering(batch[i]); batch[i].err != nil && !refusal(batch[i].err) {
+				failed = i
+				return batch[i].err
+			}
+			if len(w.queue) > 0 && len(batch) < maxBatch {
+				batch = append(batch, <-w.queue)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		// On a full disk, a checkpoint lets the next transaction reuse the WAL's space.
+		_ = w.exec("PRAGMA wal_checkpoint(PASSIVE)")
 	}
-	w.lastStamp = max(w.lastStamp, stored)
-	for i := 0; i < len(*batch); i++ {
-		job := (*batch)[i]
-		if job.err = job.run(w); job.err != nil && !refusal(job.err) {
-			return job.err
-		}
-		if len(w.queue) > 0 && len(*batch) < maxBatch {
-			*batch = append(*batch, <-w.queue)
-		}
+	if failed >= 0 {
+		close(batch[failed].done)
+		return slices.Delete(batch, failed, failed+1)
+	}
+	for _, job := range batch {
+		job.err = cmp.Or(err, job.err) // Even a refusal may have been due to a write that is now undone.
+		close(job.done)
 	}
 	return nil
 }
 
+// runRecovering turns a panic into the write's error, so that one bug does not end the server.
+func (w *writer) runRecovering(job *write) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic in a write: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return job.run(w)
+}
+
+// highestStamp returns the highest stamp that any record has ever had.
+func (c *conn) highestStamp() (stamp store.Stamp, err error) {
+	err = c.row("SELECT max(stamp, (SELECT coalesce(max(id), 0) FROM records)) FROM highest_removed", nil, &stamp)
+	return stamp, err
+}
+
+// refusal reports whether err is an answer that the store's contract foresees.
 func refusal(err error) bool {
 	return errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrNotFound) ||
 		errors.Is(err, store.ErrFileMissing) || errors.Is(err, store.ErrFileSize)
