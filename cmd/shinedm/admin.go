@@ -36,7 +36,7 @@ type adminCmd struct {
 	GC     adminGCCmd     `cmd:"" name:"gc" help:"Remove files that no message lists."`
 	Peers  adminPeersCmd  `cmd:"" help:"Show the servers that forwards are waiting for."`
 	Retry  adminRetryCmd  `cmd:"" help:"Resume parked work, and try failing peers now."`
-	Export adminExportCmd `cmd:"" help:"Write everything to one file: a backup, or the way to another home."`
+	Export adminExportCmd `cmd:"" help:"Write everything to one file: a backup, or the way to another deployment."`
 	Import adminImportCmd `cmd:"" help:"Add an export to what the server holds."`
 }
 
@@ -53,8 +53,8 @@ type adminStatsCmd struct {
 }
 
 func (c *adminStatsCmd) Run(ctx context.Context, at *adminCmd) error {
-	return at.withHome(ctx, mustExist, func(home admin.Home) error {
-		s, err := home.Stats(ctx)
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
+		s, err := data.Stats(ctx)
 		if err != nil {
 			return err
 		}
@@ -108,8 +108,8 @@ func (c *adminUserAddCmd) Run(ctx context.Context, at *adminCmd) error {
 	} else if err != nil {
 		return err
 	}
-	return at.withHome(ctx, mustExist, func(home admin.Home) error {
-		if err := home.Store.AddUser(ctx, user); errors.Is(err, store.ErrConflict) {
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
+		if err := data.Store.AddUser(ctx, user); errors.Is(err, store.ErrConflict) {
 			return fmt.Errorf("the login %s is taken", user.Login)
 		} else if err != nil {
 			return err
@@ -129,8 +129,8 @@ type adminVerifyCmd struct {
 }
 
 func (c *adminVerifyCmd) Run(ctx context.Context, at *adminCmd) error {
-	return at.withHome(ctx, mustExist, func(home admin.Home) error {
-		switch faults, err := home.Verify(ctx, c.Deep); {
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
+		switch faults, err := data.Verify(ctx, c.Deep); {
 		case err != nil:
 			return err
 		case len(faults) > 0:
@@ -148,9 +148,9 @@ type adminGCCmd struct {
 }
 
 func (c *adminGCCmd) Run(ctx context.Context, at *adminCmd) error {
-	return at.withHome(ctx, mustExist, func(home admin.Home) error {
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
 		var count, size uint64
-		err := home.CleanUp(ctx, time.Duration(c.OlderThan), c.DryRun, func(info files.Info) {
+		err := data.CleanUp(ctx, time.Duration(c.OlderThan), c.DryRun, func(info files.Info) {
 			count, size = count+1, size+uint64(info.Size)
 			fmt.Printf("%s  %s  %s\n", info.Hash, info.Modified.UTC().Format(time.DateOnly), humanize.IBytes(uint64(info.Size)))
 		})
@@ -189,8 +189,8 @@ type adminPeersCmd struct {
 }
 
 func (c *adminPeersCmd) Run(ctx context.Context, at *adminCmd) error {
-	return at.withHome(ctx, mustExist, func(home admin.Home) error {
-		peers, err := home.Peers(ctx)
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
+		peers, err := data.Peers(ctx)
 		switch {
 		case err != nil:
 			return err
@@ -221,8 +221,8 @@ type adminRetryCmd struct {
 }
 
 func (c *adminRetryCmd) Run(ctx context.Context, at *adminCmd) error {
-	return at.withHome(ctx, mustExist, func(home admin.Home) error {
-		resumed, err := home.Retry(ctx, c.Peer, time.Now())
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
+		resumed, err := data.Retry(ctx, c.Peer, time.Now())
 		if err == nil {
 			fmt.Printf("Resumed %s.\n", english.Plural(resumed, "parked job", ""))
 		}

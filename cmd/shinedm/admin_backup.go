@@ -28,10 +28,10 @@ device's storage password. Keep it private.
 }
 
 func (c *adminExportCmd) Run(ctx context.Context, at *adminCmd) error {
-	return at.withHome(ctx, mustExist, func(home admin.Home) error {
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
 		var summary backup.Summary
 		err := c.write(func(w io.Writer) (err error) {
-			summary, err = backup.Export(ctx, home, w, time.Now())
+			summary, err = backup.Export(ctx, data, w, time.Now())
 			return err
 		})
 		if err == nil {
@@ -85,8 +85,8 @@ func (c *adminImportCmd) Run(ctx context.Context, at *adminCmd) error {
 		defer source.Close()
 	}
 	return withSeekable(source, func(export io.ReaderAt) error {
-		return at.withHome(ctx, mayCreate, func(home admin.Home) error {
-			summary, err := backup.Import(ctx, home, export, time.Now)
+		return at.withData(ctx, mayCreate, func(data admin.Data) error {
+			summary, err := backup.Import(ctx, data, export, time.Now)
 			if err == nil {
 				reportBackup("Imported", summary)
 			}

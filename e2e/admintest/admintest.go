@@ -25,26 +25,26 @@ import (
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
-// Home is an admin.Home whose failures end the test.
-type Home struct {
-	admin.Home
+// Data is an admin.Data whose failures end the test.
+type Data struct {
+	admin.Data
 	t   testing.TB
 	dir string
 }
 
 // New returns an empty store in memory, with a directory of files.
-func New(t testing.TB) *Home { return Over(t, memory.New(0), t.TempDir()) }
+func New(t testing.TB) *Data { return Over(t, memory.New(0), t.TempDir()) }
 
-// Over returns the home that has this store and this directory of files.
-func Over(t testing.TB, s store.Store, dir string) *Home {
+// Over returns the data that has this store and this directory of files.
+func Over(t testing.TB, s store.Store, dir string) *Data {
 	blobs, err := disk.Open(dir)
-	h := &Home{Home: admin.Home{Store: s, Blobs: blobs}, t: t, dir: dir}
+	h := &Data{Data: admin.Data{Store: s, Blobs: blobs}, t: t, dir: dir}
 	h.Must(err)
 	return h
 }
 
 // Must ends the test on an error.
-func (h *Home) Must(err error) {
+func (h *Data) Must(err error) {
 	h.t.Helper()
 	if err != nil {
 		h.t.Fatal(err)
@@ -52,7 +52,7 @@ func (h *Home) Must(err error) {
 }
 
 // Device gives a user a session, and adds the user if need be. Odd slots are subscribed to push.
-func (h *Home) Device(u probe.User, slot int) store.SessionID {
+func (h *Data) Device(u probe.User, slot int) store.SessionID {
 	h.t.Helper()
 	s := store.Session{
 		ID:  store.SessionID{Login: strings.ToLower(u.Login), Slot: slot, Tag: rand.Text()},
@@ -67,7 +67,7 @@ func (h *Home) Device(u probe.User, slot int) store.SessionID {
 }
 
 // Upload stores a file of random bytes that a message may list.
-func (h *Home) Upload(size int) probe.File {
+func (h *Data) Upload(size int) probe.File {
 	h.t.Helper()
 	f := probe.NewFile(size)
 	h.Must(h.Blobs.Put(h.t.Context(), f.Hash, int64(size), bytes.NewReader(f.Bytes)))
@@ -76,13 +76,13 @@ func (h *Home) Upload(size int) probe.File {
 }
 
 // Damage overwrites a file with zeros.
-func (h *Home) Damage(f probe.File) {
+func (h *Data) Damage(f probe.File) {
 	h.t.Helper()
 	h.Must(os.WriteFile(filepath.Join(h.dir, hex.EncodeToString(f.Hash[:])), make([]byte, f.Size), 0o600))
 }
 
 // Commit submits one block, or a pair.
-func (h *Home) Commit(blocks ...[]byte) store.Change {
+func (h *Data) Commit(blocks ...[]byte) store.Change {
 	h.t.Helper()
 	sub := store.Submission{Now: time.Now()}
 	for _, raw := range blocks {
@@ -96,14 +96,14 @@ func (h *Home) Commit(blocks ...[]byte) store.Change {
 }
 
 // Enqueue adds a job.
-func (h *Home) Enqueue(job store.Job) {
+func (h *Data) Enqueue(job store.Job) {
 	h.t.Helper()
 	_, err := h.Store.Enqueue(h.t.Context(), "", time.Now(), []store.Job{job})
 	h.Must(err)
 }
 
 // WantFaults requires a deep Verify to find just these.
-func (h *Home) WantFaults(want ...string) {
+func (h *Data) WantFaults(want ...string) {
 	h.t.Helper()
 	got, err := h.Verify(h.t.Context(), true)
 	h.Must(err)
@@ -113,7 +113,7 @@ func (h *Home) WantFaults(want ...string) {
 }
 
 // Describe returns, in sorted lines, all that must survive a move to another store.
-func (h *Home) Describe() string {
+func (h *Data) Describe() string {
 	h.t.Helper()
 	var lines []string
 	say := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format+"\n", args...)) }
@@ -127,7 +127,7 @@ func (h *Home) Describe() string {
 	return strings.Join(lines, "")
 }
 
-func (h *Home) describeUsers(say func(string, ...any)) error {
+func (h *Data) describeUsers(say func(string, ...any)) error {
 	ctx := h.t.Context()
 	return h.Store.EachUser(ctx, func(u store.User) error {
 		text, _ := json.Marshal(u)
@@ -153,7 +153,7 @@ func (h *Home) describeUsers(say func(string, ...any)) error {
 	})
 }
 
-func (h *Home) describeRecords(say func(string, ...any)) error {
+func (h *Data) describeRecords(say func(string, ...any)) error {
 	return h.EachCurrent(h.t.Context(), func(key store.Key, r store.Record) error {
 		for _, d := range r.Deliveries(key) {
 			b := d.Block

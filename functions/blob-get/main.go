@@ -12,7 +12,7 @@ import (
 
 func main() { cloud.Start(build) }
 
-func build(home *cloud.Home) (apigateway.HTTPHandler, error) {
-	blobs := bucket.New(s3.NewFromConfig(home.AWS), home.Bucket)
-	return apigateway.HTTP(home, files.NewDownloads(files.DownloadConfig{Blobs: blobs, Presigner: blobs, Log: home.Log})), nil
+func build(env *cloud.Env) (apigateway.HTTPHandler, error) {
+	blobs := bucket.New(s3.NewFromConfig(env.AWS), env.Bucket)
+	return apigateway.HTTP(env, files.NewDownloads(files.DownloadConfig{Blobs: blobs, Presigner: blobs, Log: env.Log})), nil
 }

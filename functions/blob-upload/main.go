@@ -14,9 +14,9 @@ import (
 
 func main() { cloud.Start(build) }
 
-func build(home *cloud.Home) (apigateway.HTTPHandler, error) {
-	blobs := bucket.New(s3.NewFromConfig(home.AWS), home.Bucket)
-	return apigateway.HTTP(home, files.NewUploads(files.UploadConfig{
-		Blobs: blobs, Presigner: blobs, MaxSize: home.MaxFileSize, Limited: home.Limited(), Now: time.Now, Log: home.Log,
+func build(env *cloud.Env) (apigateway.HTTPHandler, error) {
+	blobs := bucket.New(s3.NewFromConfig(env.AWS), env.Bucket)
+	return apigateway.HTTP(env, files.NewUploads(files.UploadConfig{
+		Blobs: blobs, Presigner: blobs, MaxSize: env.MaxFileSize, Limited: env.Limited(), Now: time.Now, Log: env.Log,
 	})), nil
 }

@@ -13,7 +13,7 @@ import (
 
 func main() { cloud.Start(build) }
 
-func build(home *cloud.Home) (apigateway.SocketHandler, error) {
-	table := dynamo.New(dynamodb.NewFromConfig(home.AWS), home.Table)
-	return apigateway.Connect(home, table.Connections(time.Now)), nil
+func build(env *cloud.Env) (apigateway.SocketHandler, error) {
+	table := dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table)
+	return apigateway.Connect(env, table.Connections(time.Now)), nil
 }

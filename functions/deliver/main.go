@@ -22,29 +22,29 @@ import (
 
 func main() { cloud.Start(build) }
 
-func build(home *cloud.Home) (cloud.Handler[events.SQSEvent, events.SQSEventResponse], error) {
-	table := dynamo.New(dynamodb.NewFromConfig(home.AWS), home.Table)
-	connections, posts, sender := table.Connections(time.Now), sockets.New(home), queue.NewSender(home)
+func build(env *cloud.Env) (cloud.Handler[events.SQSEvent, events.SQSEventResponse], error) {
+	table := dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table)
+	connections, posts, sender := table.Connections(time.Now), sockets.New(env), queue.NewSender(env)
 	backlogs := core.New(core.Config{}, core.Deps{
-		Store: table, Connections: connections, Sockets: posts, Defer: sender.Defer, Now: time.Now, Log: home.Log,
+		Store: table, Connections: connections, Sockets: posts, Defer: sender.Defer, Now: time.Now, Log: env.Log,
 	})
 
-	client := guard.Client(home.AllowPrivatePeers)
+	client := guard.Client(env.AllowPrivatePeers)
 	handlers := map[string]jobs.Handler{store.LaneErase: jobs.Eraser{Store: table}, store.LanePush: lanes.Discard{}}
-	if home.PushSecret != "" {
-		keys, err := push.KeysFromSecret(home.PushSecret)
+	if env.PushSecret != "" {
+		keys, err := push.KeysFromSecret(env.PushSecret)
 		if err != nil {
 			return nil, err
 		}
 		handlers[store.LanePush] = &push.Notifier{
-			Store: table, Connections: connections, Sockets: posts, Client: client, Keys: keys, Contact: home.PublicURL, Log: home.Log,
+			Store: table, Connections: connections, Sockets: posts, Client: client, Keys: keys, Contact: env.PublicURL, Log: env.Log,
 		}
 	}
-	worker := lanes.NewWorker(table, sender, home.Log, handlers)
+	worker := lanes.NewWorker(table, sender, env.Log, handlers)
 
 	return func(ctx context.Context, batch events.SQSEvent) (events.SQSEventResponse, error) {
 		defer client.CloseIdleConnections()
-		return queue.Consume(ctx, home.Log, batch, func(ctx context.Context, m queue.Message) error {
+		return queue.Consume(ctx, env.Log, batch, func(ctx context.Context, m queue.Message) error {
 			if m.Backlog != nil {
 				return backlogs.Resume(ctx, *m.Backlog)
 			}

@@ -18,9 +18,9 @@ import (
 
 func main() { cloud.Start(build) }
 
-func build(home *cloud.Home) (cloud.Handler[events.DynamoDBEvent, cloud.None], error) {
-	table := dynamo.New(dynamodb.NewFromConfig(home.AWS), home.Table)
-	dispatcher := lanes.Dispatcher{Outbox: table, Waker: queue.NewSender(home), Count: home.Count}
+func build(env *cloud.Env) (cloud.Handler[events.DynamoDBEvent, cloud.None], error) {
+	table := dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table)
+	dispatcher := lanes.Dispatcher{Outbox: table, Waker: queue.NewSender(env), Count: env.Count}
 	return func(ctx context.Context, event events.DynamoDBEvent) (cloud.None, error) {
 		_, err := dispatcher.Handle(ctx, event)
 		if scheduled := len(event.Records) == 0; scheduled {

@@ -21,20 +21,20 @@ import (
 
 func main() { cloud.Start(build) }
 
-func build(home *cloud.Home) (cloud.Handler[events.SQSEvent, events.SQSEventResponse], error) {
-	table := dynamo.New(dynamodb.NewFromConfig(home.AWS), home.Table)
-	blobs := bucket.New(s3.NewFromConfig(home.AWS), home.Bucket)
-	sender, client := queue.NewSender(home), guard.Client(home.AllowPrivatePeers)
+func build(env *cloud.Env) (cloud.Handler[events.SQSEvent, events.SQSEventResponse], error) {
+	table := dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table)
+	blobs := bucket.New(s3.NewFromConfig(env.AWS), env.Bucket)
+	sender, client := queue.NewSender(env), guard.Client(env.AllowPrivatePeers)
 
 	return func(ctx context.Context, batch events.SQSEvent) (events.SQSEventResponse, error) {
 		// Connections to peers end with the invocation: a frozen instance could not answer on them.
 		defer client.CloseIdleConnections()
 		peers := federation.NewPool(client, blobs)
 		defer peers.Close()
-		worker := lanes.NewWorker(table, sender, home.Log, map[string]jobs.Handler{
-			store.LanePeer: &federation.Forwarder{Store: table, Peers: peers, Self: home.PublicURL},
+		worker := lanes.NewWorker(table, sender, env.Log, map[string]jobs.Handler{
+			store.LanePeer: &federation.Forwarder{Store: table, Peers: peers, Self: env.PublicURL},
 		})
-		return queue.Consume(ctx, home.Log, batch, func(ctx context.Context, m queue.Message) error {
+		return queue.Consume(ctx, env.Log, batch, func(ctx context.Context, m queue.Message) error {
 			return worker.Run(ctx, m.Lane, m.AtMs)
 		}), nil
 	}, nil

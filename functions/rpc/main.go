@@ -17,19 +17,19 @@ import (
 
 func main() { cloud.Start(build) }
 
-func build(home *cloud.Home) (apigateway.HTTPHandler, error) {
-	table := dynamo.New(dynamodb.NewFromConfig(home.AWS), home.Table)
-	c, err := requests.NewCore(home, table, sockets.New(home), nil)
+func build(env *cloud.Env) (apigateway.HTTPHandler, error) {
+	table := dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table)
+	c, err := requests.NewCore(env, table, sockets.New(env), nil)
 	mux := http.NewServeMux()
 	mux.Handle("POST /rpc", rpc.Handler(c))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
 		if err := table.CheckSchema(r.Context()); err != nil {
-			home.Log.Error("the table cannot be used", "error", err)
+			env.Log.Error("the table cannot be used", "error", err)
 			http.Error(w, "the table cannot be used", http.StatusServiceUnavailable)
 			return
 		}
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		_, _ = io.WriteString(w, "ok\n")
 	})
-	return apigateway.HTTP(home, mux), err
+	return apigateway.HTTP(env, mux), err
 }

@@ -14,9 +14,9 @@ import (
 
 func main() { cloud.Start(build) }
 
-func build(home *cloud.Home) (apigateway.SocketHandler, error) {
-	table := dynamo.New(dynamodb.NewFromConfig(home.AWS), home.Table)
-	posts := sockets.New(home)
-	c, err := requests.NewCore(home, table, posts, queue.NewSender(home).Defer)
-	return apigateway.Requests(home, c, posts), err
+func build(env *cloud.Env) (apigateway.SocketHandler, error) {
+	table := dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table)
+	posts := sockets.New(env)
+	c, err := requests.NewCore(env, table, posts, queue.NewSender(env).Defer)
+	return apigateway.Requests(env, c, posts), err
 }

@@ -22,7 +22,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var alice, bob = probe.NewUser("Alice"), probe.NewUser("bob")
 
-func send(h *admintest.Home, attachments ...probe.File) (probe.Message, store.Key) {
+func send(h *admintest.Data, attachments ...probe.File) (probe.Message, store.Key) {
 	m := probe.NewMessage(alice, bob, "text")
 	m.Files = attachments
 	return m, h.Commit(m.Incoming(), m.Outgoing()).Key
@@ -137,7 +137,7 @@ func TestCleanUpRefusesAnotherServersFiles(t *testing.T) {
 	unused := theirs.Upload(20)
 	var removed []envelope.Hash
 	cleanUp := func(s store.Store) error {
-		return admin.Home{Store: s, Blobs: theirs.Blobs}.CleanUp(t.Context(), -time.Hour, false, func(f files.Info) { removed = append(removed, f.Hash) })
+		return admin.Data{Store: s, Blobs: theirs.Blobs}.CleanUp(t.Context(), -time.Hour, false, func(f files.Info) { removed = append(removed, f.Hash) })
 	}
 	if err := cleanUp(ours.Store); err == nil || !strings.Contains(err.Error(), "no users") {
 		t.Errorf("with an empty store: %v", err)

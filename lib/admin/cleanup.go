@@ -16,27 +16,27 @@ var errEnough = errors.New("the walk has seen enough")
 
 // CleanUp removes the files that are older than age and that nothing references, and tells
 // removed of each. With dryRun it only tells.
-func (h Home) CleanUp(ctx context.Context, age time.Duration, dryRun bool, removed func(files.Info)) error {
-	if err := h.checkPairing(ctx); err != nil {
+func (d Data) CleanUp(ctx context.Context, age time.Duration, dryRun bool, removed func(files.Info)) error {
+	if err := d.checkPairing(ctx); err != nil {
 		return err
 	}
-	return files.Catalog{Store: h.Store, Blobs: h.Blobs, Now: time.Now}.Collect(ctx, time.Now().Add(-age), dryRun, removed)
+	return files.Catalog{Store: d.Store, Blobs: d.Blobs, Now: time.Now}.Collect(ctx, time.Now().Add(-age), dryRun, removed)
 }
 
 // checkPairing catches one server's store given with another's files, every one of which would look unreferenced.
-func (h Home) checkPairing(ctx context.Context) error {
-	err := h.Store.EachUser(ctx, func(store.User) error { return errEnough })
+func (d Data) checkPairing(ctx context.Context) error {
+	err := d.Store.EachUser(ctx, func(store.User) error { return errEnough })
 	if err == nil {
 		return errors.New("nothing was removed: the store has no users, so the files may be another server's")
 	} else if !errors.Is(err, errEnough) {
 		return err
 	}
 	missing := 0
-	err = h.Store.EachFile(ctx, func(row store.File) error {
+	err = d.Store.EachFile(ctx, func(row store.File) error {
 		if row.Refs == 0 {
 			return nil
 		}
-		switch _, err := h.Blobs.Stat(ctx, row.Hash); {
+		switch _, err := d.Blobs.Stat(ctx, row.Hash); {
 		case err == nil:
 			missing = 0
 			return errEnough

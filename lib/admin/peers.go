@@ -25,8 +25,8 @@ type Peer struct {
 }
 
 // Peers returns the peers that have a backlog, ordered by URL.
-func (h Home) Peers(ctx context.Context) ([]Peer, error) {
-	lanes, err := h.Store.Lanes(ctx)
+func (d Data) Peers(ctx context.Context) ([]Peer, error) {
+	lanes, err := d.Store.Lanes(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -36,7 +36,7 @@ func (h Home) Peers(ctx context.Context) ([]Peer, error) {
 		if lane.Kind() != store.LanePeer {
 			continue
 		}
-		peer, err := h.peer(ctx, lane)
+		peer, err := d.peer(ctx, lane)
 		if err != nil {
 			return nil, err
 		}
@@ -47,13 +47,13 @@ func (h Home) Peers(ctx context.Context) ([]Peer, error) {
 	return peers, nil
 }
 
-func (h Home) peer(ctx context.Context, lane store.Lane) (Peer, error) {
-	backoff, err := h.Store.Backoff(ctx, lane)
+func (d Data) peer(ctx context.Context, lane store.Lane) (Peer, error) {
+	backoff, err := d.Store.Backoff(ctx, lane)
 	if err != nil {
 		return Peer{}, err
 	}
 	peer := Peer{URL: lane.Target()}
-	err = h.EachJobIn(ctx, lane, func(job store.Job) error {
+	err = d.EachJobIn(ctx, lane, func(job store.Job) error {
 		if job.DueMs == store.Parked {
 			peer.Parked++
 		} else if peer.Pending++; peer.Pending == 1 {
@@ -69,8 +69,8 @@ func (h Home) peer(ctx context.Context, lane store.Lane) (Peer, error) {
 
 // Retry resumes the parked work and ends the backoff of one peer, or, if that is empty,
 // of every lane. It returns how many jobs were parked.
-func (h Home) Retry(ctx context.Context, peer string, now time.Time) (resumed int, err error) {
-	lanes, err := h.Store.Lanes(ctx)
+func (d Data) Retry(ctx context.Context, peer string, now time.Time) (resumed int, err error) {
+	lanes, err := d.Store.Lanes(ctx)
 	if err != nil {
 		return 0, err
 	}
@@ -85,7 +85,7 @@ func (h Home) Retry(ctx context.Context, peer string, now time.Time) (resumed in
 		}
 	}
 	for _, lane := range lanes {
-		n, err := jobs.Retry(ctx, h.Store, lane, now)
+		n, err := jobs.Retry(ctx, d.Store, lane, now)
 		if resumed += n; err != nil {
 			return resumed, err
 		}

@@ -26,8 +26,8 @@ type Stats struct {
 }
 
 // Stats reads everything once.
-func (h Home) Stats(ctx context.Context) (s Stats, err error) {
-	for _, count := range []func(context.Context, *Stats) error{h.countUsers, h.countRecords, h.countFiles, h.countJobs} {
+func (d Data) Stats(ctx context.Context) (s Stats, err error) {
+	for _, count := range []func(context.Context, *Stats) error{d.countUsers, d.countRecords, d.countFiles, d.countJobs} {
 		if err := count(ctx, &s); err != nil {
 			return Stats{}, err
 		}
@@ -35,9 +35,9 @@ func (h Home) Stats(ctx context.Context) (s Stats, err error) {
 	return s, nil
 }
 
-func (h Home) countUsers(ctx context.Context, s *Stats) error {
-	return h.Store.EachUser(ctx, func(user store.User) error {
-		sessions, err := h.Store.Sessions(ctx, strings.ToLower(user.Login))
+func (d Data) countUsers(ctx context.Context, s *Stats) error {
+	return d.Store.EachUser(ctx, func(user store.User) error {
+		sessions, err := d.Store.Sessions(ctx, strings.ToLower(user.Login))
 		s.Users++
 		for _, session := range sessions {
 			s.Sessions++
@@ -49,8 +49,8 @@ func (h Home) countUsers(ctx context.Context, s *Stats) error {
 	})
 }
 
-func (h Home) countRecords(ctx context.Context, s *Stats) error {
-	return h.Store.EachRecord(ctx, func(key store.Key, r store.Record) error {
+func (d Data) countRecords(ctx context.Context, s *Stats) error {
+	return d.Store.EachRecord(ctx, func(key store.Key, r store.Record) error {
 		switch {
 		case key.Kind == store.KindBoundary:
 			s.Boundaries++
@@ -65,9 +65,9 @@ func (h Home) countRecords(ctx context.Context, s *Stats) error {
 	})
 }
 
-func (h Home) countFiles(ctx context.Context, s *Stats) error {
-	return h.Blobs.List(ctx, func(info files.Info) error {
-		row, err := h.Store.File(ctx, info.Hash)
+func (d Data) countFiles(ctx context.Context, s *Stats) error {
+	return d.Blobs.List(ctx, func(info files.Info) error {
+		row, err := d.Store.File(ctx, info.Hash)
 		s.Files++
 		s.FileBytes += info.Size
 		if row.Refs == 0 {
@@ -78,8 +78,8 @@ func (h Home) countFiles(ctx context.Context, s *Stats) error {
 	})
 }
 
-func (h Home) countJobs(ctx context.Context, s *Stats) error {
-	return h.EachJob(ctx, func(store.Lane) bool { return true }, func(job store.Job) error {
+func (d Data) countJobs(ctx context.Context, s *Stats) error {
+	return d.EachJob(ctx, func(store.Lane) bool { return true }, func(job store.Job) error {
 		if job.DueMs == store.Parked {
 			s.ParkedJobs++
 		} else {

@@ -19,9 +19,9 @@ const verifyRounds = 3
 
 // Verify recounts file references and mailbox entries from the stored blocks, and looks for every
 // file that one lists. With deep it checks the files' hashes too. It returns a sentence for each fault.
-func (h Home) Verify(ctx context.Context, deep bool) (faults []string, err error) {
+func (d Data) Verify(ctx context.Context, deep bool) (faults []string, err error) {
 	for round := range verifyRounds {
-		a := &audit{Home: h, deep: deep, listed: map[envelope.Hash]listing{}, entries: map[string]int{}}
+		a := &audit{Data: d, deep: deep, listed: map[envelope.Hash]listing{}, entries: map[string]int{}}
 		for _, step := range []func(context.Context) error{a.recount, a.checkMailboxes, a.checkRows, a.checkBytes} {
 			if err := step(ctx); err != nil {
 				return nil, err
@@ -42,7 +42,7 @@ func (h Home) Verify(ctx context.Context, deep bool) (faults []string, err error
 }
 
 type audit struct {
-	Home
+	Data
 	deep    bool
 	listed  map[envelope.Hash]listing
 	entries map[string]int // blocks that belong to each login

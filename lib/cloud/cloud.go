@@ -1,4 +1,4 @@
-// Package cloud is the serverless home: what every Lambda function needs to start.
+// Package cloud is the serverless deployment: what every Lambda function needs to start.
 // Its subpackages hold what only some of them need, so that each links no more than it
 // uses. Nothing here makes a network call before the first invocation.
 package cloud
@@ -13,8 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 )
 
-// Home is what a function finds around it.
-type Home struct {
+// Env is what every function is given: its settings, AWS credentials and a log.
+type Env struct {
 	Settings
 	AWS aws.Config
 	Log *slog.Logger
@@ -27,12 +27,12 @@ type Handler[In, Out any] func(context.Context, In) (Out, error)
 type None struct{}
 
 // Start builds a function's handler and serves invocations with it. It never returns.
-func Start[In, Out any](build func(*Home) (Handler[In, Out], error)) {
+func Start[In, Out any](build func(*Env) (Handler[In, Out], error)) {
 	log := slog.New(slog.NewJSONHandler(os.Stdout, nil)).With("function", os.Getenv("AWS_LAMBDA_FUNCTION_NAME"))
 	var handle Handler[In, Out]
 	settings, err := readSettings(os.Getenv)
 	if err == nil {
-		handle, err = build(&Home{Settings: settings, AWS: awsConfig(), Log: log})
+		handle, err = build(&Env{Settings: settings, AWS: awsConfig(), Log: log})
 	}
 	if err != nil {
 		log.Error("cannot start; check the stack's parameters", "error", err)
@@ -57,15 +57,15 @@ func Sparing(ctx context.Context, margin time.Duration) (context.Context, contex
 
 // Count logs a figure in CloudWatch's embedded metric format. A zero is left out: a
 // metric is billed by the hours in which it has data, and the alarms take silence for zero.
-func (h *Home) Count(metric string, n int) {
+func (e *Env) Count(metric string, n int) {
 	if n == 0 {
 		return
 	}
 	type object = map[string]any
-	h.Log.Info("metric", metric, n, "_aws", object{
+	e.Log.Info("metric", metric, n, "_aws", object{
 		"Timestamp": time.Now().UnixMilli(),
 		"CloudWatchMetrics": []object{{
-			"Namespace":  "shinedm/" + h.Stack,
+			"Namespace":  "shinedm/" + e.Stack,
 			"Dimensions": [][]string{{}},
 			"Metrics":    []object{{"Name": metric, "Unit": "Count"}},
 		}},

@@ -24,7 +24,7 @@ func TestRegistrationFollowsTheDirectory(t *testing.T) {
 	}{
 		{nil, true},
 		{map[string]string{"REGISTRATION": "closed"}, false},
-		{map[string]string{"DIRECTORY": "wss://home.example/ws"}, false},
+		{map[string]string{"DIRECTORY": "wss://users.example/ws"}, false},
 		{map[string]string{"SOLANA_RPC": "https://rpc.example"}, false},
 		{map[string]string{"SOLANA_RPC": "https://rpc.example", "REGISTRATION": "open"}, true},
 	} {
@@ -45,9 +45,9 @@ func TestABadSettingIsNamed(t *testing.T) {
 
 func TestCountWritesAnEmbeddedMetric(t *testing.T) {
 	var log bytes.Buffer
-	home := Home{Settings: Settings{Stack: "chat"}, Log: slog.New(slog.NewJSONHandler(&log, nil))}
-	home.Count("ParkedForwards", 0)
-	home.Count("ParkedForwards", 3)
+	env := Env{Settings: Settings{Stack: "chat"}, Log: slog.New(slog.NewJSONHandler(&log, nil))}
+	env.Count("ParkedForwards", 0)
+	env.Count("ParkedForwards", 3)
 
 	var line struct {
 		ParkedForwards int

@@ -30,32 +30,32 @@ var (
 	peer       = store.NewLane(store.LanePeer, "wss://peer.example/ws")
 )
 
-func export(h *admintest.Home) []byte {
+func export(h *admintest.Data) []byte {
 	var out bytes.Buffer
-	_, err := backup.Export(context.Background(), h.Home, &out, time.Now())
+	_, err := backup.Export(context.Background(), h.Data, &out, time.Now())
 	h.Must(err)
 	return out.Bytes()
 }
 
-func load(h *admintest.Home, export []byte) (backup.Summary, error) {
-	return backup.Import(context.Background(), h.Home, bytes.NewReader(export), time.Now)
+func load(h *admintest.Data, export []byte) (backup.Summary, error) {
+	return backup.Import(context.Background(), h.Data, bytes.NewReader(export), time.Now)
 }
 
-func mustLoad(h *admintest.Home, export []byte) backup.Summary {
+func mustLoad(h *admintest.Data, export []byte) backup.Summary {
 	summary, err := load(h, export)
 	h.Must(err)
 	return summary
 }
 
-func same(t *testing.T, got, want *admintest.Home) {
+func same(t *testing.T, got, want *admintest.Data) {
 	t.Helper()
 	if got, want := got.Describe(), want.Describe(); got != want {
 		t.Fatalf("holds\n%s\nwant\n%s", got, want)
 	}
 }
 
-// busy returns a home after a random history.
-func busy(t *testing.T, seed uint64, steps int) *admintest.Home {
+// busy returns the data after a random history.
+func busy(t *testing.T, seed uint64, steps int) *admintest.Data {
 	h, random := admintest.New(t), rand.New(rand.NewPCG(seed, 0))
 	users := []probe.User{alice, bob}
 	devices := []store.SessionID{h.Device(alice, 0), h.Device(bob, 0), h.Device(bob, 5)}

@@ -22,17 +22,17 @@ import (
 const dataLineSize = 48 << 10
 
 type exporter struct {
-	admin.Home
+	admin.Data
 	lines   *json.Encoder
 	written map[envelope.Hash]bool
 	summary Summary
 }
 
-// Export writes all that home holds, but nothing that is deleted. The server may be
+// Export writes all that data holds, but nothing that is deleted. The server may be
 // running: whatever it held throughout is in the export, and what changed meanwhile may be.
-func Export(ctx context.Context, home admin.Home, w io.Writer, now time.Time) (Summary, error) {
+func Export(ctx context.Context, data admin.Data, w io.Writer, now time.Time) (Summary, error) {
 	buffer, digest := bufio.NewWriter(w), sha256.New()
-	e := &exporter{Home: home, lines: json.NewEncoder(io.MultiWriter(buffer, digest)), written: map[envelope.Hash]bool{}}
+	e := &exporter{Data: data, lines: json.NewEncoder(io.MultiWriter(buffer, digest)), written: map[envelope.Hash]bool{}}
 	err := e.lines.Encode(line{Header: &header{Format: formatName, Version: formatVersion, CreatedMs: now.UnixMilli()}})
 	// Users come after records, so that no record is exported without its users.
 	for _, step := range []func(context.Context) error{e.records, e.users, e.jobs} {

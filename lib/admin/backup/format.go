@@ -1,5 +1,5 @@
 // Package backup writes and reads exports: all that a server holds, in one stream that
-// either home can take in. docs/export-format.md describes the format, which must last.
+// either deployment can take in. docs/export-format.md describes the format, which must last.
 package backup
 
 import (

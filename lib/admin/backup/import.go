@@ -23,7 +23,7 @@ import (
 const parallelCommits = 8
 
 type importer struct {
-	admin.Home
+	admin.Data
 	export io.ReaderAt
 	now    func() time.Time
 
@@ -50,11 +50,11 @@ type jobIdentity struct {
 	pair, parked bool
 }
 
-// Import adds an export to what home holds. It reads the whole export first, and changes nothing
+// Import adds an export to what data holds. It reads the whole export first, and changes nothing
 // unless that is sound. Blocks go through the usual rules, so a deletion or a newer version on
 // either side wins, and an import that failed half way can simply be run again.
-func Import(ctx context.Context, home admin.Home, export io.ReaderAt, now func() time.Time) (Summary, error) {
-	im := &importer{Home: home, export: export, now: now, files: map[envelope.Hash]*placedFile{}, rekeyed: map[string]bool{}}
+func Import(ctx context.Context, data admin.Data, export io.ReaderAt, now func() time.Time) (Summary, error) {
+	im := &importer{Data: data, export: export, now: now, files: map[envelope.Hash]*placedFile{}, rekeyed: map[string]bool{}}
 	if err := im.check(ctx); err != nil {
 		return Summary{}, fmt.Errorf("nothing was imported: %w", err)
 	}

@@ -17,8 +17,8 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func home(rateLimit int) *cloud.Home {
-	return &cloud.Home{Settings: cloud.Settings{EdgeToken: "token", RateLimit: rateLimit}, Log: slog.New(slog.DiscardHandler)}
+func env(rateLimit int) *cloud.Env {
+	return &cloud.Env{Settings: cloud.Settings{EdgeToken: "token", RateLimit: rateLimit}, Log: slog.New(slog.DiscardHandler)}
 }
 
 func TestClientAddress(t *testing.T) {
@@ -32,7 +32,7 @@ func TestClientAddress(t *testing.T) {
 		{"", "198.51.100.10:46532", source},
 	} {
 		header := headerOf(map[string]string{"x-shinedm-edge": c.token, "CloudFront-Viewer-Address": c.viewer})
-		if got := clientAddress(home(0), header, source); got != c.want {
+		if got := clientAddress(env(0), header, source); got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
 	}
@@ -48,7 +48,7 @@ func TestHTTP(t *testing.T) {
 	})
 	event := events.APIGatewayV2HTTPRequest{RawPath: "/f/abc%3D", RawQueryString: "q=a%26b", Body: "/wA=", IsBase64Encoded: true}
 	event.RequestContext.HTTP.Method, event.RequestContext.HTTP.SourceIP = http.MethodPost, "192.0.2.1"
-	got, err := HTTP(home(0), mux)(t.Context(), event)
+	got, err := HTTP(env(0), mux)(t.Context(), event)
 	if err != nil || got.StatusCode != http.StatusFound || got.Headers["Location"] != "there" || got.Body != "abc= a&b ff00 2 192.0.2.1" {
 		t.Errorf("got %+v, %v", got, err)
 	}
@@ -64,7 +64,7 @@ func (a agents) Remove(_ context.Context, id string) error { delete(a, id); retu
 func TestConnectsAreLimitedPerAddress(t *testing.T) {
 	for _, rateLimit := range []int{0, 20} {
 		added := agents{}
-		handle, n := Connect(home(rateLimit), added), 0
+		handle, n := Connect(env(rateLimit), added), 0
 		connect := func(address string) int {
 			n++
 			event := events.APIGatewayWebsocketProxyRequest{Headers: map[string]string{"user-agent": "a" + strings.Repeat("я", 500)}}

@@ -22,7 +22,7 @@ import (
 type HTTPHandler = cloud.Handler[events.APIGatewayV2HTTPRequest, events.APIGatewayV2HTTPResponse]
 
 // HTTP serves events with a handler, whose replies must be text.
-func HTTP(home *cloud.Home, handler http.Handler) HTTPHandler {
+func HTTP(env *cloud.Env, handler http.Handler) HTTPHandler {
 	return func(ctx context.Context, event events.APIGatewayV2HTTPRequest) (events.APIGatewayV2HTTPResponse, error) {
 		body, err := bodyOf(event.Body, event.IsBase64Encoded)
 		if err != nil {
@@ -33,12 +33,12 @@ func HTTP(home *cloud.Home, handler http.Handler) HTTPHandler {
 			Method: event.RequestContext.HTTP.Method,
 			URL:    &url.URL{Path: unescaped(event.RawPath), RawQuery: event.RawQueryString},
 			Header: header, Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
-			RemoteAddr: clientAddress(home, header, event.RequestContext.HTTP.SourceIP),
+			RemoteAddr: clientAddress(env, header, event.RequestContext.HTTP.SourceIP),
 		}
 		reply := &recorder{header: http.Header{}}
 		handler.ServeHTTP(reply, request.WithContext(ctx))
 		if reply.status == http.StatusTooManyRequests {
-			home.Count(rateLimited, 1)
+			env.Count(rateLimited, 1)
 		}
 		return reply.response(), nil
 	}
@@ -69,8 +69,8 @@ func headerOf(fields map[string]string) http.Header {
 
 // clientAddress believes CloudFront-Viewer-Address only beside the stack's own token,
 // since the APIs can also be called directly, with any header.
-func clientAddress(home *cloud.Home, header http.Header, sourceIP string) string {
-	if home.EdgeToken == "" || subtle.ConstantTimeCompare([]byte(header.Get("X-Shinedm-Edge")), []byte(home.EdgeToken)) != 1 {
+func clientAddress(env *cloud.Env, header http.Header, sourceIP string) string {
+	if env.EdgeToken == "" || subtle.ConstantTimeCompare([]byte(header.Get("X-Shinedm-Edge")), []byte(env.EdgeToken)) != 1 {
 		return sourceIP
 	}
 	viewer := header.Get("CloudFront-Viewer-Address") // "address:port", and an IPv6 address need not have brackets

@@ -39,16 +39,16 @@ type Connections interface {
 var accepted = events.APIGatewayProxyResponse{StatusCode: http.StatusOK}
 
 // Connect handles $connect. Any status but 200 refuses the handshake.
-func Connect(home *cloud.Home, connections Connections) SocketHandler {
+func Connect(env *cloud.Env, connections Connections) SocketHandler {
 	var connects *limit.Keyed
-	if home.Limited() {
+	if env.Limited() {
 		connects = limit.New(connectsPerSecond, connectBurst)
 	}
 	return func(ctx context.Context, event events.APIGatewayWebsocketProxyRequest) (events.APIGatewayProxyResponse, error) {
 		header := headerOf(event.Headers)
-		address := clientAddress(home, header, event.RequestContext.Identity.SourceIP)
+		address := clientAddress(env, header, event.RequestContext.Identity.SourceIP)
 		if !connects.Allow(limit.Address(address), time.Now(), 1) {
-			home.Count(rateLimited, 1)
+			env.Count(rateLimited, 1)
 			return events.APIGatewayProxyResponse{StatusCode: http.StatusTooManyRequests, Body: "too many connections from this address; try again in a moment"}, nil
 		}
 		agent := header.Get("User-Agent")
@@ -65,7 +65,7 @@ func Disconnect(connections Connections) SocketHandler {
 }
 
 // Requests handles $default. The reply is posted rather than returned, which puts it before the events that follow.
-func Requests(home *cloud.Home, c *core.Core, sockets core.Sockets) SocketHandler {
+func Requests(env *cloud.Env, c *core.Core, sockets core.Sockets) SocketHandler {
 	return func(invocation context.Context, event events.APIGatewayWebsocketProxyRequest) (events.APIGatewayProxyResponse, error) {
 		request, err := bodyOf(event.Body, event.IsBase64Encoded)
 		if err != nil {
@@ -78,10 +78,10 @@ func Requests(home *cloud.Home, c *core.Core, sockets core.Sockets) SocketHandle
 			ctx, cancel := context.WithTimeout(invocation, replyTimeout)
 			defer cancel()
 			if err := sockets.Send(ctx, connID, [][]byte{frame}); err != nil && !errors.Is(err, store.ErrGone) {
-				home.Log.Error("a reply was not posted", "error", err)
+				env.Log.Error("a reply was not posted", "error", err)
 			}
 			if status == http.StatusTooManyRequests {
-				home.Count(rateLimited, 1)
+				env.Count(rateLimited, 1)
 			}
 		})
 		return accepted, nil

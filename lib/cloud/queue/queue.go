@@ -39,8 +39,8 @@ type Sender struct {
 }
 
 // NewSender returns a sender to the stack's queues.
-func NewSender(home *cloud.Home) *Sender {
-	return &Sender{sqs: sqs.NewFromConfig(home.AWS), federate: home.FederateQueue, deliver: home.DeliverQueue}
+func NewSender(env *cloud.Env) *Sender {
+	return &Sender{sqs: sqs.NewFromConfig(env.AWS), federate: env.FederateQueue, deliver: env.DeliverQueue}
 }
 
 // Wake has a lane run at a time, or at once if that has passed.

@@ -38,7 +38,7 @@ func TestWake(t *testing.T) {
 		_, _ = io.WriteString(w, "{}")
 	}))
 	defer server.Close()
-	sender := NewSender(&cloud.Home{
+	sender := NewSender(&cloud.Env{
 		Settings: cloud.Settings{FederateQueue: "federate", DeliverQueue: "deliver"},
 		AWS: aws.Config{
 			Region: "us-east-1", BaseEndpoint: &server.URL, Credentials: aws.AnonymousCredentials{},

@@ -22,48 +22,48 @@ import (
 )
 
 // NewCore returns a core on the stack's table and bucket. deferBacklog is nil where nobody logs in.
-func NewCore(home *cloud.Home, table *dynamo.Store, sockets core.Sockets, deferBacklog func(context.Context, core.Backlog) error) (*core.Core, error) {
-	info, infoErr := serverInfo(home)
-	source, sourceErr := userSource(home)
+func NewCore(env *cloud.Env, table *dynamo.Store, sockets core.Sockets, deferBacklog func(context.Context, core.Backlog) error) (*core.Core, error) {
+	info, infoErr := serverInfo(env)
+	source, sourceErr := userSource(env)
 	if err := errors.Join(infoErr, sourceErr); err != nil {
 		return nil, err
 	}
-	config := core.Config{Info: info, RegistrationOpen: home.RegistrationOpen, OwnUsersOnly: home.OwnUsersOnly, RateLimit: home.RateLimit}
+	config := core.Config{Info: info, RegistrationOpen: env.RegistrationOpen, OwnUsersOnly: env.OwnUsersOnly, RateLimit: env.RateLimit}
 	deps := core.Deps{
 		Store:       table,
-		Files:       files.Catalog{Store: table, Blobs: bucket.New(s3.NewFromConfig(home.AWS), home.Bucket), Now: time.Now},
+		Files:       files.Catalog{Store: table, Blobs: bucket.New(s3.NewFromConfig(env.AWS), env.Bucket), Now: time.Now},
 		Connections: table.Connections(time.Now),
 		Sockets:     sockets,
 		Defer:       deferBacklog,
 		Now:         time.Now,
-		Log:         home.Log,
+		Log:         env.Log,
 	}
-	deps.Directory = directory.New(directory.Config{Store: table, Source: source, SignOut: deps.SignOut, Now: time.Now, Log: home.Log, Limited: home.Limited()})
+	deps.Directory = directory.New(directory.Config{Store: table, Source: source, SignOut: deps.SignOut, Now: time.Now, Log: env.Log, Limited: env.Limited()})
 	return core.New(config, deps), nil
 }
 
-func serverInfo(home *cloud.Home) (wire.ServerInfo, error) {
-	info := wire.ServerInfo{URL: home.PublicURL, HTTPURL: wire.HTTPURL(home.PublicURL), PhysicalRegion: home.AWS.Region, MaxFileSize: home.MaxFileSize}
+func serverInfo(env *cloud.Env) (wire.ServerInfo, error) {
+	info := wire.ServerInfo{URL: env.PublicURL, HTTPURL: wire.HTTPURL(env.PublicURL), PhysicalRegion: env.AWS.Region, MaxFileSize: env.MaxFileSize}
 	if build, ok := debug.ReadBuildInfo(); ok {
 		info.Version = build.Main.Version
 	}
-	if home.PushSecret == "" {
+	if env.PushSecret == "" {
 		return info, nil
 	}
-	keys, err := push.KeysFromSecret(home.PushSecret)
+	keys, err := push.KeysFromSecret(env.PushSecret)
 	info.VAPIDPublicKey = keys.Public
 	return info, err
 }
 
 // userSource returns nil if users are only those who register here.
-func userSource(home *cloud.Home) (directory.Source, error) {
+func userSource(env *cloud.Env) (directory.Source, error) {
 	switch {
-	case home.Directory != "" && home.SolanaRPC != "":
+	case env.Directory != "" && env.SolanaRPC != "":
 		return nil, errors.New("set Directory or SolanaRpc, not both")
-	case home.SolanaRPC != "":
-		return solana.New(home.SolanaRPC, home.SolanaProgram)
-	case home.Directory != "":
-		return remote.New(home.Directory)
+	case env.SolanaRPC != "":
+		return solana.New(env.SolanaRPC, env.SolanaProgram)
+	case env.Directory != "":
+		return remote.New(env.Directory)
 	}
 	return nil, nil
 }

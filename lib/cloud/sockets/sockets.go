@@ -48,8 +48,8 @@ type Client struct {
 }
 
 // New returns the client of the stack's WebSocket API.
-func New(home *cloud.Home) *Client {
-	return &Client{endpoint: strings.TrimSuffix(home.SocketsEndpoint, "/"), aws: home.AWS, signer: v4.NewSigner(), log: home.Log}
+func New(env *cloud.Env) *Client {
+	return &Client{endpoint: strings.TrimSuffix(env.SocketsEndpoint, "/"), aws: env.AWS, signer: v4.NewSigner(), log: env.Log}
 }
 
 // Post implements core.Sockets.

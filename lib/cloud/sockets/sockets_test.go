@@ -27,7 +27,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func serve(t *testing.T, handle http.HandlerFunc) *Client {
 	server := httptest.NewServer(handle)
 	t.Cleanup(server.Close)
-	return New(&cloud.Home{
+	return New(&cloud.Env{
 		Settings: cloud.Settings{SocketsEndpoint: server.URL + "/ws"},
 		AWS:      aws.Config{Region: "eu-west-1", Credentials: credentials.NewStaticCredentialsProvider("id", "secret", "token"), HTTPClient: server.Client()},
 		Log:      slog.New(slog.DiscardHandler),

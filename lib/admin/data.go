@@ -1,5 +1,5 @@
 // Package admin is what the operator's commands do to a server's data: the same in
-// both homes, and safe while the server runs. Exports are in package backup.
+// both deployments, and safe while the server runs. Exports are in package backup.
 package admin
 
 import (
@@ -13,8 +13,8 @@ import (
 
 const pageSize = 100
 
-// Home is a server's data.
-type Home struct {
+// Data is all that a server keeps: its store and its files.
+type Data struct {
 	Store store.Store
 	Blobs files.Blobs
 }
@@ -25,10 +25,10 @@ func IsLost(err error) bool {
 }
 
 // EachCurrent is Store.EachRecord without what lies below a boundary and only waits to be erased.
-func (h Home) EachCurrent(ctx context.Context, visit func(store.Key, store.Record) error) error {
+func (d Data) EachCurrent(ctx context.Context, visit func(store.Key, store.Record) error) error {
 	var keys []store.Key
 	flush := func() error {
-		records, err := store.Current(ctx, h.Store, keys)
+		records, err := store.Current(ctx, d.Store, keys)
 		for i := 0; err == nil && i < len(records); i++ {
 			if !records[i].IsZero() {
 				err = visit(keys[i], records[i])
@@ -37,7 +37,7 @@ func (h Home) EachCurrent(ctx context.Context, visit func(store.Key, store.Recor
 		keys = keys[:0]
 		return err
 	}
-	err := h.Store.EachRecord(ctx, func(key store.Key, _ store.Record) error {
+	err := d.Store.EachRecord(ctx, func(key store.Key, _ store.Record) error {
 		if keys = append(keys, key); len(keys) < pageSize {
 			return nil
 		}
@@ -50,9 +50,9 @@ func (h Home) EachCurrent(ctx context.Context, visit func(store.Key, store.Recor
 }
 
 // EachMailboxPage walks a mailbox as one session sees it. visit may change the page.
-func (h Home) EachMailboxPage(ctx context.Context, session store.SessionID, visit func([]store.Entry) error) error {
+func (d Data) EachMailboxPage(ctx context.Context, session store.SessionID, visit func([]store.Entry) error) error {
 	for rest := store.WholeMailbox; ; {
-		page, err := h.Store.Mailbox(ctx, session, rest, pageSize)
+		page, err := d.Store.Mailbox(ctx, session, rest, pageSize)
 		if err != nil || len(page) == 0 {
 			return err
 		}
@@ -64,21 +64,21 @@ func (h Home) EachMailboxPage(ctx context.Context, session store.SessionID, visi
 }
 
 // EachJob walks the wanted lanes, one after another in order of their names.
-func (h Home) EachJob(ctx context.Context, wanted func(store.Lane) bool, visit func(store.Job) error) error {
-	lanes, err := h.Store.Lanes(ctx)
+func (d Data) EachJob(ctx context.Context, wanted func(store.Lane) bool, visit func(store.Job) error) error {
+	lanes, err := d.Store.Lanes(ctx)
 	slices.Sort(lanes)
 	for _, lane := range lanes {
 		if err == nil && wanted(lane) {
-			err = h.EachJobIn(ctx, lane, visit)
+			err = d.EachJobIn(ctx, lane, visit)
 		}
 	}
 	return err
 }
 
 // EachJobIn walks one lane. A job that is put off meanwhile may be visited twice.
-func (h Home) EachJobIn(ctx context.Context, lane store.Lane, visit func(store.Job) error) error {
+func (d Data) EachJobIn(ctx context.Context, lane store.Lane, visit func(store.Job) error) error {
 	for last := (store.Job{}); ; {
-		page, err := h.Store.Jobs(ctx, lane, last, pageSize)
+		page, err := d.Store.Jobs(ctx, lane, last, pageSize)
 		for i := 0; err == nil && i < len(page); i++ {
 			last, err = page[i], visit(page[i])
 		}

@@ -28,8 +28,8 @@ const (
 	mayCreate ifNoData = true
 )
 
-// withHome opens the data that the flags name, for as long as run takes.
-func (c *adminCmd) withHome(ctx context.Context, missing ifNoData, run func(admin.Home) error) error {
+// withData opens the data that the flags name, for as long as run takes.
+func (c *adminCmd) withData(ctx context.Context, missing ifNoData, run func(admin.Data) error) error {
 	switch {
 	case c.Table == "" && c.Bucket == "":
 		return withDataDir(ctx, cmp.Or(c.Data, server.DefaultData), missing, run)
@@ -38,14 +38,14 @@ func (c *adminCmd) withHome(ctx context.Context, missing ifNoData, run func(admi
 	case c.Table == "" || c.Bucket == "":
 		return errors.New("give both --table and --bucket: they are the stack's outputs TableName and FilesBucket")
 	}
-	home, err := openStack(ctx, c.Table, c.Bucket)
+	data, err := openStack(ctx, c.Table, c.Bucket)
 	if err != nil {
 		return err
 	}
-	return run(home)
+	return run(data)
 }
 
-func withDataDir(ctx context.Context, dir string, missing ifNoData, run func(admin.Home) error) error {
+func withDataDir(ctx context.Context, dir string, missing ifNoData, run func(admin.Data) error) error {
 	database := filepath.Join(dir, server.DatabaseName)
 	if _, err := os.Stat(database); errors.Is(err, os.ErrNotExist) && missing == mustExist {
 		return fmt.Errorf("there is no %s; give the server's directory with --data, or --table and --bucket for AWS", database)
@@ -58,16 +58,16 @@ func withDataDir(ctx context.Context, dir string, missing ifNoData, run func(adm
 	if err != nil {
 		return err
 	}
-	return errors.Join(run(admin.Home{Store: db, Blobs: blobs}), db.Close())
+	return errors.Join(run(admin.Data{Store: db, Blobs: blobs}), db.Close())
 }
 
-func openStack(ctx context.Context, table, bucketName string) (admin.Home, error) {
+func openStack(ctx context.Context, table, bucketName string) (admin.Data, error) {
 	aws, err := config.LoadDefaultConfig(ctx)
 	if err != nil {
-		return admin.Home{}, err
+		return admin.Data{}, err
 	}
 	if aws.Region == "" {
-		return admin.Home{}, errors.New("no AWS region is set; give the stack's, as in AWS_REGION=eu-west-1")
+		return admin.Data{}, errors.New("no AWS region is set; give the stack's, as in AWS_REGION=eu-west-1")
 	}
 	objects := s3.NewFromConfig(aws, func(o *s3.Options) {
 		o.UsePathStyle = o.BaseEndpoint != nil // an emulator has no host name for each bucket
@@ -75,8 +75,8 @@ func openStack(ctx context.Context, table, bucketName string) (admin.Home, error
 	})
 	// To a HEAD request, a missing bucket would look like a missing file.
 	if _, err := objects.HeadBucket(ctx, &s3.HeadBucketInput{Bucket: &bucketName}); err != nil {
-		return admin.Home{}, fmt.Errorf("opening bucket %s in %s: %w", bucketName, aws.Region, err)
+		return admin.Data{}, fmt.Errorf("opening bucket %s in %s: %w", bucketName, aws.Region, err)
 	}
 	db, err := dynamo.Open(ctx, dynamodb.NewFromConfig(aws), table)
-	return admin.Home{Store: db, Blobs: bucket.New(objects, bucketName)}, err
+	return admin.Data{Store: db, Blobs: bucket.New(objects, bucketName)}, err
 }
