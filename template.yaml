@@ -939,8 +939,8 @@ Resources:
             Override: true
             ContentSecurityPolicy: >-
               default-src 'none'; script-src 'self'; style-src 'self';
-              img-src 'self' blob:; manifest-src 'self';
-              connect-src 'self' https: http://127.0.0.1:* http://localhost:*;
+              img-src 'self' blob:; media-src blob:; manifest-src 'self';
+              connect-src 'self' https: wss: http://127.0.0.1:* ws://127.0.0.1:* http://localhost:* ws://localhost:*;
               base-uri 'none'; form-action 'none'; frame-ancestors 'none'
           ContentTypeOptions: {Override: true}
           ReferrerPolicy: {Override: true, ReferrerPolicy: no-referrer}

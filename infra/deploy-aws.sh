@@ -80,7 +80,13 @@ upload css 'text/css; charset=utf-8'
 upload js 'text/javascript; charset=utf-8'
 upload svg image/svg+xml
 upload webmanifest application/manifest+json
+upload png image/png
+upload txt 'text/plain; charset=utf-8'
 upload html 'text/html; charset=utf-8'
+# The list of files goes last, because browsers fetch the new version once they see it.
+release=$(go run ./web/cmd/release)
+echo "$release" | aws s3 cp - "s3://$site/release.js" --region "$region" --only-show-errors \
+	--content-type 'text/javascript; charset=utf-8' --cache-control no-cache
 
 cat <<REPORT
 

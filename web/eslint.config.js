@@ -4,6 +4,7 @@ import globals from 'globals';
 const markupSinks = ['innerHTML', 'outerHTML', 'insertAdjacentHTML', 'setHTMLUnsafe'];
 
 export default [
+  { ignores: ['static/third-party'] },
   js.configs.recommended,
   {
     rules: {
@@ -19,7 +20,7 @@ export default [
   },
   { files: ['static/js/**'], languageOptions: { globals: globals.browser } },
   { files: ['static/sw.js'], languageOptions: { sourceType: 'script', globals: globals.serviceworker } },
-  { files: ['test/**'], languageOptions: { globals: globals.node } },
+  { files: ['test/**', 'tools/**'], languageOptions: { globals: globals.node } },
   // These also hold functions that run in the page.
   { files: ['test/browser/**'], languageOptions: { globals: globals.browser } },
 ];

@@ -1,5 +1,5 @@
 // Package web embeds the web chat and serves it. The chat itself is the plain
-// files under static/, which a CDN can serve just as well.
+// files under static/ and a list of them, which a CDN can serve just as well.
 package web
 
 import (
@@ -15,10 +15,11 @@ import (
 // ContentSecurityPolicy is the header that the chat must be served under.
 // index.html repeats it in a meta tag, less frame-ancestors, which only a header
 // can carry. connect-src is wide because files come from and go to a bucket on
-// another origin: any HTTPS host, or an emulator on loopback.
+// another origin, and an account can move to another server: any host over TLS,
+// or loopback.
 const ContentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; " +
-	"img-src 'self' blob:; manifest-src 'self'; " +
-	"connect-src 'self' https: http://127.0.0.1:* http://localhost:*; " +
+	"img-src 'self' blob:; media-src blob:; manifest-src 'self'; " +
+	"connect-src 'self' https: wss: http://127.0.0.1:* ws://127.0.0.1:* http://localhost:* ws://localhost:*; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 
 //go:embed static
@@ -30,6 +31,8 @@ var contentTypes = map[string]string{
 	".css":         "text/css; charset=utf-8",
 	".html":        "text/html; charset=utf-8",
 	".js":          "text/javascript; charset=utf-8",
+	".png":         "image/png",
+	".txt":         "text/plain; charset=utf-8",
 	".svg":         "image/svg+xml",
 	".webmanifest": "application/manifest+json",
 }
@@ -49,7 +52,7 @@ func serveFile(w http.ResponseWriter, r *http.Request) {
 	if name == "/" {
 		name = "/index.html"
 	}
-	content, err := static.ReadFile("static" + name)
+	content, err := readFile(name)
 	if err != nil {
 		http.NotFound(w, r)
 		return
@@ -64,4 +67,11 @@ func serveFile(w http.ResponseWriter, r *http.Request) {
 	header.Set("Cache-Control", "no-cache")
 	header.Set("ETag", fmt.Sprintf(`"%x"`, sha256.Sum256(content)))
 	http.ServeContent(w, r, name, time.Time{}, bytes.NewReader(content))
+}
+
+func readFile(name string) ([]byte, error) {
+	if name == "/release.js" {
+		return ReleaseScript(), nil
+	}
+	return static.ReadFile("static" + name)
 }

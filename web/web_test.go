@@ -1,6 +1,9 @@
 package web
 
 import (
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
@@ -23,6 +26,7 @@ func request(method, target, etag string) *httptest.ResponseRecorder {
 }
 
 func TestEveryFileIsServedWithATypeAndRevalidates(t *testing.T) {
+	release := request(http.MethodGet, "/release.js", "").Body.String()
 	err := fs.WalkDir(static, "static", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
@@ -35,6 +39,10 @@ func TestEveryFileIsServedWithATypeAndRevalidates(t *testing.T) {
 		}
 		if header.Get("X-Content-Type-Options") != "nosniff" || header.Get("Content-Security-Policy") != ContentSecurityPolicy {
 			t.Errorf("%s: headers %v", target, header)
+		}
+		hash := sha256.Sum256(got.Body.Bytes())
+		if listed := fmt.Sprintf(`%q: "sha256-%s"`, target[1:], base64.StdEncoding.EncodeToString(hash[:])); !strings.Contains(release, listed) {
+			t.Errorf("release.js lacks %s", listed)
 		}
 		if again := request(http.MethodGet, target, header.Get("ETag")); again.Code != http.StatusNotModified {
 			t.Errorf("%s: revalidation gave %d", target, again.Code)
