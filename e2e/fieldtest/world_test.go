@@ -250,11 +250,11 @@ func (s *spy) Mailbox(ctx context.Context, id store.SessionID, span store.Span, 
 	return entries, err
 }
 
-func (s *spy) Backlog(ctx context.Context, id store.SessionID, span store.Span, limit int) ([]store.Delivery, error) {
-	page, err := s.Store.Backlog(ctx, id, span, limit)
+func (s *spy) Backlog(ctx context.Context, id store.SessionID, page store.Page) ([]store.Delivery, bool, error) {
+	found, more, err := s.Store.Backlog(ctx, id, page)
 	s.reads.Add(1)
-	s.entries.Add(int64(len(page)))
-	return page, err
+	s.entries.Add(int64(len(found)))
+	return found, more, err
 }
 
 func (s *spy) Records(ctx context.Context, keys []store.Key) ([]store.Record, error) {

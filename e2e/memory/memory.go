@@ -23,6 +23,7 @@ type Store struct {
 	stampsAt  map[store.Stamp]store.Stamp // how many stamps each millisecond has given
 	users     map[string]store.User
 	sessions  map[slot]store.Session
+	closed    map[string][]store.ClosedSession
 	records   map[store.Key]store.Record
 	mailboxes map[string][]entry // in stamp order
 	files     map[envelope.Hash]store.File
@@ -40,6 +41,7 @@ func New(arrivalLag time.Duration) *Store {
 		stampsAt:   map[store.Stamp]store.Stamp{},
 		users:      map[string]store.User{},
 		sessions:   map[slot]store.Session{},
+		closed:     map[string][]store.ClosedSession{},
 		records:    map[store.Key]store.Record{},
 		mailboxes:  map[string][]entry{},
 		files:      map[envelope.Hash]store.File{},

@@ -3,6 +3,7 @@ package memory
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"time"
 
@@ -45,7 +46,11 @@ func (s *Store) write(change store.Change) {
 	}
 	for _, d := range change.Added {
 		i, _ := s.seek(d.Login, d.Stamp)
-		s.mailboxes[d.Login] = slices.Insert(s.mailboxes[d.Login], i, entry{stamp: d.Stamp, key: change.Key})
+		added := entry{stamp: d.Stamp, key: change.Key}
+		if d.Login == change.AckedBy.Login {
+			added.acks = map[int]string{change.AckedBy.Slot: change.AckedBy.Tag}
+		}
+		s.mailboxes[d.Login] = slices.Insert(s.mailboxes[d.Login], i, added)
 	}
 	for _, f := range change.Files {
 		row := s.file(f.Hash)
@@ -116,8 +121,22 @@ func (s *Store) Mailbox(_ context.Context, session store.SessionID, span store.S
 }
 
 // Backlog implements store.Mailboxes.
-func (s *Store) Backlog(ctx context.Context, session store.SessionID, span store.Span, limit int) ([]store.Delivery, error) {
-	return store.ReadBacklog(ctx, s, session, span, limit)
+func (s *Store) Backlog(ctx context.Context, session store.SessionID, page store.Page) ([]store.Delivery, bool, error) {
+	entries, err := PageEntries(ctx, s, session, page)
+	if err != nil {
+		return nil, false, err
+	}
+	return store.ReadBacklog(ctx, s, session.Login, page, entries)
+}
+
+// PageEntries returns the entries of a page from any store. It reads the whole span to find the newest.
+func PageEntries(ctx context.Context, from store.Mailboxes, session store.SessionID, page store.Page) ([]store.Entry, error) {
+	if !page.NewestFirst {
+		return from.Mailbox(ctx, session, page.Span, page.Entries)
+	}
+	entries, err := from.Mailbox(ctx, session, page.Span, math.MaxInt32)
+	slices.Reverse(entries)
+	return entries[:min(len(entries), page.Entries)], err
 }
 
 // Ack implements store.Mailboxes.

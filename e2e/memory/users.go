@@ -143,6 +143,21 @@ func (s *Store) DeleteSession(_ context.Context, id store.SessionID) error {
 	return nil
 }
 
+// AddClosedSession implements store.Sessions.
+func (s *Store) AddClosedSession(_ context.Context, login string, closed store.ClosedSession) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.closed[login] = store.WithClosed(s.closed[login], closed)
+	return nil
+}
+
+// ClosedSessions implements store.Sessions.
+func (s *Store) ClosedSessions(_ context.Context, login string) ([]store.ClosedSession, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.closed[login]), nil
+}
+
 // Subscribers implements store.Sessions.
 func (s *Store) Subscribers(ctx context.Context, login string) ([]store.SessionID, error) {
 	sessions, err := s.Sessions(ctx, login)

@@ -28,7 +28,7 @@ var mutants = []struct{ name, file, from, to string }{
 	{"an ack ignores its version", "core/ack.go", "return b.Version == *a.version", "return true"},
 	{"an ack with no version covers a fresh edit", "core/ack.go", "now.Sub(d.Stamp.Time()) > inFlightFor", "true"},
 	{"an ack of a message covers its tombstone", "core/ack.go", "b.Type != a.typ || ", ""},
-	{"a session moves past a commit under way", "core/settle.go", "lag > 0", "lag < 0"},
+	{"a session moves past a commit under way", "core/spans.go", "lag > 0", "lag < 0"},
 	{"a Ping skips a commit under way at login", "core/backlog.go", "c.deps.Now().Add(-inFlightFor)", "c.deps.Now()"},
 	{"what waits to be erased is still sent", "store/record.go", "records[i] = Record{}", "_ = i"},
 	{"an erasure stops early", "service/jobs/eraser.go", "err != nil || !done", "err != nil && !done"},

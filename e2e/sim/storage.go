@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/shine-dm/shinedm/e2e/memory"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
 )
@@ -151,8 +152,20 @@ func (f faultyStore) Mailbox(ctx context.Context, id store.SessionID, span store
 }
 
 // Backlog takes two steps, as on DynamoDB, so that others can come between them.
-func (f faultyStore) Backlog(ctx context.Context, id store.SessionID, span store.Span, limit int) ([]store.Delivery, error) {
-	return store.ReadBacklog(ctx, f, id, span, limit)
+func (f faultyStore) Backlog(ctx context.Context, id store.SessionID, page store.Page) ([]store.Delivery, bool, error) {
+	entries, err := memory.PageEntries(ctx, f, id, page)
+	if err != nil {
+		return nil, false, err
+	}
+	return store.ReadBacklog(ctx, f, id.Login, page, entries)
+}
+
+func (f faultyStore) AddClosedSession(ctx context.Context, login string, closed store.ClosedSession) error {
+	return update(f.s, "AddClosedSession", func() error { return f.s.store.AddClosedSession(ctx, login, closed) })
+}
+
+func (f faultyStore) ClosedSessions(ctx context.Context, login string) ([]store.ClosedSession, error) {
+	return read(f.s, "ClosedSessions", func() ([]store.ClosedSession, error) { return f.s.store.ClosedSessions(ctx, login) })
 }
 
 func (f faultyStore) Ack(ctx context.Context, id store.SessionID, stamps []store.Stamp) error {
@@ -221,8 +234,8 @@ func (f faultyConnections) LogIn(ctx context.Context, id, nonce string, session 
 	return update(f.s, "LogIn", func() error { return f.s.table.LogIn(ctx, id, nonce, session, c) })
 }
 
-func (f faultyConnections) SetCatchUp(ctx context.Context, id string, session store.SessionID, c store.CatchUp) error {
-	return update(f.s, "SetCatchUp", func() error { return f.s.table.SetCatchUp(ctx, id, session, c) })
+func (f faultyConnections) SwapCatchUp(ctx context.Context, id string, session store.SessionID, old, next store.CatchUp) error {
+	return update(f.s, "SwapCatchUp", func() error { return f.s.table.SwapCatchUp(ctx, id, session, old, next) })
 }
 
 func (f faultyConnections) Listeners(ctx context.Context, logins ...string) ([]store.Listener, error) {

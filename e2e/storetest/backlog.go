@@ -1,6 +1,9 @@
 package storetest
 
 import (
+	"slices"
+	"strconv"
+
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/rules"
 	"github.com/shine-dm/shinedm/lib/store"
@@ -34,10 +37,52 @@ func backlog(f *fixture) {
 	acked := add(message(id("bob", "alice", 1003), 0), false)
 	f.check(f.store.Ack(f.ctx, device("alice"), []store.Stamp{acked}))
 
-	got, err := f.store.Backlog(f.ctx, device("alice"), store.WholeMailbox, 100)
+	read := func(what string, page store.Page, want []store.Delivery, wantMore bool) {
+		page.Bytes = 1 << 20
+		got, more, err := f.store.Backlog(f.ctx, device("alice"), page)
+		f.check(err)
+		f.equal(what, got, want)
+		f.equal("whether there is more after "+what, more, wantMore)
+	}
+	middle := store.Span{From: want[2].Stamp, To: acked}
+	read("the backlog", store.Page{Span: store.WholeMailbox, Entries: 100}, want, false)
+	read("a page of it", store.Page{Span: middle, Entries: 4}, want[2:6], true)
+	slices.Reverse(want)
+	read("the newest first", store.Page{Span: store.WholeMailbox, NewestFirst: true, Entries: 100}, want, false)
+	read("a page of the newest", store.Page{Span: middle, NewestFirst: true, Entries: 4}, want[1:5], true)
+}
+
+// ackedBySender commits a pair that one of alice's devices has already.
+func ackedBySender(f *fixture) {
+	phone := device("alice")
+	laptop := store.SessionID{Login: "alice", Slot: phone.Slot + 1, Tag: "laptop"}
+	_, err := f.store.Commit(f.ctx, store.Submission{Blocks: message(id("alice", "bob", 1), 0), AckedBy: phone, Now: f.now})
 	f.check(err)
-	f.equal("the backlog", got, want)
-	got, err = f.store.Backlog(f.ctx, device("alice"), store.Span{From: want[2].Stamp, To: acked}, 4)
+	for session, want := range map[store.SessionID]bool{
+		phone: true, laptop: false, {Login: "bob", Slot: phone.Slot, Tag: phone.Tag}: false,
+		store.Session{ID: phone, Resends: 1}.AckID(): false,
+	} {
+		entries, err := f.store.Mailbox(f.ctx, session, store.WholeMailbox, 9)
+		if err != nil || len(entries) != 1 || entries[0].Acked != want {
+			f.Errorf("%s has %+v, %v; want one entry with Acked %v", session, entries, err, want)
+		}
+	}
+}
+
+func closedSessions(f *fixture) {
+	revoked := store.ClosedSession{Tag: "revoked"}
+	want := []store.ClosedSession{revoked}
+	for range 2 {
+		f.check(f.store.AddClosedSession(f.ctx, "alice", revoked))
+	}
+	for i := range 130 {
+		want = append(want, store.ClosedSession{Tag: strconv.Itoa(i), ByItself: true})
+		f.check(f.store.AddClosedSession(f.ctx, "alice", want[len(want)-1]))
+	}
+	got, err := f.store.ClosedSessions(f.ctx, "alice")
 	f.check(err)
-	f.equal("a page of it", got, want[2:6])
+	f.equal("alice's closed sessions", got, slices.Delete(want, 1, 3))
+	got, err = f.store.ClosedSessions(f.ctx, "bob")
+	f.check(err)
+	f.equal("bob's closed sessions", len(got), 0)
 }

@@ -35,6 +35,8 @@ var cases = []struct {
 	{"MailboxPages", mailboxPages},
 	{"Acks", acks},
 	{"Backlog", backlog},
+	{"AckedBySender", ackedBySender},
+	{"ClosedSessions", closedSessions},
 	{"Stamps", stamps},
 	{"SwapFile", swapFile},
 	{"FileRefusals", fileRefusals},

@@ -21,7 +21,7 @@ type acked struct {
 }
 
 func (c *Core) ack(ctx context.Context, call *call, p *wire.Acks) (any, error) {
-	session, err := c.caller(ctx, call)
+	conn, err := c.loggedIn(ctx, call)
 	if err != nil {
 		return nil, err
 	}
@@ -35,12 +35,12 @@ func (c *Core) ack(ctx context.Context, call *call, p *wire.Acks) (any, error) {
 	}
 	records, err := c.deps.Store.Records(ctx, keys)
 	if err != nil {
-		return nil, err
+		return nil, doing("reading the acknowledged records", err)
 	}
 	var stamps []store.Stamp
 	for i, record := range records {
 		for _, d := range record.Deliveries(keys[i]) {
-			if d.Login == session.Login && acks[i].covers(d, c.deps.Now()) && !slices.Contains(stamps, d.Stamp) {
+			if d.Login == conn.Session.Login && acks[i].covers(d, c.deps.Now()) && !slices.Contains(stamps, d.Stamp) {
 				stamps = append(stamps, d.Stamp)
 			}
 		}
@@ -49,7 +49,7 @@ func (c *Core) ack(ctx context.Context, call *call, p *wire.Acks) (any, error) {
 		return wire.Empty{}, nil
 	}
 	// A new version gets a new stamp, so an edit that lands just now is not covered.
-	return wire.Empty{}, c.deps.Store.Ack(ctx, session, stamps)
+	return wire.Empty{}, doing("storing acks", c.deps.Store.Ack(ctx, conn.AckID(), stamps))
 }
 
 // parseAcks leaves out what cannot name a block: acknowledging the unknown does nothing.

@@ -3,153 +3,148 @@ package core
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-const (
-	backlogPage = 100
-	// With Deps.Defer, one call reads at most this many pages, for about this long.
-	pagesPerSlice = 10
-	sliceTime     = 10 * time.Second
-	// backlogSilence is how long a backlog may make no progress before it counts as dead.
-	backlogSilence = time.Minute
-)
+// This file has the four reasons for a drain: a login, ResendHistory, a Ping, and a reader that fell behind.
 
 type mailboxStore interface{ store.Mailboxes }
 
-// ping first sends what is 30 s old and still pending, in case its live event was lost.
-func (c *Core) ping(ctx context.Context, call *call) (any, error) {
-	if call.ConnID != "" {
-		if err := c.recoverEvents(ctx, call); err != nil {
-			c.deps.Log.Warn("could not look for lost events", "error", err)
+// parseOrder reports whether a login asks for the newest first.
+func parseOrder(order string) (newestFirst bool, err error) {
+	switch strings.ToLower(strings.TrimSpace(order)) {
+	case "", "oldest":
+		return false, nil
+	case wire.OrderNewest:
+		return true, nil
+	}
+	return false, wire.BadRequest("BAD_FIELDS", `order is "newest" or "oldest"`)
+}
+
+// wholeBacklog is all that is pending. A commit that is under way now may be missed by it and also
+// lose its live event. Such a commit has a recent stamp, so a later Ping still looks at recent ones.
+func (c *Core) wholeBacklog(connID string, session store.SessionID, resends int, newestFirst bool) Backlog {
+	return Backlog{
+		ConnID: connID, Session: session, Drain: newDrainID(), Whole: true, Rest: store.WholeMailbox,
+		Then: store.CatchUp{Drained: true, SentBelow: store.StampAt(c.deps.Now().Add(-inFlightFor)), NewestFirst: newestFirst, Resends: resends},
+	}
+}
+
+// sendAfterReply has a backlog follow the reply. If that fails it closes the connection,
+// because a client reconnects sooner than it notices that its backlog never ended.
+func (c *Core) sendAfterReply(call *call, b Backlog) {
+	call.afterReply = func(ctx context.Context) error {
+		err := c.Resume(ctx, b)
+		if err != nil {
+			err = errors.Join(err, c.deps.Sockets.Close(ctx, call.ConnID))
+		}
+		return err
+	}
+}
+
+// resendHistory makes all that is stored pending again, and sends it in place of any drain that is under way.
+func (c *Core) resendHistory(ctx context.Context, call *call) (any, error) {
+	conn, err := c.loggedIn(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	if key, now := conn.Session.String(), c.deps.Now(); !c.resends.Allow(key, now, 1) {
+		return nil, wire.RateLimited(c.resends.Wait(key, now, 1), "this device has asked for its whole history too often; try again in a few minutes")
+	}
+	id, resends := conn.Session, 0
+	err = c.deps.Store.UpdateSession(ctx, id, func(s *store.Session) {
+		s.Resends, s.Unsettled = s.Resends+1, nil
+		resends = s.Resends
+	})
+	if err != nil {
+		return nil, doing("forgetting the session's acks", refuseIf(err, store.ErrNotFound, errNoSession))
+	}
+	backlog := c.wholeBacklog(call.ConnID, id, resends, conn.CatchUp.NewestFirst)
+	c.sendAfterReply(call, backlog)
+	for conn.Session == id {
+		err = c.deps.Connections.SwapCatchUp(ctx, call.ConnID, id, conn.CatchUp, c.underWay(backlog))
+		if !errors.Is(err, store.ErrConflict) {
+			break
+		}
+		if conn, err = c.loggedIn(ctx, call); err != nil {
+			break
 		}
 	}
-	return wire.Pong{TS: c.deps.Now().UnixMilli()}, nil
+	return wire.Empty{}, doing("starting a drain", err)
 }
 
-func (c *Core) recoverEvents(ctx context.Context, call *call) error {
-	conn, err := c.deps.Connections.Conn(ctx, call.ConnID)
-	now := c.deps.Now()
-	switch {
-	case errors.Is(err, store.ErrGone): // forgotten, but never closed: it would hear nothing again
-		call.afterReply = func(ctx context.Context) error { return c.deps.Sockets.Close(ctx, call.ConnID) }
-		return nil
-	case err != nil || !conn.LoggedIn() || now.UnixMilli() < conn.CatchUp.BusyUntilMs:
-		return err
-	case !conn.CatchUp.Drained:
-		return c.sendBacklog(ctx, c.loginBacklog(call.ConnID, conn.Session))
-	}
-	until := store.StampAt(now.Add(time.Millisecond - inFlightFor))
-	return c.sendBacklog(ctx, Backlog{
-		ConnID: call.ConnID, Session: conn.Session,
-		Rest: store.Span{From: conn.CatchUp.SentBelow, To: until},
-		Then: store.CatchUp{Drained: true, SentBelow: until},
-	})
-}
-
-// loginBacklog is all that is pending. A commit that is under way now may miss both it
-// and its live event, but has a recent stamp, which a later Ping still looks at.
-func (c *Core) loginBacklog(connID string, session store.SessionID) Backlog {
-	return Backlog{
-		ConnID: connID, Session: session, Login: true, Rest: store.WholeMailbox,
-		Then: store.CatchUp{Drained: true, SentBelow: store.StampAt(c.deps.Now().Add(-inFlightFor))},
-	}
-}
-
-// underWay is a connection's state while b is being sent.
-func (c *Core) underWay(b Backlog) store.CatchUp {
-	state := store.CatchUp{BusyUntilMs: c.deps.Now().Add(backlogSilence).UnixMilli()}
-	if !b.Login {
-		state.Drained, state.SentBelow = true, b.Rest.From
-	}
-	return state
-}
-
-// Resume sends a backlog that Deps.Defer took over. Running it twice is harmless,
-// and it does nothing if the connection has ended or logged in as another session.
-func (c *Core) Resume(ctx context.Context, b Backlog) error {
-	conn, err := c.deps.Connections.Conn(ctx, b.ConnID)
-	if errors.Is(err, store.ErrGone) {
-		return nil
-	}
-	if err != nil || conn.Session != b.Session {
+// skipBacklog sees to it that a new session is owed nothing that has arrived so far. Old entries are left
+// out of its spans. Recent ones are acknowledged instead, since another entry may still appear among them.
+func (c *Core) skipBacklog(ctx context.Context, id store.SessionID) error {
+	owed := store.WholeMailbox
+	newest, _, err := c.deps.Store.Backlog(ctx, id, store.Page{Span: c.inOrder(), NewestFirst: true, Entries: 1, Bytes: pageBytes})
+	if err != nil {
 		return err
 	}
-	return c.sendBacklog(ctx, b)
-}
-
-func (c *Core) sendBacklog(ctx context.Context, b Backlog) error {
-	session, err := c.deps.Store.Session(ctx, b.Session)
-	if errors.Is(err, store.ErrNotFound) { // revoked by a request that did not see this connection
-		return errors.Join(c.deps.Connections.Remove(ctx, b.ConnID), c.deps.disconnect(ctx, b.Session, reasonClosed, b.ConnID))
+	if len(newest) > 0 {
+		owed.From = newest[0].Stamp + 1
 	}
-	if err == nil {
-		err = c.drain(ctx, session, b)
-	}
-	if errors.Is(err, store.ErrGone) {
-		return c.deps.Connections.Remove(ctx, b.ConnID)
-	}
-	return err
-}
-
-func (c *Core) drain(ctx context.Context, session store.Session, b Backlog) error {
-	read := func(span store.Span) ([]store.Delivery, error) {
-		return c.deps.Store.Backlog(ctx, session.ID, span, backlogPage)
-	}
-	started, pages := c.deps.Now(), 0
-	for page, err := range paged(within(unsettled(session), b.Rest), backlogPage, read, func(d store.Delivery) store.Stamp { return d.Stamp }) {
+	for page, err := range c.entries(ctx, id, []store.Span{owed}) {
+		stamps := make([]store.Stamp, len(page))
+		for i, entry := range page {
+			stamps[i] = entry.Stamp
+		}
 		if err == nil {
-			err = c.sendPending(ctx, b.ConnID, page)
+			err = c.deps.Store.Ack(ctx, id, stamps)
 		}
 		if err != nil {
 			return err
 		}
-		pages++
-		b.Rest.From = page[len(page)-1].Stamp + 1
-		spent := pages >= pagesPerSlice || c.deps.Now().Sub(started) > sliceTime
-		if len(page) == backlogPage || spent {
-			if err := c.deps.Connections.SetCatchUp(ctx, b.ConnID, b.Session, c.underWay(b)); err != nil {
-				return err
-			}
-		}
-		if spent && c.deps.Defer != nil {
-			b.Deferred = true
-			return c.deps.Defer(ctx, b)
-		}
 	}
-	if !b.Login && !b.Deferred && pages == 0 {
-		return nil // an idle connection's Ping writes nothing
-	}
-	return c.finishBacklog(ctx, session, b)
+	return c.deps.Store.UpdateSession(ctx, id, func(s *store.Session) { s.Unsettled = []store.Span{owed} })
 }
 
-func (c *Core) finishBacklog(ctx context.Context, session store.Session, b Backlog) error {
-	if b.Login {
-		if err := c.deps.Sockets.Send(ctx, b.ConnID, [][]byte{encodeEvent(wire.EventBacklogDrained, wire.Empty{})}); err != nil {
-			return err
-		}
+// ping also sends what is 30 s old and still pending, in case its live event was lost.
+func (c *Core) ping(ctx context.Context, call *call) (any, error) {
+	if call.ConnID != "" {
+		call.afterReply = func(ctx context.Context) error { return withoutConflict(c.recoverEvents(ctx, call.ConnID)) }
 	}
-	if err := c.deps.Connections.SetCatchUp(ctx, b.ConnID, b.Session, b.Then); err != nil {
-		return err
-	}
-	if err := c.settle(ctx, session); err != nil {
-		c.deps.Log.Warn("could not move a session past what it has acknowledged", "error", err)
-	}
-	return nil
+	return wire.Pong{TS: c.deps.Now().UnixMilli()}, nil
 }
 
-func (c *Core) sendPending(ctx context.Context, connID string, page []store.Delivery) error {
-	events := make([][]byte, 0, len(page))
-	for _, d := range page {
-		if d.Block != nil {
-			events = append(events, arrivedEvent(d, true))
-		}
+func (c *Core) recoverEvents(ctx context.Context, connID string) error {
+	conn, err := c.deps.Connections.Conn(ctx, connID)
+	state := conn.CatchUp
+	switch {
+	case errors.Is(err, store.ErrGone): // It was forgotten but never closed, and would hear nothing again.
+		return c.deps.Sockets.Close(ctx, connID)
+	case err != nil || !conn.LoggedIn() || c.draining(state):
+		return doing("reading the connection", err)
+	case !state.Drained: // The drain of its login has died.
+		return c.drain(ctx, c.wholeBacklog(connID, conn.Session, state.Resends, state.NewestFirst), state)
 	}
-	if len(events) == 0 {
-		return nil
+	until := store.StampAt(c.deps.Now().Add(time.Millisecond - inFlightFor))
+	b := partialBacklog(connID, conn, store.Span{From: state.SentBelow, To: until})
+	b.Then.SentBelow = until
+	return c.drain(ctx, b, state)
+}
+
+// SendMissed sends the live events with stamps in span, for which a connection's Sockets had no room.
+// It returns store.ErrConflict while the connection has another drain.
+func (c *Core) SendMissed(ctx context.Context, connID string, span store.Span) error {
+	conn, err := c.deps.Connections.Conn(ctx, connID)
+	if err != nil {
+		return doing("reading the connection", err)
 	}
-	return c.deps.Sockets.Send(ctx, connID, events)
+	if c.draining(conn.CatchUp) || !conn.CatchUp.Drained {
+		return store.ErrConflict
+	}
+	b := partialBacklog(connID, conn, span)
+	b.Live = true
+	return c.drain(ctx, b, conn.CatchUp)
+}
+
+func partialBacklog(connID string, conn store.Conn, span store.Span) Backlog {
+	then := conn.CatchUp
+	then.Drain, then.BusyUntilMs = "", 0
+	return Backlog{ConnID: connID, Session: conn.Session, Drain: newDrainID(), Rest: span, Then: then}
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/ed25519"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/service/limit"
@@ -20,6 +21,8 @@ const (
 	signerBurstSeconds    = 50
 	registrationBurst     = 200
 	registrationsInAnHour = 60
+	resendBurst           = 10
+	resendsInAnHour       = 10
 )
 
 // Config is the operator's settings.
@@ -49,6 +52,8 @@ type Deps struct {
 	// Defer, if set, takes over a long backlog and must see that Resume gets it.
 	// If not set, Handle sends every backlog to its end.
 	Defer func(context.Context, Backlog) error
+	// Together, if set, runs reads at once and returns the first error. It saves round trips to a distant store.
+	Together func(reads ...func() error) error
 	// Verify, if set, replaces ed25519.Verify for blocks, and must accept exactly what that does.
 	Verify func(key, message, signature []byte) bool
 	// Observe, if set, is told of each reply, for metrics. op is "unknown" unless it is a real one.
@@ -62,6 +67,9 @@ type Core struct {
 
 	signers       *limit.Keyed
 	registrations *limit.Keyed
+	resends       *limit.Keyed
+	// drains holds the names of the drains that are running in this process.
+	drains sync.Map
 }
 
 // New returns a core.
@@ -73,6 +81,7 @@ func New(config Config, deps Deps) *Core {
 	if config.RateLimit > 0 {
 		c.signers = limit.New(float64(config.RateLimit), config.RateLimit*signerBurstSeconds)
 		c.registrations = limit.New(registrationsInAnHour/time.Hour.Seconds(), registrationBurst)
+		c.resends = limit.New(resendsInAnHour/time.Hour.Seconds(), resendBurst)
 	}
 	return c
 }

@@ -15,6 +15,8 @@ import (
 type call struct {
 	Caller
 	payload []byte
+	// withoutEcho is the caller's connection, if its session has the submitted blocks already and wants no event.
+	withoutEcho store.Conn
 	// afterReply, if an op that succeeds sets it, runs once the reply is out.
 	afterReply func(context.Context) error
 }
@@ -35,6 +37,7 @@ var ops = map[string]op{
 	wire.OpCloseActiveSession:      withPayload((*Core).closeSession),
 	wire.OpUpsertPushToken:         withPayload((*Core).upsertPushToken),
 	wire.OpAckSessionDelivery:      withPayload((*Core).ack),
+	wire.OpResendHistory:           (*Core).resendHistory,
 	wire.OpSendMessagePair:         submitting(pairBlocks),
 	wire.OpReceiveOutcomingMessage: submitting(pairBlocks),
 	wire.OpReceiveIncomingMessage:  submitting(incomingBlock),
@@ -95,6 +98,19 @@ func doing(what string, err error) error {
 		return nil
 	}
 	return fmt.Errorf("%s: %w", what, err)
+}
+
+// together runs reads that do not depend on each other, at once if the deployment can.
+func (c *Core) together(reads ...func() error) error {
+	if c.deps.Together != nil {
+		return c.deps.Together(reads...)
+	}
+	for _, read := range reads {
+		if err := read(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // refusal turns an op's error into what the client may see.

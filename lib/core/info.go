@@ -7,7 +7,9 @@ import (
 )
 
 // features are the optional parts of the protocol that this server offers.
-var features = []wire.Feature{}
+var features = []wire.Feature{
+	wire.FeatureHistory,
+}
 
 func (c *Core) serverInfo(context.Context, *call) (any, error) {
 	info := c.config.Info

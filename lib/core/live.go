@@ -4,10 +4,26 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
+
+// findEcholess sets call.withoutEcho, if the request asked for no echo and came from one of the signer's own devices.
+func (c *Core) findEcholess(ctx context.Context, call *call, p *wire.Submit, signer string) error {
+	if p.Echo == nil || *p.Echo || call.ConnID == "" {
+		return nil
+	}
+	conn, err := c.deps.Connections.Conn(ctx, call.ConnID)
+	if err == nil && strings.EqualFold(conn.Session.Login, signer) {
+		call.withoutEcho = conn
+	}
+	if errors.Is(err, store.ErrGone) { // The sender has hung up, but its blocks are as good as before.
+		return nil
+	}
+	return doing("reading the connection", err)
+}
 
 // announce arranges for an applied change to be posted to its users' connections
 // once the reply is out, and counts them in result. The change is durable, so a
@@ -21,7 +37,7 @@ func (c *Core) announce(ctx context.Context, call *call, change store.Change, su
 	if err != nil {
 		c.deps.Log.Warn("could not find who is connected", "error", err)
 	}
-	posts := postsOf(change.Added, listeners)
+	posts := postsOf(change.Added, listeners, call.withoutEcho.Session)
 	result.DeliveredWsSessions = len(posts)
 	if slices.ContainsFunc(change.Jobs, func(j store.Job) bool { return j.Lane.Kind() == store.LanePush }) {
 		for _, id := range subscribers {
@@ -38,18 +54,18 @@ func (c *Core) announce(ctx context.Context, call *call, change store.Change, su
 	}
 }
 
-// postsOf encodes each event once, however many devices get it.
-func postsOf(deliveries []store.Delivery, listeners []store.Listener) (posts []Post) {
+// postsOf encodes each event once, however many devices get it. The session to skip may be zero.
+func postsOf(deliveries []store.Delivery, listeners []store.Listener, skip store.SessionID) (posts []Post) {
 	for _, d := range deliveries {
 		var event []byte
 		for _, l := range listeners {
-			if l.Session.Login != d.Login {
+			if l.Session.Login != d.Login || l.Session == skip {
 				continue
 			}
 			if event == nil {
 				event = arrivedEvent(d, false)
 			}
-			posts = append(posts, Post{ConnID: l.ConnID, Frame: event})
+			posts = append(posts, Post{ConnID: l.ConnID, Frame: event, Stamp: d.Stamp})
 		}
 	}
 	return posts

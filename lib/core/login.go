@@ -24,7 +24,7 @@ var (
 	errNoSession    = wire.Unprocessable(wire.CodeSessionNotFound, "there is no such session; it may have been revoked")
 	errNoStep1      = wire.BadRequest("NO_STEP1_CONTEXT", "ask for an AuthChallenge on this connection first; one lasts 60 s and works once")
 	errNoChallenge  = wire.BadRequest("NO_CHALLENGE", "ask for a SessionChallenge on this connection first; one lasts 60 s and works once")
-	errTimeSkew     = wire.BadRequest("TIME_SKEW", "timeMs is more than 30 s from the server's clock; check this device's clock")
+	errTimeSkew     = wire.BadRequest(wire.CodeTimeSkew, "timeMs is more than 30 s from the server's clock; check this device's clock")
 	errBadSignature = wire.Unprocessable(wire.CodeBadSignature, "the signature does not match")
 )
 
@@ -84,6 +84,10 @@ func (c *Core) createSession(ctx context.Context, call *call, p *wire.CreateSess
 	if err := c.checkCreateFields(conn.Challenge, p); err != nil {
 		return nil, err
 	}
+	newestFirst, err := parseOrder(p.Order)
+	if err != nil {
+		return nil, err
+	}
 	user, err := c.lookup(ctx, conn.Challenge.Login)
 	if err != nil {
 		return nil, refuseIf(err, store.ErrNotFound, errNoStep1)
@@ -98,9 +102,14 @@ func (c *Core) createSession(ctx context.Context, call *call, p *wire.CreateSess
 		ClientInfo: shorten(p.ClientInfo), RequestInfo: shorten(conn.Agent), LastAuthMs: c.deps.Now().UnixMilli(),
 	})
 	if err != nil {
-		return nil, err
+		return nil, doing("adding a session", err)
 	}
-	err = c.logIn(ctx, call, conn.Challenge, id)
+	if p.SkipBacklog {
+		if err := c.skipBacklog(ctx, id); err != nil {
+			return nil, errors.Join(doing("skipping the backlog", err), c.deps.Store.DeleteSession(ctx, id))
+		}
+	}
+	err = c.logIn(ctx, call, conn.Challenge, store.Session{ID: id}, newestFirst)
 	// A session that nobody got would only take up a slot. After any other error the connection may have it.
 	if errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrGone) {
 		return nil, errors.Join(refuseIf(err, store.ErrConflict, errNoStep1), c.deps.Store.DeleteSession(ctx, id))
@@ -166,6 +175,10 @@ func (c *Core) sessionLogin(ctx context.Context, call *call, p *wire.SessionLogi
 	if err := c.checkLoginFields(conn.Challenge, p); err != nil {
 		return nil, err
 	}
+	newestFirst, err := parseOrder(p.Order)
+	if err != nil {
+		return nil, err
+	}
 	session, err := c.session(ctx, p.SessionID)
 	if err != nil {
 		return nil, err
@@ -183,12 +196,13 @@ func (c *Core) sessionLogin(ctx context.Context, call *call, p *wire.SessionLogi
 	}
 	err = c.deps.Store.UpdateSession(ctx, session.ID, func(s *store.Session) {
 		s.LastAuthMs, s.RequestInfo = c.deps.Now().UnixMilli(), shorten(conn.Agent)
+		session.Resends = s.Resends
 		s.ClientInfo = firstSet(shorten(p.ClientInfo), s.ClientInfo)
 	})
 	if err != nil {
 		return nil, refuseIf(err, store.ErrNotFound, errNoSession)
 	}
-	err = c.logIn(ctx, call, conn.Challenge, session.ID)
+	err = c.logIn(ctx, call, conn.Challenge, session, newestFirst)
 	return wire.StoragePwd{StoragePwd: session.StoragePwd}, refuseIf(err, store.ErrConflict, errNoChallenge)
 }
 
@@ -212,17 +226,10 @@ func (c *Core) checkLoginFields(challenge store.Challenge, p *wire.SessionLogin)
 
 // logIn makes the connection a listener before its backlog is read. A sender commits
 // before it looks for listeners, so no block can fall between the two.
-func (c *Core) logIn(ctx context.Context, call *call, spent store.Challenge, id store.SessionID) error {
-	backlog := c.loginBacklog(call.ConnID, id)
-	call.afterReply = func(ctx context.Context) error {
-		err := c.Resume(ctx, backlog)
-		if err != nil {
-			// A client reconnects sooner than it notices that its backlog never ended.
-			err = errors.Join(err, c.deps.Sockets.Close(ctx, call.ConnID))
-		}
-		return err
-	}
-	return c.deps.Connections.LogIn(ctx, call.ConnID, spent.Nonce, id, c.underWay(backlog))
+func (c *Core) logIn(ctx context.Context, call *call, spent store.Challenge, session store.Session, newestFirst bool) error {
+	backlog := c.wholeBacklog(call.ConnID, session.ID, session.Resends, newestFirst)
+	c.sendAfterReply(call, backlog)
+	return doing("logging the connection in", c.deps.Connections.LogIn(ctx, call.ConnID, spent.Nonce, session.ID, c.underWay(backlog)))
 }
 
 func (c *Core) skewed(timeMs int64) bool {

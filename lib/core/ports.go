@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
@@ -29,13 +30,17 @@ type Files interface {
 	Adopt(ctx context.Context, hashes []envelope.Hash) error
 }
 
+// ErrReaderBehind says that a connection's reader has taken nothing for a while, but may yet.
+var ErrReaderBehind = errors.New("the reader is behind")
+
 // Sockets reaches open connections.
 type Sockets interface {
 	// Post hands each frame to its connection without waiting for a slow reader, and returns
 	// the connections that are gone. Other failures are only logged: a Ping recovers the event.
 	Post(ctx context.Context, posts []Post) (gone []string)
 	// Send hands frames to one connection, in any order but before any later call's, and
-	// waits while its reader is behind. It returns store.ErrGone if the connection has ended.
+	// waits while its reader is behind. Replies and posts may pass these frames. It returns store.ErrGone
+	// if the connection has ended, and ErrReaderBehind if it cannot wait any longer.
 	Send(ctx context.Context, connID string, frames [][]byte) error
 	// Close ends a connection after what was already handed to it. One that is gone is no error.
 	Close(ctx context.Context, connID string) error
@@ -45,18 +50,7 @@ type Sockets interface {
 type Post struct {
 	ConnID string
 	Frame  []byte
-}
-
-// Backlog is the rest of a catch-up that was too long for one invocation. It travels as JSON.
-type Backlog struct {
-	ConnID  string          `json:"connId"`
-	Session store.SessionID `json:"session"`
-	// Rest is the part of the mailbox that is still to be sent.
-	Rest store.Span `json:"rest"`
-	// Then is the connection's state once it has been.
-	Then store.CatchUp `json:"then"`
-	// Login says that this is a login's backlog, which ends with BacklogDrained.
-	Login bool `json:"login,omitempty"`
-	// Deferred says that an earlier part has been sent.
-	Deferred bool `json:"deferred,omitempty"`
+	// Stamp, if set, is the mailbox entry that the frame announces. Sockets with no
+	// room for such a frame may drop it, and have SendMissed send it later.
+	Stamp store.Stamp
 }

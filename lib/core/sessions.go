@@ -16,20 +16,28 @@ type sessionStore interface {
 	AddSession(ctx context.Context, s store.Session) error
 	UpdateSession(ctx context.Context, id store.SessionID, change func(*store.Session)) error
 	DeleteSession(ctx context.Context, id store.SessionID) error
+	AddClosedSession(ctx context.Context, login string, closed store.ClosedSession) error
+	ClosedSessions(ctx context.Context, login string) ([]store.ClosedSession, error)
 }
 
 var errNotLoggedIn = wire.Unprocessable("NOT_AUTHENTICATED", "log in on this WebSocket first")
 
-// caller returns the session that the caller's connection logged in as.
-func (c *Core) caller(ctx context.Context, call *call) (store.SessionID, error) {
+// loggedIn returns the caller's connection, or a refusal if it has not logged in.
+func (c *Core) loggedIn(ctx context.Context, call *call) (store.Conn, error) {
 	if call.ConnID == "" {
-		return store.SessionID{}, errNotLoggedIn
+		return store.Conn{}, errNotLoggedIn
 	}
 	conn, err := c.deps.Connections.Conn(ctx, call.ConnID)
 	if err == nil && !conn.LoggedIn() {
 		err = errNotLoggedIn
 	}
-	return conn.Session, refuseIf(err, store.ErrGone, errNotLoggedIn)
+	return conn, doing("reading the connection", refuseIf(err, store.ErrGone, errNotLoggedIn))
+}
+
+// caller returns the session that the caller's connection logged in as.
+func (c *Core) caller(ctx context.Context, call *call) (store.SessionID, error) {
+	conn, err := c.loggedIn(ctx, call)
+	return conn.Session, err
 }
 
 // session finds a session by the id that clients know.
@@ -39,7 +47,24 @@ func (c *Core) session(ctx context.Context, text string) (store.Session, error) 
 		return store.Session{}, errNoSession
 	}
 	session, err := c.deps.Store.Session(ctx, id)
-	return session, refuseIf(err, store.ErrNotFound, errNoSession)
+	if errors.Is(err, store.ErrNotFound) {
+		return session, c.whyNoSession(ctx, id)
+	}
+	return session, doing("reading a session", err)
+}
+
+// whyNoSession lets a device tell a session that its user closed from one that the server lost or evicted.
+func (c *Core) whyNoSession(ctx context.Context, id store.SessionID) error {
+	closed, err := c.deps.Store.ClosedSessions(ctx, id.Login)
+	if err != nil {
+		return doing("reading the closed sessions", err)
+	}
+	if !slices.ContainsFunc(closed, func(s store.ClosedSession) bool { return s.Tag == id.Tag }) {
+		return errNoSession
+	}
+	refusal := wire.Unprocessable(wire.CodeSessionNotFound, "the user has closed this session")
+	refusal.Revoked = true
+	return refusal
 }
 
 // ownSession returns the named session of the caller's user, by default the caller's.
@@ -96,7 +121,7 @@ func (c *Core) listSessions(ctx context.Context, call *call) (any, error) {
 			ClientInfoFromClient: s.ClientInfo, ClientInfoFromRequest: s.RequestInfo,
 		}
 	}
-	return wire.Sessions{Sessions: list}, err
+	return wire.Sessions{Sessions: list}, doing("listing the sessions", err)
 }
 
 func (c *Core) closeSession(ctx context.Context, call *call, p *wire.SessionRef) (any, error) {
@@ -104,7 +129,15 @@ func (c *Core) closeSession(ctx context.Context, call *call, p *wire.SessionRef)
 	if err != nil {
 		return nil, err
 	}
+	own, err := c.caller(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	// This comes first, so that a session is never gone without the reason being known.
+	if err := c.deps.Store.AddClosedSession(ctx, id.Login, store.ClosedSession{Tag: id.Tag, ByItself: id == own}); err != nil {
+		return nil, doing("recording a closed session", err)
+	}
 	connIDs, err := c.deps.revoke(ctx, id)
 	call.afterReply = func(ctx context.Context) error { return c.deps.disconnect(ctx, id, reasonClosed, connIDs...) }
-	return wire.Empty{}, err
+	return wire.Empty{}, doing("revoking a session", err)
 }

@@ -34,20 +34,24 @@ func submitting(parse func(*wire.Submit) ([]*envelope.Signed, error)) op {
 		if err != nil {
 			return nil, err
 		}
-		return c.submit(ctx, call, blocks, p.SourceServer)
+		return c.submit(ctx, call, blocks, p)
 	})
 }
 
-func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed, source string) (*wire.Submitted, error) {
-	route, err := c.admit(ctx, blocks, source)
+func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed, p *wire.Submit) (*wire.Submitted, error) {
+	route, err := c.admit(ctx, blocks, p.SourceServer)
 	if err != nil {
 		return nil, err
 	}
-	subscribers, err := c.subscribers(ctx, blocks[0])
+	var subscribers []store.SessionID
+	err = c.together(
+		func() (err error) { subscribers, err = c.subscribers(ctx, blocks[0]); return err },
+		func() error { return c.findEcholess(ctx, call, p, blocks[0].Signer()) },
+	)
 	if err != nil {
 		return nil, err
 	}
-	sub := store.Submission{Blocks: blocks, Now: c.deps.Now()}
+	sub := store.Submission{Blocks: blocks, AckedBy: call.withoutEcho.AckID(), Now: c.deps.Now()}
 	sub.Jobs = route.forwards(sub)
 	forwards := len(sub.Jobs)
 	if len(subscribers) > 0 {

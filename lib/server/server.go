@@ -28,6 +28,9 @@ import (
 // httpGrace is how long a stop waits for uploads and downloads.
 const httpGrace = 3 * time.Second
 
+// pingInterval keeps an idle connection open through proxies, which often close one after a minute.
+const pingInterval = 30 * time.Second
+
 // Server is a running server.
 type Server struct {
 	options  Options
@@ -123,7 +126,10 @@ func (s *Server) assemble(source directory.Source) *core.Core {
 	}
 	return core.New(core.Config{
 		RegistrationOpen: o.registrationOpen(), OwnUsersOnly: o.OwnUsersOnly, RateLimit: o.RateLimit,
-		Info: wire.ServerInfo{URL: s.url, HTTPURL: s.HTTPURL(), Version: o.Version, VAPIDPublicKey: s.data.keys.Public, MaxFileSize: o.MaxFileSize},
+		Info: wire.ServerInfo{
+			URL: s.url, HTTPURL: s.HTTPURL(), Version: o.Version, VAPIDPublicKey: s.data.keys.Public, MaxFileSize: o.MaxFileSize,
+			PingIntervalMs: pingInterval.Milliseconds(),
+		},
 	}, deps)
 }
 

@@ -2,40 +2,41 @@ package store
 
 import "context"
 
-// MailboxReader is the part of a store that ReadBacklog needs.
-type MailboxReader interface {
-	RecordReader
-	Mailbox(ctx context.Context, session SessionID, span Span, limit int) ([]Entry, error)
+// Page says which part of a mailbox one call of Backlog reads.
+type Page struct {
+	Span        Span
+	NewestFirst bool
+	// Entries is the most entries to read.
+	Entries int
+	// Bytes lets a store stop early, once the blocks that it has read are this large.
+	Bytes int
 }
 
-// ReadBacklog returns a Delivery for each entry that Mailbox does. It has no Block if the entry
-// is acknowledged, lies below a boundary, or was replaced meanwhile by one with an event of its own.
-func ReadBacklog(ctx context.Context, from MailboxReader, session SessionID, span Span, limit int) ([]Delivery, error) {
-	entries, err := from.Mailbox(ctx, session, span, limit)
-	if err != nil {
-		return nil, err
-	}
-	page := make([]Delivery, len(entries))
+// ReadBacklog is Backlog for a store that keeps blocks apart from mailboxes. entries are those
+// of login's mailbox that page selects. It does not stop early, since a smaller read would cost no less.
+func ReadBacklog(ctx context.Context, from RecordReader, login string, page Page, entries []Entry) (found []Delivery, more bool, err error) {
+	found, more = make([]Delivery, len(entries)), len(entries) == page.Entries
 	var keys []Key
 	var pending []*Delivery
 	for i, e := range entries {
-		if page[i] = (Delivery{Login: session.Login, Stamp: e.Stamp}); !e.Acked {
-			keys, pending = append(keys, e.Key), append(pending, &page[i])
+		if found[i] = (Delivery{Login: login, Stamp: e.Stamp}); !e.Acked {
+			keys, pending = append(keys, e.Key), append(pending, &found[i])
 		}
 	}
 	if len(keys) == 0 {
-		return page, nil
+		return found, more, nil
 	}
 	records, err := Current(ctx, from, keys)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	for i, record := range records {
 		for _, d := range record.Deliveries(keys[i]) {
-			if d.Login == session.Login && d.Stamp == pending[i].Stamp {
+			// Another stamp means that the block was replaced meanwhile, by one with an event of its own.
+			if d.Login == login && d.Stamp == pending[i].Stamp {
 				pending[i].Block = d.Block
 			}
 		}
 	}
-	return page, nil
+	return found, more, nil
 }

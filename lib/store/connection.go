@@ -19,8 +19,9 @@ type Connections interface {
 	// connection one of the user's Listeners in place of any earlier login. It returns
 	// ErrConflict, and changes nothing, if the connection no longer holds that challenge.
 	LogIn(ctx context.Context, id, nonce string, session SessionID, c CatchUp) error
-	// SetCatchUp does nothing unless the connection is still logged in as session.
-	SetCatchUp(ctx context.Context, id string, session SessionID, c CatchUp) error
+	// SwapCatchUp replaces old by next. It returns ErrConflict, and changes nothing,
+	// unless the connection is still logged in as session and still has old or next.
+	SwapCatchUp(ctx context.Context, id string, session SessionID, old, next CatchUp) error
 	// Listeners returns the logged-in connections of distinct lower-case logins. It sees
 	// every LogIn that has returned, and may include connections that have ended.
 	Listeners(ctx context.Context, logins ...string) ([]Listener, error)
@@ -40,6 +41,10 @@ type Conn struct {
 // LoggedIn reports whether the connection has a session.
 func (c Conn) LoggedIn() bool { return c.Session != SessionID{} }
 
+// AckID is Session.AckID as this connection knows it. If another connection of the session has
+// asked for a resend since, acks under it count for nothing, and their blocks come once more.
+func (c Conn) AckID() SessionID { return Session{ID: c.Session, Resends: c.CatchUp.Resends}.AckID() }
+
 // Challenge is the first step of a login. One of Login and SessionID is set.
 type Challenge struct {
 	Nonce     string `json:"nonce"`
@@ -48,14 +53,20 @@ type Challenge struct {
 	ExpiresMs int64  `json:"expiresMs"`
 }
 
-// CatchUp says how much of its session's mailbox a connection has been sent.
+// CatchUp says how much of its session's mailbox a connection has been sent. Its JSON form is stored.
 type CatchUp struct {
 	// Drained says that the login's backlog, and BacklogDrained, were sent.
 	Drained bool `json:"drained,omitempty"`
 	// SentBelow is a stamp below which all that was pending has been sent.
 	SentBelow Stamp `json:"sentBelow,omitempty"`
-	// BusyUntilMs is how long a backlog that is under way may stay silent before a Ping restarts it.
+	// BusyUntilMs is when the drain that is under way counts as dead, unless it reports progress first.
 	BusyUntilMs int64 `json:"busyUntilMs,omitempty"`
+	// Drain names the drain that is under way.
+	Drain string `json:"drain,omitempty"`
+	// NewestFirst is the order that the login asked for.
+	NewestFirst bool `json:"newestFirst,omitempty"`
+	// Resends is the session's count when the last drain began.
+	Resends int `json:"resends,omitempty"`
 }
 
 // Listener is a logged-in connection.

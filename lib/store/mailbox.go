@@ -27,6 +27,14 @@ type Span struct {
 	To   Stamp `json:"to"`
 }
 
+// IsEmpty reports whether s holds no stamp.
+func (s Span) IsEmpty() bool { return s.To <= s.From }
+
+// Within returns the part of s that lies inside bounds.
+func (s Span) Within(bounds Span) Span {
+	return Span{From: max(s.From, bounds.From), To: min(s.To, bounds.To)}
+}
+
 // WholeMailbox spans every stamp.
 var WholeMailbox = Span{To: EndOfMailbox}
 

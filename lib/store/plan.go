@@ -15,7 +15,10 @@ type Submission struct {
 	// Jobs, at most one to a lane, are recorded with the blocks if any is applied. A push
 	// job is recorded only if the incoming copy is stored for the first time.
 	Jobs []Job
-	Now  time.Time
+	// AckedBy, unless it is zero, is the AckID of a session that has the blocks already.
+	// The entries that they get in its user's mailbox are written as acknowledged by it.
+	AckedBy SessionID
+	Now     time.Time
 }
 
 // Key returns the key of the record where the blocks go.
@@ -31,8 +34,10 @@ type Change struct {
 	Old, New Record
 	// Added and Removed are mailbox entries. Removing an entry removes its acks.
 	Added, Removed []Delivery
-	Files          []FileChange
-	Jobs           []Job
+	// AckedBy is the submission's.
+	AckedBy SessionID
+	Files   []FileChange
+	Jobs    []Job
 }
 
 // StampsPerPlan is how many consecutive stamps Plan may use.
@@ -41,7 +46,7 @@ const StampsPerPlan = 2
 // Plan judges sub against the record stored under its key and the conversation's
 // boundary (for a boundary block, that is old.Deletion), and returns all that must be written.
 func Plan(sub Submission, old Record, boundary *envelope.Signed, stamp Stamp) Change {
-	c := Change{Key: sub.Key(), Boundary: boundary, Old: old, New: old}
+	c := Change{Key: sub.Key(), Boundary: boundary, Old: old, New: old, AckedBy: sub.AckedBy}
 	applied := false
 	for _, b := range sub.Blocks {
 		// The outgoing copy is last, so a pair that changes nothing has its outcome.

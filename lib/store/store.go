@@ -67,6 +67,10 @@ type Sessions interface {
 	UpdateSession(ctx context.Context, id SessionID, change func(*Session)) error
 	// DeleteSession does nothing if the session is gone.
 	DeleteSession(ctx context.Context, id SessionID) error
+	// AddClosedSession changes the user's closed sessions as WithClosed does.
+	AddClosedSession(ctx context.Context, login string, closed ClosedSession) error
+	// ClosedSessions returns the sessions that the user closed most recently.
+	ClosedSessions(ctx context.Context, login string) ([]ClosedSession, error)
 	// Subscribers returns the user's sessions that have a push subscription. Every
 	// send asks, so its cost must not grow with the user's devices. It may lag a moment.
 	Subscribers(ctx context.Context, login string) ([]SessionID, error)
@@ -88,12 +92,14 @@ type Messages interface {
 }
 
 // Mailboxes keeps, for each user, an entry for every current block that belongs to them.
+// Its methods take a session's AckID.
 type Mailboxes interface {
 	// Mailbox returns the entries of the session's user within span, in stamp order.
 	// It returns fewer than limit only when there are no more.
 	Mailbox(ctx context.Context, session SessionID, span Span, limit int) ([]Entry, error)
-	// Backlog returns what ReadBacklog does, in one pass if the store can.
-	Backlog(ctx context.Context, session SessionID, span Span, limit int) ([]Delivery, error)
+	// Backlog returns a Delivery for each entry of a page, and whether its span may hold more. A Delivery
+	// has no Block if the entry is acknowledged, lies below a boundary, or was replaced meanwhile.
+	Backlog(ctx context.Context, session SessionID, page Page) (found []Delivery, more bool, err error)
 	// Ack marks entries as delivered to the session. One that is gone stays gone. A mark
 	// is kept per slot and holds the Tag, so a slot's next session inherits nothing.
 	Ack(ctx context.Context, session SessionID, stamps []Stamp) error

@@ -2,6 +2,7 @@ package store
 
 import (
 	"crypto/ed25519"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -62,10 +63,27 @@ type Session struct {
 	RequestInfo string            `json:"requestInfo,omitempty"`
 	LastAuthMs  int64             `json:"lastAuthMs"`
 	Push        *Subscription     `json:"push,omitempty"`
-	// Unsettled are the parts of the mailbox, in order, that may hold something this
-	// session has not acknowledged; none means all of it. They only spare a login from
-	// reading history: the marks on the entries are the truth.
+	// Unsettled are the parts of the mailbox, in order, that may hold something this session is
+	// still owed; none means all of it. A login reads only these, and skips what is acknowledged there.
 	Unsettled []Span `json:"unsettled,omitempty"`
+	// Resends counts the times that the session asked for its whole history again.
+	Resends int `json:"resends,omitempty"`
+}
+
+// AckID returns the ID under which the session's acks are stored. It changes with
+// each resend, which undoes all earlier acks without writing to any entry.
+func (s Session) AckID() SessionID {
+	id := s.ID
+	if s.Resends > 0 {
+		id.Tag += "." + strconv.Itoa(s.Resends)
+	}
+	return id
+}
+
+// Owed reports whether the session has still to get an entry that was read with its AckID.
+func (s Session) Owed(e Entry) bool {
+	holds := func(span Span) bool { return span.From <= e.Stamp && e.Stamp < span.To }
+	return !e.Acked && (len(s.Unsettled) == 0 || slices.ContainsFunc(s.Unsettled, holds))
 }
 
 // Subscription is where a device takes Web Push. The keys are in base64url, with no padding.

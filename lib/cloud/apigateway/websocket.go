@@ -36,6 +36,11 @@ type Connections interface {
 	Remove(ctx context.Context, id string) error
 }
 
+// Replier posts a reply to a connection. Package sockets has it.
+type Replier interface {
+	Reply(ctx context.Context, connID string, frame []byte) error
+}
+
 var accepted = events.APIGatewayProxyResponse{StatusCode: http.StatusOK}
 
 // Connect handles $connect. Any status but 200 refuses the handshake.
@@ -65,7 +70,7 @@ func Disconnect(connections Connections) SocketHandler {
 }
 
 // Requests handles $default. The reply is posted rather than returned, which puts it before the events that follow.
-func Requests(env *cloud.Env, c *core.Core, sockets core.Sockets) SocketHandler {
+func Requests(env *cloud.Env, c *core.Core, sockets Replier) SocketHandler {
 	return func(invocation context.Context, event events.APIGatewayWebsocketProxyRequest) (events.APIGatewayProxyResponse, error) {
 		request, err := bodyOf(event.Body, event.IsBase64Encoded)
 		if err != nil {
@@ -77,7 +82,7 @@ func Requests(env *cloud.Env, c *core.Core, sockets core.Sockets) SocketHandler 
 		c.Handle(ctx, core.Caller{ConnID: connID}, request, func(status int, frame []byte) {
 			ctx, cancel := context.WithTimeout(invocation, replyTimeout)
 			defer cancel()
-			if err := sockets.Send(ctx, connID, [][]byte{frame}); err != nil && !errors.Is(err, store.ErrGone) {
+			if err := sockets.Reply(ctx, connID, frame); err != nil && !errors.Is(err, store.ErrGone) {
 				env.Log.Error("a reply was not posted", "error", err)
 			}
 			if status == http.StatusTooManyRequests {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/shine-dm/shinedm/lib/cloud"
 	"github.com/shine-dm/shinedm/lib/core"
@@ -35,6 +36,7 @@ func NewCore(env *cloud.Env, table *dynamo.Store, sockets core.Sockets, deferBac
 		Connections: table.Connections(time.Now),
 		Sockets:     sockets,
 		Defer:       deferBacklog,
+		Together:    together,
 		Now:         time.Now,
 		Log:         env.Log,
 	}
@@ -42,8 +44,20 @@ func NewCore(env *cloud.Env, table *dynamo.Store, sockets core.Sockets, deferBac
 	return core.New(config, deps), nil
 }
 
+func together(reads ...func() error) error {
+	var group errgroup.Group
+	for _, read := range reads {
+		group.Go(read)
+	}
+	return group.Wait()
+}
+
+// pingInterval is long because every Ping is billed. API Gateway closes a connection after 10 idle minutes.
+const pingInterval = 4 * time.Minute
+
 func serverInfo(env *cloud.Env) (wire.ServerInfo, error) {
 	info := wire.ServerInfo{URL: env.PublicURL, HTTPURL: wire.HTTPURL(env.PublicURL), PhysicalRegion: env.AWS.Region, MaxFileSize: env.MaxFileSize}
+	info.PingIntervalMs = pingInterval.Milliseconds()
 	if build, ok := debug.ReadBuildInfo(); ok {
 		info.Version = build.Main.Version
 	}

@@ -34,9 +34,13 @@ const (
 	// postTimeout is how long a live event waits for a slow reader.
 	postTimeout = 3 * time.Second
 	// maxFailures bounds the tries after a 5xx or a broken connection.
-	maxFailures  = 4
-	firstPause   = 20 * time.Millisecond
-	longestPause = time.Second
+	maxFailures = 4
+	// sendTimeout is how long a part of a backlog waits for a slow reader. It fits into one invocation.
+	sendTimeout = 10 * time.Second
+	// While a reader's buffer is full, replies and live events try more often than a backlog, and so pass it.
+	firstPause          = 20 * time.Millisecond
+	longestUrgentPause  = 100 * time.Millisecond
+	longestBacklogPause = 2 * time.Second
 )
 
 // Client is a core.Sockets and a push.Sockets.
@@ -61,7 +65,7 @@ func (c *Client) Post(ctx context.Context, posts []core.Post) (gone []string) {
 		group.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, postTimeout)
 			defer cancel()
-			err := c.call(ctx, http.MethodPost, post.ConnID, post.Frame)
+			err := c.call(ctx, http.MethodPost, post.ConnID, post.Frame, longestUrgentPause)
 			if !errors.Is(err, store.ErrGone) {
 				return err
 			}
@@ -81,17 +85,28 @@ func (c *Client) Post(ctx context.Context, posts []core.Post) (gone []string) {
 
 // Send implements core.Sockets.
 func (c *Client) Send(ctx context.Context, connID string, frames [][]byte) error {
-	group, ctx := errgroup.WithContext(ctx)
+	limited, cancel := context.WithTimeout(ctx, sendTimeout)
+	defer cancel()
+	group, groupCtx := errgroup.WithContext(limited)
 	group.SetLimit(parallelSends)
 	for _, frame := range frames {
-		group.Go(func() error { return c.call(ctx, http.MethodPost, connID, frame) })
+		group.Go(func() error { return c.call(groupCtx, http.MethodPost, connID, frame, longestBacklogPause) })
 	}
-	return group.Wait()
+	err := group.Wait()
+	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+		return fmt.Errorf("%w: %w", core.ErrReaderBehind, err)
+	}
+	return err
+}
+
+// Reply posts the reply to a request, and waits for a slow reader for as long as ctx allows.
+func (c *Client) Reply(ctx context.Context, connID string, frame []byte) error {
+	return c.call(ctx, http.MethodPost, connID, frame, longestUrgentPause)
 }
 
 // Close implements core.Sockets.
 func (c *Client) Close(ctx context.Context, connID string) error {
-	if err := c.call(ctx, http.MethodDelete, connID, nil); !errors.Is(err, store.ErrGone) {
+	if err := c.call(ctx, http.MethodDelete, connID, nil, longestUrgentPause); !errors.Is(err, store.ErrGone) {
 		return err
 	}
 	return nil
@@ -101,7 +116,7 @@ func (c *Client) Close(ctx context.Context, connID string) error {
 func (c *Client) Alive(ctx context.Context, connID string) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, postTimeout)
 	defer cancel()
-	err := c.call(ctx, http.MethodGet, connID, nil)
+	err := c.call(ctx, http.MethodGet, connID, nil, longestUrgentPause)
 	if errors.Is(err, store.ErrGone) {
 		return false, nil
 	}
@@ -109,7 +124,7 @@ func (c *Client) Alive(ctx context.Context, connID string) (bool, error) {
 }
 
 // call waits out a 429 for as long as ctx allows: it stands both for the API's throttle and for a reader who is behind.
-func (c *Client) call(ctx context.Context, method, connID string, body []byte) error {
+func (c *Client) call(ctx context.Context, method, connID string, body []byte, longestPause time.Duration) error {
 	for pause, failures := firstPause, 0; ; pause = min(2*pause, longestPause) {
 		status, err := c.try(ctx, method, connID, body)
 		switch {

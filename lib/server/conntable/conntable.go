@@ -59,12 +59,13 @@ func (t *Table) LogIn(_ context.Context, id, nonce string, session store.Session
 	})
 }
 
-// SetCatchUp implements store.Connections.
-func (t *Table) SetCatchUp(_ context.Context, id string, session store.SessionID, c store.CatchUp) error {
+// SwapCatchUp implements store.Connections.
+func (t *Table) SwapCatchUp(_ context.Context, id string, session store.SessionID, old, next store.CatchUp) error {
 	return t.update(id, func(conn *store.Conn) error {
-		if conn.Session == session {
-			conn.CatchUp = c
+		if conn.Session != session || conn.CatchUp != old && conn.CatchUp != next {
+			return store.ErrConflict
 		}
+		conn.CatchUp = next
 		return nil
 	})
 }

@@ -7,13 +7,12 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/shine-dm/shinedm/lib/core"
 )
 
-const (
-	// stallTimeout is how long a reader may take over batchSize bytes before it is cut off.
-	stallTimeout = time.Minute
-	batchSize    = 32 << 10
-)
+// batchSize is how many bytes one system call writes at most. A reader has core.StallTimeout to take them.
+const batchSize = 32 << 10
 
 var batchBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, batchSize) }}
 
@@ -54,18 +53,20 @@ func (c *batchingConn) batch(run func() error) error {
 }
 
 // cut closes the connection at once. Closing TLS would first try to write.
-func (c *batchingConn) cut() {
-	conn := c.Conn
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
+func (c *batchingConn) cut() { _ = c.tcp().Close() }
+
+// tcp returns the connection below any TLS.
+func (c *batchingConn) tcp() net.Conn {
+	if secure, ok := c.Conn.(*tls.Conn); ok {
+		return secure.NetConn()
 	}
-	_ = conn.Close()
+	return c.Conn
 }
 
 type deadlineWriter struct{ conn net.Conn }
 
 func (w deadlineWriter) Write(p []byte) (int, error) {
-	if err := w.conn.SetWriteDeadline(time.Now().Add(stallTimeout)); err != nil {
+	if err := w.conn.SetWriteDeadline(time.Now().Add(core.StallTimeout)); err != nil {
 		return 0, err
 	}
 	return w.conn.Write(p)
@@ -83,6 +84,7 @@ func (h *batchingHijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	h.conn = &batchingConn{Conn: conn}
+	limitUnsent(h.conn.tcp())
 	// The batch does the buffering, so this one only has to hold a frame's header.
 	return h.conn, bufio.NewReadWriter(buffers.Reader, bufio.NewWriterSize(h.conn, 256)), nil
 }

@@ -26,6 +26,7 @@ const (
 // Handler answers requests. A *core.Core is one.
 type Handler interface {
 	Handle(ctx context.Context, from core.Caller, request []byte, reply func(status int, frame []byte))
+	SendMissed(ctx context.Context, connID string, span store.Span) error
 }
 
 // Hub holds every open connection. It is a core.Sockets.
@@ -59,7 +60,7 @@ func (h *Hub) Endpoint(handler Handler) http.Handler {
 			_, _ = w.Write(core.Refusal(refusal))
 			return
 		}
-		s, err := accept(w, r, h.runners)
+		s, err := accept(w, r, handler, h.runners)
 		if err != nil { // which it has answered
 			h.leave(address)
 			return
@@ -69,7 +70,7 @@ func (h *Hub) Endpoint(handler Handler) http.Handler {
 		// Returning frees the request and the HTTP server's buffers for the life of the connection.
 		go func() {
 			defer h.leave(address)
-			h.readRequests(s, handler)
+			h.readRequests(s)
 			h.unregister(s)
 		}()
 	})
@@ -84,7 +85,7 @@ func (h *Hub) admit(address string) *wire.Error {
 	case h.stopping || h.limited && len(h.sockets) >= maxConnections:
 		return errStopping
 	case h.limited && h.perAddress[address] >= maxPerAddress:
-		return wire.Refuse(http.StatusTooManyRequests, wire.CodeRateLimited, "one address may have %d connections", maxPerAddress)
+		return wire.RateLimited(10*time.Second, "one address may have %d connections", maxPerAddress)
 	}
 	h.perAddress[address]++
 	h.goroutines.Add(1)
@@ -151,7 +152,7 @@ func (h *Hub) Alive(_ context.Context, connID string) (bool, error) {
 // Post implements core.Sockets.
 func (h *Hub) Post(_ context.Context, posts []core.Post) (gone []string) {
 	for _, p := range posts {
-		if s := h.socket(p.ConnID); s == nil || !s.post(p.Frame) {
+		if s := h.socket(p.ConnID); s == nil || !s.deliver(p) {
 			gone = append(gone, p.ConnID)
 		}
 	}

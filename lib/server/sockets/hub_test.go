@@ -32,6 +32,8 @@ func (e *echo) Handle(_ context.Context, _ core.Caller, request []byte, reply fu
 	reply(200, request)
 }
 
+func (*echo) SendMissed(context.Context, string, store.Span) error { return nil }
+
 func start(t *testing.T) (*Hub, *echo, func() (*websocket.Conn, int)) {
 	hub, handler := NewHub(conntable.New(), true), &echo{release: make(chan struct{})}
 	server := httptest.NewServer(hub.Endpoint(handler))

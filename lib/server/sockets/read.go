@@ -19,7 +19,7 @@ const (
 )
 
 // readRequests runs until the connection ends.
-func (h *Hub) readRequests(s *socket, handler Handler) {
+func (h *Hub) readRequests(s *socket) {
 	inFlight := make(chan struct{}, maxInFlight)
 	caller := core.Caller{ConnID: s.id}
 	reply := func(_ int, frame []byte) { s.post(frame) }
@@ -35,7 +35,7 @@ func (h *Hub) readRequests(s *socket, handler Handler) {
 		}
 		h.runners.run(func() {
 			defer h.requests.Done()
-			handler.Handle(context.Background(), caller, request, reply)
+			s.handler.Handle(context.Background(), caller, request, reply)
 			<-inFlight
 		})
 	}

@@ -7,15 +7,15 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 const (
-	// maxQueued is how many bytes may wait for a reader before it is cut off. What it
-	// missed is still pending, and comes with its next login.
+	// maxQueued is how many bytes of replies may wait for a client before it is cut off.
 	maxQueued = 4 << 20
-	// backlogWindow is how many bytes may wait before a backlog pauses.
-	backlogWindow = 256 << 10
+	// backlogWindow is how many bytes of a backlog may wait before its drain pauses.
+	backlogWindow = 32 << 10
 )
 
 // socket is one connection. Its writer runs only while something waits, so an idle one costs one goroutine.
@@ -23,57 +23,86 @@ type socket struct {
 	id      string
 	ws      *websocket.Conn
 	conn    *batchingConn
+	handler Handler
 	runners *runners
 
 	mu      sync.Mutex
 	changed sync.Cond
-	queue   [][]byte
-	queued  int // bytes, with those being written
+	urgent  queue // replies and live events
+	backlog queue
+	pong    []byte // the answer to the client's last WebSocket ping
 	writing bool
 	closing bool // takes no more frames
+
+	missed     store.Span // of the live events that found no room
+	catchingUp bool       // sendMissed is running
 }
 
-func accept(w http.ResponseWriter, r *http.Request, runners *runners) (*socket, error) {
+// queue holds frames for the writer. Its size includes those that are being written.
+type queue struct {
+	frames [][]byte
+	size   int
+}
+
+func (q *queue) take() (frames [][]byte, size int) {
+	frames, q.frames = q.frames, nil
+	return frames, q.size
+}
+
+func accept(w http.ResponseWriter, r *http.Request, handler Handler, runners *runners) (_ *socket, err error) {
+	s := &socket{handler: handler, runners: runners}
+	s.changed.L = &s.mu
 	hijacker := &batchingHijacker{ResponseWriter: w}
 	// Any page may connect: a login is proved by a signature, never by a cookie.
-	ws, err := websocket.Accept(hijacker, r, &websocket.AcceptOptions{InsecureSkipVerify: true})
-	if err != nil {
+	if s.ws, err = websocket.Accept(hijacker, r, &websocket.AcceptOptions{InsecureSkipVerify: true, OnPingReceived: s.queuePong}); err != nil {
 		return nil, err
 	}
-	ws.SetReadLimit(wire.MaxRequestSize)
-	s := &socket{ws: ws, conn: hijacker.conn, runners: runners}
-	s.changed.L = &s.mu
+	s.ws.SetReadLimit(wire.MaxRequestSize)
+	s.conn = hijacker.conn
 	return s, nil
 }
 
-// post queues a frame without waiting. It reports false if the connection has ended.
+// queuePong answers a WebSocket ping in the library's place. The library would
+// close the connection if a slow reader held its pong up for five seconds.
+func (s *socket) queuePong(_ context.Context, payload []byte) (libraryAnswers bool) {
+	const finalPongFrame = 0x8A
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closing {
+		s.pong = append([]byte{finalPongFrame, byte(len(payload))}, payload...)
+		s.startWriter()
+	}
+	return false
+}
+
+// post queues a frame ahead of any backlog, without waiting. It reports false if the connection has ended.
 func (s *socket) post(frame []byte) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.queued > maxQueued {
+	if s.urgent.size > maxQueued {
 		s.dropLocked()
 	}
-	return s.enqueue(frame)
+	return s.enqueue(&s.urgent, frame)
 }
 
-// send queues frames as fast as the reader takes them.
+// send queues the frames of a backlog as fast as the reader takes them.
 func (s *socket) send(frames [][]byte) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, frame := range frames {
-		for s.queued > backlogWindow && !s.closing {
+		for s.backlog.size >= backlogWindow && !s.closing {
 			s.changed.Wait()
 		}
-		s.enqueue(frame)
+		s.enqueue(&s.backlog, frame)
 	}
 	return !s.closing
 }
 
-func (s *socket) enqueue(frame []byte) bool {
+func (s *socket) enqueue(q *queue, frame []byte) bool {
 	if s.closing {
 		return false
 	}
-	s.queue, s.queued = append(s.queue, frame), s.queued+len(frame)
+	q.frames, q.size = append(q.frames, frame), q.size+len(frame)
 	s.startWriter()
 	return true
 }
@@ -88,13 +117,16 @@ func (s *socket) startWriter() {
 func (s *socket) writeQueued() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for len(s.queue) > 0 {
-		frames := s.queue
-		s.queue = nil
+	for len(s.urgent.frames)+len(s.backlog.frames)+len(s.pong) > 0 {
+		urgent, urgentSize := s.urgent.take()
+		backlog, backlogSize := s.backlog.take()
+		pong := s.pong
+		s.pong = nil
 		s.mu.Unlock()
-		size, err := s.write(frames)
+		err := s.write(pong, append(urgent, backlog...))
 		s.mu.Lock()
-		s.queued -= size
+		s.urgent.size -= urgentSize
+		s.backlog.size -= backlogSize
 		if err != nil {
 			s.dropLocked()
 		}
@@ -102,24 +134,25 @@ func (s *socket) writeQueued() {
 	}
 	if s.closing {
 		s.mu.Unlock()
-		_ = s.ws.Close(websocket.StatusGoingAway, "") // fails if it was cut off instead
+		_ = s.ws.Close(websocket.StatusGoingAway, "") // This fails if the connection was cut off instead.
 		s.mu.Lock()
 	}
 	s.writing = false
 	s.changed.Broadcast()
 }
 
-func (s *socket) write(frames [][]byte) (size int, err error) {
-	err = s.conn.batch(func() error {
+func (s *socket) write(pong []byte, frames [][]byte) error {
+	return s.conn.batch(func() error {
+		if _, err := s.conn.Write(pong); err != nil {
+			return err
+		}
 		for _, frame := range frames {
-			size += len(frame)
 			if err := s.ws.Write(context.Background(), websocket.MessageText, frame); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	return size, err
 }
 
 // close says goodbye once what is queued has been written.
@@ -141,18 +174,18 @@ func (s *socket) drop() {
 }
 
 func (s *socket) dropLocked() {
-	s.closing, s.queue = true, nil
+	s.closing, s.urgent.frames, s.backlog.frames, s.pong = true, nil, nil, nil
 	s.changed.Broadcast()
 	s.conn.cut()
 }
 
-// end frees a connection whose reader has stopped, and waits for its writer.
+// end frees a connection whose reader has stopped, and waits until nothing writes to it.
 func (s *socket) end() {
 	s.drop()
 	_ = s.ws.CloseNow()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.writing {
+	for s.writing || s.catchingUp {
 		s.changed.Wait()
 	}
 }

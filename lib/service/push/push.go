@@ -116,7 +116,7 @@ func (n *Notifier) notifyDevice(ctx context.Context, session store.Session, reco
 		if block == nil {
 			continue // deleted since
 		}
-		entries, err := n.Store.Mailbox(ctx, session.ID, store.Span{From: record.ToStamp, To: record.ToStamp + 1}, 1)
+		entries, err := n.Store.Mailbox(ctx, session.AckID(), store.Span{From: record.ToStamp, To: record.ToStamp + 1}, 1)
 		if err != nil {
 			return err
 		}

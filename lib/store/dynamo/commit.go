@@ -117,7 +117,11 @@ func (s *Store) actions(c store.Change) []action {
 		}))
 	}
 	for _, d := range c.Added {
-		actions = append(actions, s.put(entryKey(d.Login, d.Stamp).with(item{"k": text(c.Key.String())}), absent))
+		entry := entryKey(d.Login, d.Stamp).with(item{"k": text(c.Key.String())})
+		if d.Login == c.AckedBy.Login {
+			entry[slotName(c.AckedBy.Slot)] = text(c.AckedBy.Tag)
+		}
+		actions = append(actions, s.put(entry, absent))
 	}
 	for _, d := range c.Removed {
 		actions = append(actions, s.remove(entryKey(d.Login, d.Stamp), always))

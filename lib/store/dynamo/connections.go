@@ -104,15 +104,16 @@ func (c *Connections) LogIn(ctx context.Context, id, nonce string, session store
 	return err
 }
 
-// SetCatchUp implements store.Connections.
-func (c *Connections) SetCatchUp(ctx context.Context, id string, session store.SessionID, catchUp store.CatchUp) error {
+// SwapCatchUp implements store.Connections.
+func (c *Connections) SwapCatchUp(ctx context.Context, id string, session store.SessionID, old, next store.CatchUp) error {
 	err := c.store.apply(ctx, c.store.update(connectionKey(id), expression{
-		condition: "#session = :session",
-		update:    "SET #catchUp = :catchUp",
-		values:    item{":session": document(session), ":catchUp": document(catchUp)},
+		condition: "#session = :session AND (#catchUp = :old OR #catchUp = :next)",
+		update:    "SET #catchUp = :next",
+		values:    item{":session": document(session), ":old": document(old), ":next": document(next)},
 	}))
 	if errors.Is(err, store.ErrConflict) {
-		_, err = c.Conn(ctx, id)
+		_, gone := c.Conn(ctx, id)
+		return cmp.Or(gone, err)
 	}
 	return err
 }

@@ -45,8 +45,12 @@ func TestConnectionLifeCycle(t *testing.T) {
 
 	logIn(t, c, "one=", bob)
 	equal(t, "listeners after another login", listeners(t, c), []store.Listener{{ConnID: "one=", Session: bob}})
-	must(t, c.SetCatchUp(ctx, "one=", bob, store.CatchUp{Drained: true}))
-	must(t, c.SetCatchUp(ctx, "one=", alice, store.CatchUp{SentBelow: 9}))
+	busy, drained := store.CatchUp{BusyUntilMs: 5}, store.CatchUp{Drained: true}
+	for range 2 { // The second call is a retry whose first answer was lost.
+		must(t, c.SwapCatchUp(ctx, "one=", bob, busy, drained))
+	}
+	equal(t, "a swap by an earlier login", c.SwapCatchUp(ctx, "one=", alice, drained, store.CatchUp{SentBelow: 9}), store.ErrConflict)
+	equal(t, "a swap by a replaced drain", c.SwapCatchUp(ctx, "one=", bob, busy, store.CatchUp{SentBelow: 9}), store.ErrConflict)
 	conn, err := c.Conn(ctx, "one=")
 	must(t, err)
 	equal(t, "the connection", conn, store.Conn{Address: "192.0.2.1", Session: bob, CatchUp: store.CatchUp{Drained: true}})
@@ -57,7 +61,7 @@ func TestConnectionLifeCycle(t *testing.T) {
 	equal(t, "listeners left", len(listeners(t, c)), 0)
 	equal(t, "SetChallenge", c.SetChallenge(ctx, "one=", store.Challenge{Nonce: "n"}), store.ErrGone)
 	equal(t, "LogIn", c.LogIn(ctx, "one=", "n", bob, store.CatchUp{}), store.ErrGone)
-	equal(t, "SetCatchUp", c.SetCatchUp(ctx, "one=", bob, store.CatchUp{}), store.ErrGone)
+	equal(t, "SwapCatchUp", c.SwapCatchUp(ctx, "one=", bob, drained, store.CatchUp{}), store.ErrGone)
 	row, err := c.store.get(ctx, connectionKey("one="))
 	must(t, err)
 	equal(t, "the row after late writes", row, item(nil))

@@ -20,11 +20,16 @@ func entryKey(login string, stamp store.Stamp) item {
 
 // Mailbox implements store.Mailboxes.
 func (s *Store) Mailbox(ctx context.Context, session store.SessionID, span store.Span, limit int) ([]store.Entry, error) {
-	if span.To <= span.From {
+	return s.entries(ctx, session, store.Page{Span: span, Entries: limit})
+}
+
+func (s *Store) entries(ctx context.Context, session store.SessionID, page store.Page) ([]store.Entry, error) {
+	if page.Span.IsEmpty() {
 		return nil, nil
 	}
-	within := between(mailboxPartition(session.Login), sortable(span.From), sortable(span.To-1))
-	return query(ctx, s, within, limit, func(it item) (store.Entry, error) {
+	within := between(mailboxPartition(session.Login), sortable(page.Span.From), sortable(page.Span.To-1))
+	within.descending = page.NewestFirst
+	return query(ctx, s, within, page.Entries, func(it item) (store.Entry, error) {
 		stamp, stampErr := strconv.ParseInt(it.text("sk"), 16, 64)
 		key, keyErr := store.ParseKey(it.text("k"))
 		tag := it.text(slotName(session.Slot))
@@ -34,8 +39,12 @@ func (s *Store) Mailbox(ctx context.Context, session store.SessionID, span store
 }
 
 // Backlog implements store.Mailboxes.
-func (s *Store) Backlog(ctx context.Context, session store.SessionID, span store.Span, limit int) ([]store.Delivery, error) {
-	return store.ReadBacklog(ctx, s, session, span, limit)
+func (s *Store) Backlog(ctx context.Context, session store.SessionID, page store.Page) ([]store.Delivery, bool, error) {
+	entries, err := s.entries(ctx, session, page)
+	if err != nil {
+		return nil, false, err
+	}
+	return store.ReadBacklog(ctx, s, session.Login, page, entries)
 }
 
 // Ack implements store.Mailboxes.

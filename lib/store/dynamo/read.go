@@ -79,7 +79,7 @@ func between(partition, low, high string) expression {
 // query returns up to limit items in order, each as parse makes it, and fewer only if there are no more.
 func query[T any](ctx context.Context, s *Store, e expression, limit int, parse func(item) (T, error)) (list []T, err error) {
 	in := &dynamodb.QueryInput{
-		TableName: s.table, ConsistentRead: aws.Bool(true), KeyConditionExpression: &e.condition,
+		TableName: s.table, ConsistentRead: aws.Bool(true), KeyConditionExpression: &e.condition, ScanIndexForward: aws.Bool(!e.descending),
 		ExpressionAttributeNames: e.names(), ExpressionAttributeValues: e.values,
 	}
 	for len(list) < limit {

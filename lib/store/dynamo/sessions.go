@@ -1,6 +1,7 @@
 package dynamo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -95,6 +96,30 @@ func (s *Store) UpdateSession(ctx context.Context, id store.SessionID, change fu
 func (s *Store) DeleteSession(ctx context.Context, id store.SessionID) error {
 	same := expression{condition: "#tag = :tag", values: item{":tag": text(id.Tag)}}
 	return onConflict(s.write(ctx, s.remove(sessionKey(id), same), s.setSubscribed(id, false)), nil)
+}
+
+func closedKey(login string) item { return keyOf("closed#"+login, only) }
+
+// AddClosedSession implements store.Sessions.
+func (s *Store) AddClosedSession(ctx context.Context, login string, closed store.ClosedSession) error {
+	return retryUntilDone(ctx, func(ctx context.Context) (bool, error) {
+		old, err := s.get(ctx, closedKey(login))
+		list, parseErr := parseDocument[[]store.ClosedSession](old)
+		if err = cmp.Or(err, parseErr); err != nil {
+			return false, err
+		}
+		err = s.apply(ctx, s.put(closedKey(login).with(item{"doc": document(store.WithClosed(list, closed))}), sameDocument(old)))
+		return err == nil, onConflict(err, nil)
+	})
+}
+
+// ClosedSessions implements store.Sessions.
+func (s *Store) ClosedSessions(ctx context.Context, login string) ([]store.ClosedSession, error) {
+	found, err := s.get(ctx, closedKey(login))
+	if err != nil {
+		return nil, err
+	}
+	return parseDocument[[]store.ClosedSession](found)
 }
 
 // Subscribers implements store.Sessions. It is the only eventually consistent read, at half the price.

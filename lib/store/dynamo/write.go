@@ -22,6 +22,8 @@ const parallelCalls = 16
 type expression struct {
 	condition, update string
 	values            item
+	// descending reverses the order of a query.
+	descending bool
 }
 
 var (

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"time"
 
@@ -12,24 +13,27 @@ import (
 
 // mailboxPage merges a mailbox's two indexes. Each row is a stamp, whether it is
 // acknowledged, and the given columns, of a record "r" for the user or from the user.
-func mailboxPage(toColumns, fromColumns string) string {
+func mailboxPage(toColumns, fromColumns, order string) string {
 	const side = `
 SELECT %[1]s_stamp AS stamp, EXISTS (SELECT 1 FROM acks WHERE stamp = %[1]s_stamp AND slot = ?2 AND tag = ?3), %[2]s
 FROM records r INDEXED BY mailbox_%[1]s WHERE %[1]s_login = ?1 AND %[1]s_stamp >= ?4 AND %[1]s_stamp < ?5`
-	return fmt.Sprintf(side, "to", toColumns) + " UNION ALL" + fmt.Sprintf(side, "from", fromColumns) + " ORDER BY stamp LIMIT ?6"
+	return fmt.Sprintf(side, "to", toColumns) + " UNION ALL" + fmt.Sprintf(side, "from", fromColumns) + " ORDER BY stamp " + order + " LIMIT ?6"
+}
+
+func backlogPage(order string) string {
+	boundary := fmt.Sprintf("(SELECT deletion FROM records WHERE (%s) = (min(r.from_login, r.to_login), max(r.from_login, r.to_login), 0, 0, %d))",
+		keyColumns, store.KindBoundary)
+	return mailboxPage("coalesce(deletion, incoming), "+boundary, "coalesce(deletion, outgoing), "+boundary, order)
 }
 
 var (
-	boundaryColumn = fmt.Sprintf("(SELECT deletion FROM records WHERE (%s) = (min(r.from_login, r.to_login), max(r.from_login, r.to_login), 0, 0, %d))",
-		keyColumns, store.KindBoundary)
-	mailboxQuery = mailboxPage(keyColumns, keyColumns)
-	backlogQuery = mailboxPage("coalesce(deletion, incoming), "+boundaryColumn, "coalesce(deletion, outgoing), "+boundaryColumn)
+	mailboxQuery     = mailboxPage(keyColumns, keyColumns, "ASC")
+	oldestFirstQuery = backlogPage("ASC")
+	newestFirstQuery = backlogPage("DESC")
 )
 
-func readPage[T any](ctx context.Context, s *Store, query string, scan func(*sql.Rows, *T) error, session store.SessionID, span store.Span, limit int) ([]T, error) {
-	return fetch(ctx, s, func(c *conn) ([]T, error) {
-		return all(c, scan, query, session.Login, session.Slot, session.Tag, max(span.From, 1), span.To, limit)
-	})
+func pageArgs(session store.SessionID, span store.Span, limit int) []any {
+	return []any{session.Login, session.Slot, session.Tag, max(span.From, 1), span.To, limit}
 }
 
 // Mailbox implements store.Mailboxes.
@@ -37,28 +41,50 @@ func (s *Store) Mailbox(ctx context.Context, session store.SessionID, span store
 	scan := func(rows *sql.Rows, e *store.Entry) error {
 		return rows.Scan(append([]any{(*int64)(&e.Stamp), &e.Acked}, keyFields(&e.Key)...)...)
 	}
-	return readPage(ctx, s, mailboxQuery, scan, session, span, limit)
+	return fetch(ctx, s, func(c *conn) ([]store.Entry, error) {
+		return all(c, scan, mailboxQuery, pageArgs(session, span, limit)...)
+	})
 }
 
+var errPageFull = errors.New("the page is full")
+
 // Backlog implements store.Mailboxes.
-func (s *Store) Backlog(ctx context.Context, session store.SessionID, span store.Span, limit int) ([]store.Delivery, error) {
+func (s *Store) Backlog(ctx context.Context, session store.SessionID, page store.Page) (found []store.Delivery, more bool, err error) {
+	query, size := oldestFirstQuery, 0
+	if page.NewestFirst {
+		query = newestFirstQuery
+	}
+	err = s.read(ctx, func(c *conn) error {
+		return c.each(query, pageArgs(session, page.Span, page.Entries), func(rows *sql.Rows) error {
+			d, err := scanDelivery(rows, session.Login)
+			found, size = append(found, d), size+len(store.Raw(d.Block))
+			if err == nil && (size >= page.Bytes || len(found) == page.Entries) {
+				return errPageFull
+			}
+			return err
+		})
+	})
+	if errors.Is(err, errPageFull) {
+		return found, true, nil
+	}
+	return found, false, err
+}
+
+func scanDelivery(rows *sql.Rows, login string) (d store.Delivery, err error) {
 	var acked bool
 	var raw, rawBoundary []byte
-	scan := func(rows *sql.Rows, d *store.Delivery) (err error) {
-		d.Login = session.Login
-		if err = rows.Scan((*int64)(&d.Stamp), &acked, &raw, &rawBoundary); err != nil || acked {
-			return err
-		}
-		if d.Block, err = envelope.Parse(raw); err != nil || rawBoundary == nil {
-			return err
-		}
-		boundary, err := envelope.Parse(rawBoundary)
-		if err == nil && d.Block.TimeMs < boundary.TimeMs {
-			d.Block = nil
-		}
-		return err
+	d.Login = login
+	if err = rows.Scan((*int64)(&d.Stamp), &acked, &raw, &rawBoundary); err != nil || acked {
+		return d, err
 	}
-	return readPage(ctx, s, backlogQuery, scan, session, span, limit)
+	if d.Block, err = envelope.Parse(raw); err != nil || rawBoundary == nil {
+		return d, err
+	}
+	boundary, err := envelope.Parse(rawBoundary)
+	if err == nil && d.Block.TimeMs < boundary.TimeMs {
+		d.Block = nil
+	}
+	return d, err
 }
 
 const ackStatement = `

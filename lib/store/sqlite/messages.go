@@ -41,6 +41,14 @@ func (w *writer) apply(c *store.Change) error {
 			return err
 		}
 	}
+	for _, d := range c.Added {
+		if d.Login != c.AckedBy.Login {
+			continue
+		}
+		if err := w.exec("REPLACE INTO acks VALUES (?, ?, ?)", int64(d.Stamp), int64(c.AckedBy.Slot), c.AckedBy.Tag); err != nil {
+			return err
+		}
+	}
 	for _, f := range c.Files {
 		if err := w.exec("UPDATE files SET ref_count = ref_count + ? WHERE hash = ?", f.Delta, f.Hash[:]); err != nil {
 			return err

@@ -53,6 +53,27 @@ func (s *Store) DeleteSession(ctx context.Context, id store.SessionID) error {
 	})
 }
 
+// AddClosedSession implements store.Sessions.
+func (s *Store) AddClosedSession(ctx context.Context, login string, closed store.ClosedSession) error {
+	return s.write(ctx, func(w *writer) error {
+		list, err := w.closedSessions(login)
+		if err != nil {
+			return err
+		}
+		return w.exec("REPLACE INTO closed_sessions VALUES (?, ?)", login, toJSON(store.WithClosed(list, closed)))
+	})
+}
+
+// ClosedSessions implements store.Sessions.
+func (s *Store) ClosedSessions(ctx context.Context, login string) ([]store.ClosedSession, error) {
+	return fetch(ctx, s, func(c *conn) ([]store.ClosedSession, error) { return c.closedSessions(login) })
+}
+
+func (c *conn) closedSessions(login string) (list []store.ClosedSession, err error) {
+	err = c.row("SELECT data FROM closed_sessions WHERE login = ?", []any{login}, fromJSON{&list})
+	return list, absentIsZero(err)
+}
+
 func (s *Store) writeSession(ctx context.Context, run func(*writer) error) error {
 	defer s.subscribers.Store(nil)
 	return s.write(ctx, run)

@@ -10,29 +10,29 @@ import (
 )
 
 const (
-	settlePage = 1000
+	entriesPerRead = 1000
 	// maxSpans bounds a session's size. Past it, the nearest spans merge, and a
 	// login reads the acknowledged entries between them too.
 	maxSpans = 64
 )
 
-// settle narrows a session's unsettled spans to the runs of entries that it has not
-// acknowledged, and a last span for all that is still to come. So one entry that is
-// never acknowledged pins nothing. Acks are never undone, which makes any result
-// safe to store however old it is, and whoever else is storing one.
-func (c *Core) settle(ctx context.Context, session store.Session) error {
+// inOrder returns the part of a mailbox in which no new entry can appear behind one that is already there.
+func (c *Core) inOrder() store.Span {
+	if lag := c.deps.Store.ArrivalLag(); lag > 0 {
+		return store.Span{To: store.StampAt(c.deps.Now().Add(-lag))}
+	}
+	return store.WholeMailbox
+}
+
+// narrowSpans shrinks a session's spans to the runs of entries that it has not acknowledged, and a last
+// span for all that is still to come. A login then costs what is pending, even if one old entry is never
+// acknowledged. Only a resend undoes acks, so until there is one the result is safe to store however late.
+func (c *Core) narrowSpans(ctx context.Context, session store.Session) error {
 	started := c.deps.Now()
 	spans := unsettled(session)
-	firm := store.WholeMailbox // where no entry can appear behind one that was already seen
-	if lag := c.deps.Store.ArrivalLag(); lag > 0 {
-		firm.To = store.StampAt(started.Add(-lag))
-	}
 	var pending []store.Span
 	inRun, next := false, store.Stamp(0)
-	read := func(span store.Span) ([]store.Entry, error) {
-		return c.deps.Store.Mailbox(ctx, session.ID, span, settlePage)
-	}
-	for page, err := range paged(within(spans, firm), settlePage, read, func(e store.Entry) store.Stamp { return e.Stamp }) {
+	for page, err := range c.entries(ctx, session.AckID(), within(spans, c.inOrder())) {
 		if err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func (c *Core) settle(ctx context.Context, session store.Session) error {
 		}
 		pending = mergeNearest(pending)
 		// After a short page comes another span, with acknowledged history in between.
-		inRun = inRun && len(page) == settlePage
+		inRun = inRun && len(page) == entriesPerRead
 		if c.deps.Now().Sub(started) > sliceTime {
 			break
 		}
@@ -57,7 +57,11 @@ func (c *Core) settle(ctx context.Context, session store.Session) error {
 	if slices.Equal(narrowed, spans) {
 		return nil
 	}
-	err := c.deps.Store.UpdateSession(ctx, session.ID, func(s *store.Session) { s.Unsettled = narrowed })
+	err := c.deps.Store.UpdateSession(ctx, session.ID, func(s *store.Session) {
+		if s.Resends == session.Resends {
+			s.Unsettled = narrowed
+		}
+	})
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
 	}
@@ -74,7 +78,7 @@ func unsettled(s store.Session) []store.Span {
 // within returns the parts of spans that lie inside bounds.
 func within(spans []store.Span, bounds store.Span) (parts []store.Span) {
 	for _, s := range spans {
-		if part := (store.Span{From: max(s.From, bounds.From), To: min(s.To, bounds.To)}); part.From < part.To {
+		if part := s.Within(bounds); !part.IsEmpty() {
 			parts = append(parts, part)
 		}
 	}
@@ -100,12 +104,12 @@ func mergeNearest(spans []store.Span) []store.Span {
 	return spans
 }
 
-// paged yields what read finds within spans, size at a time. A page is never empty, and lies in one span.
-func paged[T any](spans []store.Span, size int, read func(store.Span) ([]T, error), stamp func(T) store.Stamp) iter.Seq2[[]T, error] {
-	return func(yield func([]T, error) bool) {
+// entries yields a mailbox's entries within spans, in pages. A page is never empty, and lies in one span.
+func (c *Core) entries(ctx context.Context, id store.SessionID, spans []store.Span) iter.Seq2[[]store.Entry, error] {
+	return func(yield func([]store.Entry, error) bool) {
 		for _, span := range spans {
-			for span.From < span.To {
-				page, err := read(span)
+			for !span.IsEmpty() {
+				page, err := c.deps.Store.Mailbox(ctx, id, span, entriesPerRead)
 				if err != nil {
 					yield(nil, err)
 					return
@@ -113,10 +117,10 @@ func paged[T any](spans []store.Span, size int, read func(store.Span) ([]T, erro
 				if len(page) > 0 && !yield(page, nil) {
 					return
 				}
-				if len(page) < size {
+				if len(page) < entriesPerRead {
 					break
 				}
-				span.From = stamp(page[len(page)-1]) + 1
+				span.From = page[len(page)-1].Stamp + 1
 			}
 		}
 	}
