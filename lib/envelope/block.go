@@ -107,7 +107,7 @@ type Block struct {
 // Key returns the block's messageKey.
 func (b *Block) Key() string { return b.MessageKey(b.Type) }
 
-// Signer returns the login whose key must have signed the block.
+// Signer returns the login or address whose key must have signed the block.
 func (b *Block) Signer() string {
 	if b.Type == MessageDeletedByRecipient || b.Type == ConversationDeletedByTo {
 		return b.To
@@ -145,11 +145,10 @@ func (s *Signed) Verify(key ed25519.PublicKey) bool {
 
 // validate holds the rules that go beyond the byte layout. Its errors name the field.
 func (b *Block) validate() error {
+	if err := b.CheckUsers(); err != nil {
+		return err
+	}
 	switch {
-	case !ValidLogin(b.To):
-		return fmt.Errorf("toLogin: %s", LoginRule)
-	case !ValidLogin(b.From):
-		return fmt.Errorf("fromLogin: %s", LoginRule)
 	case !b.Format.allows(b.Type):
 		return fmt.Errorf("type: format %s has no type %d", b.Format, b.Type)
 	case b.Format != Format11 && b.ReencryptedAtMs != 0:

@@ -24,13 +24,14 @@ type vectors struct {
 		BodyB64, BlobB64 []byte
 	}
 	Invalid []struct {
-		Name    string
-		BlobB64 []byte
+		Name, Field string
+		BlobB64     []byte
 	}
+	ValidAddresses, InvalidAddresses []string
 }
 
-func loadVectors(t testing.TB) (v vectors, keys map[string]ed25519.PrivateKey) {
-	raw, err := os.ReadFile("../../testdata/vectors/blocks.json")
+func loadVectors(t testing.TB, file string) (v vectors, keys map[string]ed25519.PrivateKey) {
+	raw, err := os.ReadFile("../../testdata/vectors/" + file)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -45,7 +46,12 @@ func loadVectors(t testing.TB) (v vectors, keys map[string]ed25519.PrivateKey) {
 }
 
 func TestValidVectors(t *testing.T) {
-	v, keys := loadVectors(t)
+	checkValidVectors(t, "blocks.json")
+	checkValidVectors(t, "addresses.json")
+}
+
+func checkValidVectors(t *testing.T, file string) {
+	v, keys := loadVectors(t, file)
 	for _, want := range v.Valid {
 		t.Run(want.Name, func(t *testing.T) {
 			b, err := envelope.Parse(want.BlobB64)
@@ -80,7 +86,7 @@ func TestInvalidVectorsNameTheirField(t *testing.T) {
 		"tombstone with a body": "body", "tombstone in format 1.0": "type", "receipt with a file": "attachments",
 		"message in the legacy receipt format": "type",
 	}
-	v, _ := loadVectors(t)
+	v, _ := loadVectors(t, "blocks.json")
 	for _, bad := range v.Invalid {
 		if _, err := envelope.Parse(bad.BlobB64); err == nil || !strings.HasPrefix(err.Error(), fields[bad.Name]+":") {
 			t.Errorf("%s: got %v, want an error about %s", bad.Name, err, fields[bad.Name])
@@ -116,12 +122,14 @@ func TestAHashHasOneSpelling(t *testing.T) {
 
 // A block has one encoding: whatever parses must encode back to the bytes that were signed.
 func FuzzBlock(f *testing.F) {
-	v, _ := loadVectors(f)
-	for _, b := range v.Valid {
-		f.Add(b.BlobB64)
-	}
-	for _, b := range v.Invalid {
-		f.Add(b.BlobB64)
+	for _, file := range []string{"blocks.json", "addresses.json"} {
+		v, _ := loadVectors(f, file)
+		for _, b := range v.Valid {
+			f.Add(b.BlobB64)
+		}
+		for _, b := range v.Invalid {
+			f.Add(b.BlobB64)
+		}
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
 		b, err := envelope.Parse(raw)

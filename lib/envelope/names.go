@@ -11,7 +11,8 @@ import (
 // LoginRule says in words what ValidLogin accepts.
 const LoginRule = "a login is 1 to 60 of A-Z a-z 0-9 _ . -"
 
-// ValidLogin reports whether login is well formed. Logins are compared without regard to case.
+// ValidLogin reports whether login is a well-formed plain login, which an address is not.
+// Logins are compared without regard to case.
 func ValidLogin(login string) bool {
 	for _, c := range []byte(login) {
 		letter := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
@@ -25,7 +26,7 @@ func ValidLogin(login string) bool {
 
 // ID names a logical message. Its copies, revisions and tombstone all share it.
 type ID struct {
-	From, To string
+	From, To string // two plain logins, or two addresses
 	TimeMs   uint64
 	Nonce    uint32
 }
@@ -49,7 +50,7 @@ var errMessageKey = errors.New("a messageKey is from|to|timeMs|nonce|type")
 // ParseMessageKey is the inverse of ID.MessageKey.
 func ParseMessageKey(key string) (ID, Type, error) {
 	parts := strings.SplitN(key, "|", 5)
-	if len(parts) != 5 || !ValidLogin(parts[0]) || !ValidLogin(parts[1]) {
+	if len(parts) != 5 || (ID{From: parts[0], To: parts[1]}).CheckUsers() != nil {
 		return ID{}, 0, errMessageKey
 	}
 	timeMs, timeErr := strconv.ParseUint(parts[2], 10, 64)
