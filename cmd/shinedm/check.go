@@ -36,7 +36,7 @@ Examples:
 // checkLine is how one case went.
 type checkLine struct {
 	check.Case
-	Result  string  `json:"result"` // "pass", "fail" or "untried"
+	Result  string  `json:"result"` // "pass", "fail", "untried" or "skipped"
 	Reason  string  `json:"reason,omitempty"`
 	Seconds float64 `json:"seconds"`
 }
@@ -54,9 +54,12 @@ func (c *checkCmd) Run(ctx context.Context) error {
 	var untriedBecause error
 	err = check.Run(ctx, url, cases, func(r check.Result) {
 		line := checkLine{Case: r.Case, Result: "pass", Seconds: r.Took.Seconds()}
-		if errors.Is(r.Err, check.ErrNoUsers) {
+		switch {
+		case errors.Is(r.Err, check.ErrNotOffered):
+			line.Result = "skipped"
+		case errors.Is(r.Err, check.ErrNoUsers):
 			line.Result, untriedBecause = "untried", r.Err
-		} else if r.Err != nil {
+		case r.Err != nil:
 			line.Result, line.Reason = "fail", r.Err.Error()
 		}
 		counts[line.Result]++
@@ -66,6 +69,9 @@ func (c *checkCmd) Run(ctx context.Context) error {
 		return withProbeCode(err)
 	}
 	if !c.JSON {
+		if counts["skipped"] > 0 {
+			fmt.Printf("\n%d skipped: the server does not offer their features.", counts["skipped"])
+		}
 		fmt.Printf("\n%d passed, %d failed, %d untried. [D] marks this project's own decisions.\n", counts["pass"], counts["fail"], counts["untried"])
 	}
 	if counts["fail"] > 0 {

@@ -30,6 +30,8 @@ type Case struct {
 	Ours bool `json:"ownDecision"`
 	// Slow says that it waits for 30 or 60 real seconds.
 	Slow bool `json:"slow"`
+	// Feature, if set, must be among the server's features, or the case is skipped.
+	Feature string `json:"feature,omitempty"`
 
 	run func(*trial)
 }
@@ -40,6 +42,7 @@ var Cases = slices.Concat(
 	topic("sessions", sessionCases), topic("blocks", blockCases), topic("refusals", refusalCases),
 	topic("outcomes", outcomeCases), topic("conversations", conversationCases),
 	topic("delivery", deliveryCases), topic("acks", ackCases), topic("files", fileCases),
+	feature("history", historyCases),
 )
 
 func topic(name string, cases []Case) []Case {
@@ -47,6 +50,14 @@ func topic(name string, cases []Case) []Case {
 		cases[i].Topic = name
 	}
 	return cases
+}
+
+// feature is topic for the cases of a feature, all of which are this project's own.
+func feature(name string, cases []Case) []Case {
+	for i := range cases {
+		cases[i].Feature, cases[i].Ours = name, true
+	}
+	return topic(name, cases)
 }
 
 // Quick returns the cases that are not Slow.
@@ -57,13 +68,16 @@ func Quick() []Case {
 // Result is how a case went.
 type Result struct {
 	Case
-	// Err is nil if it passed, and wraps ErrNoUsers if it could not be tried.
+	// Err is nil if it passed, and wraps ErrNoUsers if it could not be tried. It is ErrNotOffered if it was skipped.
 	Err  error
 	Took time.Duration
 }
 
 // ErrNoUsers says that a case needs a user whom the server would not register.
 var ErrNoUsers = errors.New("the server would not register a user for the test")
+
+// ErrNotOffered says that the server does not list a case's feature.
+var ErrNotOffered = errors.New("the server does not offer this feature")
 
 // Run tries cases on the server at a WebSocket URL and calls report, one call at a time,
 // as each ends. It fails if the server cannot be reached, or if ctx ends first.

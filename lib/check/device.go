@@ -18,10 +18,13 @@ type device struct {
 }
 
 // logIn makes a new session. It is closed with the case, so that shared users never reach their limit.
-func (t *trial) logIn(u probe.User) *device {
+func (t *trial) logIn(u probe.User) *device { return t.logInWith(u, nil) }
+
+// logInWith is logIn with more fields in CreateAuthSession.
+func (t *trial) logInWith(u probe.User, fields object) *device {
 	d := &device{Conn: t.dial()}
 	var err error
-	d.session, err = d.LogIn(t.patiently(), u)
+	d.session, err = d.LogInWith(t.patiently(), u, fields)
 	t.must(err)
 	t.cleanups = append(t.cleanups, func() {
 		ctx, cancel := context.WithTimeout(t.ctx, patience)

@@ -50,6 +50,9 @@ func (t *trial) try(c Case) (err error) {
 			panic(caught)
 		}
 	}()
+	if offered, _ := t.info["features"].([]any); c.Feature != "" && !slices.Contains(offered, any(c.Feature)) {
+		return ErrNotOffered
+	}
 	c.run(t)
 	return nil
 }

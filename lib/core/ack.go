@@ -26,6 +26,11 @@ func (c *Core) ack(ctx context.Context, call *call, p *wire.Acks) (any, error) {
 		return nil, err
 	}
 	acks, err := parseAcks(p)
+	if err == nil && p.Checkpoint > 0 {
+		// This comes first, so that no ack is stored which a restored device could not learn of.
+		err = c.deps.Store.UpdateSession(ctx, conn.Session, func(s *store.Session) { s.Checkpoint = max(s.Checkpoint, p.Checkpoint) })
+		err = doing("storing a checkpoint", refuseIf(err, store.ErrNotFound, errNoSession))
+	}
 	if err != nil || len(acks) == 0 {
 		return wire.Empty{}, err
 	}
@@ -55,7 +60,7 @@ func (c *Core) ack(ctx context.Context, call *call, p *wire.Acks) (any, error) {
 // parseAcks leaves out what cannot name a block: acknowledging the unknown does nothing.
 func parseAcks(p *wire.Acks) (acks []acked, err error) {
 	list := p.Acks
-	if list == nil || p.MessageKey != "" {
+	if list == nil && p.Checkpoint == 0 || p.MessageKey != "" {
 		list = append(list, p.Ack)
 	}
 	if len(list) > wire.MaxAcks {

@@ -196,14 +196,14 @@ func (c *Core) sessionLogin(ctx context.Context, call *call, p *wire.SessionLogi
 	}
 	err = c.deps.Store.UpdateSession(ctx, session.ID, func(s *store.Session) {
 		s.LastAuthMs, s.RequestInfo = c.deps.Now().UnixMilli(), shorten(conn.Agent)
-		session.Resends = s.Resends
+		session = *s
 		s.ClientInfo = firstSet(shorten(p.ClientInfo), s.ClientInfo)
 	})
 	if err != nil {
 		return nil, refuseIf(err, store.ErrNotFound, errNoSession)
 	}
 	err = c.logIn(ctx, call, conn.Challenge, session, newestFirst)
-	return wire.StoragePwd{StoragePwd: session.StoragePwd}, refuseIf(err, store.ErrConflict, errNoChallenge)
+	return wire.StoragePwd{StoragePwd: session.StoragePwd, Checkpoint: session.Checkpoint}, refuseIf(err, store.ErrConflict, errNoChallenge)
 }
 
 func (c *Core) checkLoginFields(challenge store.Challenge, p *wire.SessionLogin) error {

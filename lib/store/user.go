@@ -68,6 +68,8 @@ type Session struct {
 	Unsettled []Span `json:"unsettled,omitempty"`
 	// Resends counts the times that the session asked for its whole history again.
 	Resends int `json:"resends,omitempty"`
+	// Checkpoint is the highest that the device has sent with its acks.
+	Checkpoint uint64 `json:"checkpoint,omitempty"`
 }
 
 // AckID returns the ID under which the session's acks are stored. It changes with

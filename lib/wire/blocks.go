@@ -43,6 +43,8 @@ type Ack struct {
 type Acks struct {
 	Ack
 	Acks []Ack `json:"acks,omitempty"`
+	// Checkpoint is a number that rises as the device's own store does. The session keeps the highest.
+	Checkpoint uint64 `json:"checkpoint,omitempty"`
 }
 
 // Arrived is the payload of SignedMessageArrived.

@@ -49,6 +49,8 @@ type SessionLogin struct {
 // StoragePwd answers SessionLogin.
 type StoragePwd struct {
 	StoragePwd string `json:"storagePwd"`
+	// Checkpoint is the highest that the session's acks have carried. A device whose store has a lower one was restored.
+	Checkpoint uint64 `json:"checkpoint,omitempty"`
 }
 
 // Sessions answers ListSessions.

@@ -99,13 +99,16 @@ func merge(into, changes Object) Object {
 
 // LogIn logs the connection in as a new device of u. It signs any server's challenge,
 // so it is only for throwaway users.
-func (c *Conn) LogIn(ctx context.Context, u User) (Session, error) {
+func (c *Conn) LogIn(ctx context.Context, u User) (Session, error) { return c.LogInWith(ctx, u, nil) }
+
+// LogInWith is LogIn with more fields in CreateAuthSession.
+func (c *Conn) LogInWith(ctx context.Context, u User, fields Object) (Session, error) {
 	s := NewSession(u)
 	challenge, err := c.Do(ctx, Request{"AuthChallenge", Object{"login": u.Login}})
 	if err != nil {
 		return s, err
 	}
-	created, err := c.Do(ctx, s.Create(challenge.Text("authNonce"), nil))
+	created, err := c.Do(ctx, s.Create(challenge.Text("authNonce"), fields))
 	s.ID = created.Text("sessionId")
 	return s, err
 }

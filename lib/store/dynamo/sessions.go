@@ -83,11 +83,12 @@ func (s *Store) UpdateSession(ctx context.Context, id store.SessionID, change fu
 		if next.text("doc") == old.text("doc") {
 			return true, nil
 		}
-		actions := []action{s.put(next, sameDocument(old))}
 		if subscribed := session.Push != nil; subscribed != wasSubscribed {
-			actions = append(actions, s.setSubscribed(id, subscribed))
+			err = s.write(ctx, s.put(next, sameDocument(old)), s.setSubscribed(id, subscribed))
+		} else {
+			// A retry after a lost answer finds the new document, and must not count as a conflict.
+			err = s.apply(ctx, s.put(next, expression{condition: "#doc = :old OR #doc = :next", values: item{":old": old["doc"], ":next": next["doc"]}}))
 		}
-		err = s.write(ctx, actions...)
 		return err == nil, onConflict(err, nil)
 	})
 }

@@ -36,12 +36,20 @@ func (s *Store) AddSession(ctx context.Context, session store.Session) error {
 
 // UpdateSession implements store.Sessions.
 func (s *Store) UpdateSession(ctx context.Context, id store.SessionID, change func(*store.Session)) error {
-	return s.writeSession(ctx, func(w *writer) error {
+	subscriptionChanged := false
+	defer func() {
+		if subscriptionChanged {
+			s.subscribers.Store(nil)
+		}
+	}()
+	return s.write(ctx, func(w *writer) error {
 		session, err := w.session(id)
 		if err != nil {
 			return err
 		}
+		wasSubscribed := session.Push != nil
 		change(&session)
+		subscriptionChanged = wasSubscribed != (session.Push != nil)
 		return w.exec("UPDATE sessions SET subscribed = ?, data = ? WHERE login = ? AND slot = ?", session.Push != nil, toJSON(session), id.Login, id.Slot)
 	})
 }
@@ -79,7 +87,7 @@ func (s *Store) writeSession(ctx context.Context, run func(*writer) error) error
 	return s.write(ctx, run)
 }
 
-// subscriberCache spares a send a query. A write to any session drops the whole cache,
+// subscriberCache spares a send a query. A change of any subscription drops the whole cache,
 // and its short life bounds both its size and how long another process's write goes unseen.
 type subscriberCache struct {
 	expires time.Time
