@@ -6,8 +6,10 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/shine-dm/shinedm/lib/e2ee"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -19,6 +21,8 @@ type Account struct {
 	// A bare host is dialled with TLS unless it is a loopback address.
 	Server string
 	Key    ed25519.PrivateKey
+	// Retired are the keys that Key has replaced, newest first. They open what was encrypted to them.
+	Retired []ed25519.PrivateKey
 }
 
 // NewAccount returns an account with a fresh key. Save its Recovery text before Client.Register.
@@ -34,38 +38,101 @@ func NewAccount(login, server string) (Account, error) {
 	return Account{Login: login, Server: server, Key: key}, err
 }
 
+// WithNewKey returns the account under a fresh key, with its present key retired.
+// Save the result's Recovery text before Client.ReplaceKey.
+func (a Account) WithNewKey() (Account, error) {
+	_, key, err := ed25519.GenerateKey(nil)
+	return Account{Login: a.Login, Server: a.Server, Key: key, Retired: a.Keys()}, err
+}
+
+// Keys returns the present key and then the retired ones.
+func (a Account) Keys() []ed25519.PrivateKey {
+	return slices.Concat([]ed25519.PrivateKey{a.Key}, a.Retired)
+}
+
 // Recovery returns the account as the text of a recovery file, which the web chat reads too.
-// The text holds the secret key.
+// The text holds the secret keys.
 func (a Account) Recovery() string {
-	return fmt.Sprintf("login: %s\nserver: %s\nkey: %s\n", a.Login, a.Server, wire.EncodeBase64(a.Key.Seed()))
+	var text strings.Builder
+	fmt.Fprintf(&text, "login: %s\nserver: %s\nkey: %s\n", a.Login, a.Server, wire.EncodeBase64(a.Key.Seed()))
+	for _, key := range a.Retired {
+		fmt.Fprintf(&text, "retired: %s\n", wire.EncodeBase64(key.Seed()))
+	}
+	return text.String()
 }
 
 // String names the account without its key, so that printing one leaks nothing.
 func (a Account) String() string { return a.Login + " at " + a.Server }
 
+// aroundPasted is what editors and messengers put around a pasted text.
+const aroundPasted = "\ufeff \t\r\n\"'`“”«»"
+
 // ParseRecovery reads a recovery file, or a recovery key alone. Login and Server
 // are empty where the text does not give them. Lines of any other kind are skipped.
 func ParseRecovery(text string) (Account, error) {
-	text = strings.TrimPrefix(text, "\ufeff")
+	text = strings.Trim(text, aroundPasted)
 	fields := map[string]string{}
+	var retired []string
 	for _, line := range strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		name, value, _ := strings.Cut(line, ":")
-		name, value = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value)
-		if name != "login" && name != "server" && name != "key" {
-			continue
+		name, value = strings.ToLower(strings.Trim(name, aroundPasted)), strings.Trim(value, aroundPasted)
+		switch name {
+		case "retired":
+			retired = append(retired, value)
+		case "login", "server", "key":
+			if earlier, ok := fields[name]; ok && earlier != value {
+				return Account{}, fmt.Errorf("the recovery text has two different %q lines; keep one account's", name+":")
+			}
+			fields[name] = value
 		}
-		if earlier, ok := fields[name]; ok && earlier != value {
-			return Account{}, fmt.Errorf("the recovery text has two different %q lines; keep one account's", name+":")
-		}
-		fields[name] = value
 	}
-	digits := strings.Join(strings.Fields(cmp.Or(fields["key"], text)), "")
+	account := Account{Login: fields["login"], Server: fields["server"], Key: parseSeed(cmp.Or(fields["key"], text))}
+	if account.Key == nil {
+		return Account{}, errors.New(`found no recovery key: it is 43 or 44 characters of base64, alone or on a line after "key:"`)
+	}
+	for _, seed := range retired {
+		key := parseSeed(seed)
+		if key == nil {
+			return Account{}, errors.New(`a "retired:" line of the recovery text is damaged: its key is 43 or 44 characters of base64`)
+		}
+		if account.secretOf(publicOf(key)) == nil {
+			account.Retired = append(account.Retired, key)
+		}
+	}
+	return account, nil
+}
+
+// parseSeed returns nil unless text is a seed in either kind of base64. It may have spaces in it.
+func parseSeed(text string) ed25519.PrivateKey {
+	digits := strings.Join(strings.Fields(text), "")
 	digits = strings.NewReplacer("-", "+", "_", "/").Replace(strings.TrimRight(digits, "="))
 	seed, err := base64.RawStdEncoding.DecodeString(digits)
 	if err != nil || len(seed) != ed25519.SeedSize {
-		return Account{}, errors.New(`found no recovery key: it is 43 or 44 characters of base64, alone or on a line after "key:"`)
+		return nil
 	}
-	return Account{Login: fields["login"], Server: fields["server"], Key: ed25519.NewKeyFromSeed(seed)}, nil
+	return ed25519.NewKeyFromSeed(seed)
 }
 
-func (a Account) publicKey() ed25519.PublicKey { return a.Key.Public().(ed25519.PublicKey) }
+// secretOf returns the account's present or retired key whose public half is public, or nil.
+func (a Account) secretOf(public ed25519.PublicKey) ed25519.PrivateKey {
+	for _, key := range a.Keys() {
+		if public.Equal(key.Public()) {
+			return key
+		}
+	}
+	return nil
+}
+
+// open decrypts a block's body with whichever of the account's keys it was encrypted to.
+func (a Account) open(b *envelope.Signed) (plaintext string, err error) {
+	for _, key := range a.Keys() {
+		if plaintext, err = e2ee.Open(key, b.Key(), b.RevisionTimeMs, b.Body); !errors.Is(err, e2ee.ErrDecrypt) {
+			break
+		}
+	}
+	return plaintext, err
+}
+
+func (a Account) publicKey() ed25519.PublicKey { return publicOf(a.Key) }
+
+func publicOf(key ed25519.PrivateKey) ed25519.PublicKey { return key.Public().(ed25519.PublicKey) }

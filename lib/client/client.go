@@ -15,8 +15,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -57,6 +57,13 @@ type Options struct {
 	// Progress is told how far a task has come: the bytes of the file called name, or
 	// the messages that Reencrypt has done with the user called name.
 	Progress func(name string, done, total int64)
+	// StrictKeys refuses a contact's changed key until Trust is called with it. Calls that would encrypt
+	// to it fail with ErrKeyChanged, and what it signs waits on the server. Without StrictKeys
+	// or ConfirmKey, a changed key is only a warning, and a server that lies about it reads the next message.
+	StrictKeys bool
+	// ConfirmKey is asked before anything is encrypted to a changed key, unless StrictKeys is set.
+	// If it returns nil the key is trusted from then on. It returns ErrKeyChanged to refuse.
+	ConfirmKey func(context.Context, *KeyChange) error
 }
 
 // Client is one device of a user. Its methods may be called concurrently, and
@@ -66,6 +73,7 @@ type Client struct {
 	options    Options
 	store      Store
 	recipients sync.Map // login in lower case -> recentContact
+	ownHost    atomic.Pointer[ownHost]
 
 	mu      sync.Mutex
 	closed  bool
@@ -99,7 +107,14 @@ func New(ctx context.Context, account Account, options Options) (*Client, error)
 	if c.store == nil {
 		c.store = newMemoryStore()
 	}
-	if err := c.update(ctx, func(l *ledger) { l.claim(account.publicKey()) }); err != nil {
+	host := &ownHost{}
+	c.ownHost.Store(host)
+	err = c.update(ctx, func(l *ledger) {
+		l.adoptRetired(account)
+		l.get(keyOwnHost, host)
+		l.claim(account.publicKey())
+	})
+	if err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -119,8 +134,6 @@ func (c *Client) Close() error {
 	}
 	return nil
 }
-
-func (c *Client) isMe(login string) bool { return strings.EqualFold(login, c.account.Login) }
 
 func badLogin(login string) error {
 	return fmt.Errorf("%.80q is not a login: %s", login, envelope.LoginRule)

@@ -4,128 +4,155 @@ import (
 	"cmp"
 	"context"
 	"crypto/ed25519"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
-	"github.com/shine-dm/shinedm/lib/e2ee"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // Contact is a user as a server describes them.
 type Contact struct {
-	// Login is spelt as it was registered.
+	// Login is spelt as it was registered. For a user of another host it is their address.
 	Login         string
 	Key           ed25519.PublicKey
 	AccessServers []string
+	// PreviousKeys are the keys that the server says Key has replaced, newest first.
+	PreviousKeys []ed25519.PublicKey
+	// Deleted says that the user has deleted the account.
+	Deleted bool
 }
 
-// KeyChange is the warning that a server gives another key for a user than the one that
-// this device first saw. The Client goes on with the new key, and warns until Trust is called.
-type KeyChange struct {
-	Login    string
-	Old, New ed25519.PublicKey
-}
-
-func (k *KeyChange) Error() string {
-	return fmt.Sprintf("the key of %s has changed from %s to %s", k.Login, e2ee.Fingerprint(k.Old), e2ee.Fingerprint(k.New))
+// userRecord is a Contact with what only this package needs.
+type userRecord struct {
+	Contact
+	version int64
+	// retired[i] is what the record says about PreviousKeys[i].
+	retired []wire.Retired
 }
 
 // Contact asks a server about a user. The first key seen for each user is remembered.
-func (c *Client) Contact(ctx context.Context, login string) (contact Contact, err error) {
-	if !envelope.ValidLogin(login) {
-		return contact, badLogin(login)
+func (c *Client) Contact(ctx context.Context, login string) (Contact, error) {
+	contact, change, err := c.findContact(ctx, login)
+	if change != nil {
+		c.options.Warn(change)
 	}
-	err = c.withServer(ctx, func(cn *conn) (err error) {
-		contact, err = lookUp(ctx, cn, login)
+	return contact, err
+}
+
+// findContact is Contact, but leaves it to its caller to report a changed key.
+func (c *Client) findContact(ctx context.Context, typed string) (Contact, *KeyChange, error) {
+	if _, err := c.UserName(typed); err != nil {
+		return Contact{}, nil, err
+	}
+	var record userRecord
+	err := c.withServer(ctx, func(cn *conn) error {
+		login, err := c.UserName(typed) // The server may just have told this device its own host.
+		if err == nil {
+			record, err = lookUp(ctx, cn, login)
+		}
 		return err
 	})
 	if err != nil {
-		return contact, err
+		return Contact{}, nil, err
 	}
-	return contact, c.remember(ctx, contact)
+	keys, err := c.learnKeys(ctx, record)
+	if err != nil {
+		return Contact{}, nil, err
+	}
+	record.Key = keys.present
+	return record.Contact, keys.change(record.Login), nil
 }
 
-// Trust makes key the one that is expected for login, after a KeyChange has been looked into.
-//
-// The key that it replaces may be stolen, so nothing is accepted under that afterwards.
-// Trust therefore calls Sync first, and changes nothing if that fails.
-func (c *Client) Trust(ctx context.Context, login string, key ed25519.PublicKey) error {
-	if !envelope.ValidLogin(login) {
-		return badLogin(login)
-	}
-	if _, err := e2ee.X25519PublicKey(key); err != nil {
-		return err
-	}
-	old, err := c.expectedKey(ctx, login)
-	if err != nil {
-		return err
-	}
-	if old != nil && !old.Equal(key) {
-		if err := c.Sync(ctx); err != nil {
-			return fmt.Errorf("cannot fetch what %s signed with the old key, so the new one is not trusted yet: %w", login, err)
+func lookUp(ctx context.Context, cn *conn, login string) (userRecord, error) {
+	if strings.Contains(login, "@") {
+		if err := cn.needs(wire.FeatureAddresses, "reach users of other hosts"); err != nil {
+			return userRecord{}, err
 		}
 	}
-	return c.update(ctx, func(l *ledger) { l.put(inContacts+strings.ToLower(login), key) })
+	return askAbout(ctx, cn, wire.OpGetUser, login)
 }
 
-func lookUp(ctx context.Context, cn *conn, login string) (Contact, error) {
+// lookUpAfresh makes the server pass over its cache, if it is able to.
+func lookUpAfresh(ctx context.Context, cn *conn, login string) (userRecord, error) {
+	if !cn.info.Offers(wire.FeatureUserUpdates) {
+		return lookUp(ctx, cn, login)
+	}
+	return askAbout(ctx, cn, wire.OpRefreshUser, login)
+}
+
+func askAbout(ctx context.Context, cn *conn, op, login string) (userRecord, error) {
 	var found wire.FoundUser
-	if err := cn.call(ctx, wire.OpGetUser, wire.Login{Login: login}, &found); err != nil {
-		return Contact{}, err
+	if err := cn.call(ctx, op, wire.Login{Login: login}, &found); err != nil {
+		return userRecord{}, err
 	}
 	if !found.Exists || found.User == nil {
-		return Contact{}, notFound(fmt.Sprintf("%s knows no user %s", cn.server, login))
+		return userRecord{}, notFound(fmt.Sprintf("%s knows no user %s", cn.server, login))
 	}
 	key, err := wire.ParseKey(cmp.Or(found.ClientKey, found.DeviceKey))
-	if err != nil || !envelope.ValidLogin(found.Login) || !strings.EqualFold(found.Login, login) {
-		return Contact{}, fmt.Errorf("%s gave a malformed record for %s", cn.server, login)
+	if err != nil || !envelope.ValidUser(found.Login) || !strings.EqualFold(found.Login, login) {
+		return userRecord{}, fmt.Errorf("%s gave a malformed record for %s", cn.server, login)
 	}
 	// A list that cannot be read is no reason not to write to its owner.
 	servers, _ := wire.ServerURLs(found.AccessServers)
-	return Contact{Login: found.Login, Key: key, AccessServers: servers}, nil
+	record := userRecord{Contact: Contact{Login: found.Login, Key: key, AccessServers: servers, Deleted: found.Deleted}, version: found.Version}
+	for _, previous := range found.PreviousKeys[:min(len(found.PreviousKeys), wire.MaxPreviousKeys)] {
+		if key, err := wire.ParseKey(previous.ClientKey); err == nil {
+			record.PreviousKeys = append(record.PreviousKeys, key)
+			record.retired = append(record.retired, previous.Retired)
+		}
+	}
+	return record, nil
 }
 
-// expectedKey returns the key first seen for login, or nil.
-func (c *Client) expectedKey(ctx context.Context, login string) (key ed25519.PublicKey, err error) {
-	if c.isMe(login) {
-		return c.account.publicKey(), nil
-	}
-	err = c.view(ctx, func(l *ledger) { l.get(inContacts+strings.ToLower(login), &key) })
-	return key, err
-}
-
-func (c *Client) remember(ctx context.Context, contact Contact) error {
-	expected, err := c.expectedKey(ctx, contact.Login)
-	if err == nil && expected == nil {
-		err = c.update(ctx, func(l *ledger) {
-			if name := inContacts + strings.ToLower(contact.Login); !l.get(name, &expected) {
-				l.put(name, contact.Key)
-			}
-		})
-	}
-	if err == nil {
-		c.recipients.Store(strings.ToLower(contact.Login), recentContact{contact, time.Now().Add(time.Minute)})
-	}
-	if expected != nil && !expected.Equal(contact.Key) {
-		c.options.Warn(&KeyChange{Login: contact.Login, Old: expected, New: contact.Key})
-	}
-	return err
-}
-
+// recentContact is a user whom this Client may encrypt to without asking a server again.
 type recentContact struct {
 	Contact
 	until time.Time
 }
 
-// recipient is Contact, asked at most once a minute for each user.
-func (c *Client) recipient(ctx context.Context, login string) (Contact, error) {
+// recipient returns the user to encrypt to. It asks a server at most once a minute
+// for each user, and deals with a changed key as the Options say.
+func (c *Client) recipient(ctx context.Context, typed string) (Contact, error) {
+	login, err := c.UserName(typed)
+	if err != nil {
+		return Contact{}, err
+	}
 	if c.isMe(login) {
 		return Contact{Login: c.account.Login, Key: c.account.publicKey()}, nil
 	}
 	if recent, ok := c.recipients.Load(strings.ToLower(login)); ok && time.Now().Before(recent.(recentContact).until) {
 		return recent.(recentContact).Contact, nil
 	}
-	return c.Contact(ctx, login)
+	contact, change, err := c.findContact(ctx, login)
+	if err == nil && change != nil {
+		err = c.allowChange(ctx, change)
+	}
+	if err == nil {
+		err = c.checkAddressable(contact.Login)
+	}
+	if err != nil {
+		return Contact{}, err
+	}
+	c.recipients.Store(strings.ToLower(contact.Login), recentContact{contact, time.Now().Add(time.Minute)})
+	return contact, nil
+}
+
+// allowChange returns nil if this device may encrypt to a key that has changed.
+func (c *Client) allowChange(ctx context.Context, change *KeyChange) error {
+	switch {
+	case c.options.StrictKeys:
+		return change
+	case c.options.ConfirmKey == nil:
+		c.options.Warn(change)
+		return nil
+	}
+	if err := c.options.ConfirmKey(ctx, change); errors.Is(err, ErrKeyChanged) {
+		return change
+	} else if err != nil {
+		return err
+	}
+	return c.Trust(ctx, change.Login, change.New)
 }

@@ -43,7 +43,7 @@ type receiver struct {
 	session session
 	acks    *acker
 	held    []wire.Arrived
-	keyless map[string]bool // signers that the user has been warned about
+	warned  map[string]bool // the warnings that have been given
 }
 
 func (c *Client) openReceiver(ctx context.Context) (*receiver, error) {
@@ -54,7 +54,7 @@ func (c *Client) openReceiver(ctx context.Context) (*receiver, error) {
 	if !c.isAccessServer(ctx, cn) {
 		c.options.Warn(fmt.Errorf("none of the access servers would connect, and %s may lack the newest messages", cn.server))
 	}
-	return &receiver{Client: c, cn: cn, session: s, acks: startAcker(cn), keyless: map[string]bool{}}, nil
+	return &receiver{Client: c, cn: cn, session: s, acks: startAcker(cn), warned: map[string]bool{}}, nil
 }
 
 // close gives the last acks a moment to leave. One that is lost only means a second delivery.

@@ -32,44 +32,6 @@ func spellKey(key ed25519.PrivateKey) string {
 	return wire.EncodeBase64(key.Public().(ed25519.PublicKey))
 }
 
-// Register creates the account on its server. accessServers are where the user's
-// messages are sent; the default is that server. Registering again with the same key
-// does nothing. A login that someone else holds gives the refusal USER_ALREADY_EXISTS.
-func (c *Client) Register(ctx context.Context, accessServers ...string) error {
-	listed, err := wire.TypedServerURLs(accessServers)
-	if err != nil {
-		return err
-	}
-	return c.retry(ctx, func() error {
-		cn, err := c.dial(ctx, c.account.Server, nil)
-		if err != nil {
-			return err
-		}
-		defer cn.close()
-		key := spellKey(c.account.Key)
-		user := wire.User{Login: c.account.Login, ClientKey: key, DeviceKey: key, AccessServers: listed}
-		if len(listed) == 0 && cn.info.URL != "" {
-			user.AccessServers = []string{cn.info.URL}
-		}
-		refusal := cn.call(ctx, wire.OpAddUser, user, nil)
-		if worthRetrying(refusal) {
-			return refusal
-		}
-		// An earlier attempt may have worked although its answer was lost.
-		switch _, err = c.checkAccount(ctx, cn); {
-		case err != nil && refusal != nil && !worthRetrying(err):
-			return refusal
-		case err != nil:
-			return err
-		}
-		registered, err := c.accessServers(ctx)
-		if err == nil && len(listed) > 0 && !slices.Equal(listed, registered) {
-			err = fmt.Errorf("%s is already registered with the access servers %q, and registering again cannot change them", c.account.Login, registered)
-		}
-		return err
-	})
-}
-
 // Login checks the account against its server and signs this device in, even if it was
 // signed out. Other methods sign in by themselves, but never after ErrRevoked.
 func (c *Client) Login(ctx context.Context) error {
@@ -83,22 +45,6 @@ func (c *Client) Login(ctx context.Context) error {
 		return err
 	}
 	return signIn() // The first try found the old session gone, and forgot it.
-}
-
-// checkAccount makes sure that cn's server knows this account, and saves its access servers.
-func (c *Client) checkAccount(ctx context.Context, cn *conn) (serversChanged bool, err error) {
-	me, err := lookUp(ctx, cn, c.account.Login)
-	if err != nil {
-		return false, err
-	}
-	if !me.Key.Equal(c.account.publicKey()) {
-		return false, ErrWrongKey
-	}
-	known, err := c.accessServers(ctx)
-	if err != nil || slices.Equal(known, me.AccessServers) {
-		return false, err
-	}
-	return true, c.update(ctx, func(l *ledger) { l.put(keyServers, me.AccessServers) })
 }
 
 // withSession runs do on a connection of its own that is logged in and ignores its events.
@@ -123,22 +69,33 @@ func (c *Client) connect(ctx context.Context, wantEvents bool) (cn *conn, s sess
 		return nil, s, err
 	}
 	for _, server := range servers {
-		var events chan wire.Frame
-		if wantEvents {
-			events = make(chan wire.Frame, 2*wire.MaxAcks)
+		if cn, s, err = c.connectTo(ctx, server, wantEvents); err == nil {
+			return cn, s, nil
 		}
-		if cn, err = c.dial(ctx, server, events); err == nil {
-			if s, err = c.signIn(ctx, cn); err == nil {
-				return cn, s, nil
-			}
-			cn.close()
-		}
-		if errors.Is(err, ErrRevoked) || errors.Is(err, errStartOver) {
+		if isSignedOut(err) || errors.Is(err, errStartOver) {
 			return nil, s, err
 		}
 		failure = mostHopeful(failure, err)
 	}
+	if c.findMovedAccount(ctx) {
+		return nil, s, errStartOver
+	}
 	return nil, s, failure
+}
+
+func (c *Client) connectTo(ctx context.Context, server string, wantEvents bool) (cn *conn, s session, err error) {
+	var events chan wire.Frame
+	if wantEvents {
+		events = make(chan wire.Frame, 2*wire.MaxAcks)
+	}
+	if cn, err = c.dial(ctx, server, events); err != nil {
+		return nil, s, err
+	}
+	if s, err = c.signIn(ctx, cn); err != nil {
+		cn.close()
+		return nil, s, err
+	}
+	return cn, s, nil
 }
 
 func (c *Client) signIn(ctx context.Context, cn *conn) (s session, err error) {
@@ -167,7 +124,7 @@ func (c *Client) signIn(ctx context.Context, cn *conn) (s session, err error) {
 
 // isAccessServer reports whether this user's messages come to cn's server.
 func (c *Client) isAccessServer(ctx context.Context, cn *conn) bool {
-	listed, _ := c.accessServers(ctx) // A store that fails here fails the next step too.
+	listed, _ := c.AccessServers(ctx) // A store that fails here fails the next step too.
 	return len(listed) == 0 || slices.ContainsFunc(listed, sameServerAs(cn.server))
 }
 

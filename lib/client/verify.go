@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"strings"
@@ -16,45 +15,116 @@ type verdicts struct {
 	accepted []*envelope.Signed
 	// acks covers the accepted and the rejected alike.
 	acks []wire.Ack
-	// undecided are those whose signer's key cannot be had just now.
+	// undecided are those whose signer's key cannot be had just now, or waits for Trust.
 	undecided []wire.Arrived
+}
+
+// errUndecided says that a block can be neither accepted nor rejected yet.
+var errUndecided = errors.New("the signer's key is in doubt")
+
+// signer is what one batch has found out about the keys of a user who signed some of it.
+type signer struct {
+	userKeys
+	login string
+	// asked counts the look-ups made. The second passes over the server's cache.
+	asked int
+	// unavailable says that a look-up failed.
+	unavailable bool
 }
 
 // verify trusts nothing in an event but its block, and that only once its signature holds.
 func (r *receiver) verify(ctx context.Context, arrivals []wire.Arrived) (v verdicts, err error) {
-	expected := map[string]ed25519.PublicKey{}
-	current := map[string]ed25519.PublicKey{} // nil for a key that could not be fetched
+	signers := map[string]*signer{}
 	for _, arrived := range arrivals {
 		b, err := r.parse(arrived)
 		if err != nil {
 			v.acks = append(v.acks, r.reject(arrived, err))
 			continue
 		}
-		signer := strings.ToLower(b.Signer())
-		if _, ok := expected[signer]; !ok {
-			if expected[signer], err = r.expectedKey(ctx, signer); err != nil {
+		login := r.plainIfMine(strings.ToLower(b.Signer()))
+		if signers[login] == nil {
+			keys, err := r.knownKeys(ctx, login)
+			if err != nil {
 				return v, err
 			}
+			signers[login] = &signer{userKeys: keys, login: login}
 		}
-		valid := b.Verify(expected[signer])
-		if !valid && !r.isMe(signer) {
-			if _, ok := current[signer]; !ok {
-				current[signer] = r.fetchKey(ctx, signer)
-			}
-			if current[signer] == nil {
-				v.undecided = append(v.undecided, arrived)
-				continue
-			}
-			valid = b.Verify(current[signer])
+		switch err := r.checkSignature(ctx, signers[login], b); {
+		case errors.Is(err, errUndecided):
+			v.undecided = append(v.undecided, arrived)
+		case err != nil:
+			v.acks = append(v.acks, r.reject(arrived, err))
+		default:
+			v.accepted = append(v.accepted, b)
+			v.acks = append(v.acks, wire.Ack{MessageKey: b.Key(), RevisionTimeMs: new(b.RevisionTimeMs), ReencryptedAtMs: new(b.ReencryptedAtMs)})
 		}
-		if !valid {
-			v.acks = append(v.acks, r.reject(arrived, fmt.Errorf("it is not signed by %s", signer)))
-			continue
-		}
-		v.accepted = append(v.accepted, b)
-		v.acks = append(v.acks, wire.Ack{MessageKey: b.Key(), RevisionTimeMs: new(b.RevisionTimeMs), ReencryptedAtMs: new(b.ReencryptedAtMs)})
 	}
 	return v, nil
+}
+
+// checkSignature returns nil to accept b, errUndecided, or the reason to reject it.
+// A rejected block never comes again, so it rejects only after a look-up that no cache has answered.
+func (r *receiver) checkSignature(ctx context.Context, s *signer, b *envelope.Signed) error {
+	for !s.accepts(b) {
+		if s.present != nil && b.Verify(s.present) {
+			if r.options.StrictKeys || r.isMe(s.login) {
+				return errUndecided
+			}
+			return nil
+		}
+		for _, previous := range s.Previous {
+			if s.present != nil && previous.covers(b) && b.Verify(previous.Key) {
+				r.warnOnce(&KeyChange{Login: s.login, Old: previous.Key, New: s.present, Earlier: true})
+				return errUndecided
+			}
+		}
+		switch {
+		case s.unavailable:
+			return errUndecided
+		case s.asked == 2:
+			return fmt.Errorf("it is not signed by %s", s.login)
+		}
+		r.fetchKeys(ctx, s)
+	}
+	return nil
+}
+
+// fetchKeys does not retry, as other senders' messages are waiting.
+func (r *receiver) fetchKeys(ctx context.Context, s *signer) {
+	ask := lookUp
+	if s.asked++; s.asked > 1 {
+		ask = lookUpAfresh
+	}
+	var record userRecord
+	err := r.tryServers(ctx, func(cn *conn) (err error) {
+		record, err = ask(ctx, cn, s.login)
+		return err
+	})
+	if err == nil && s.asked > 1 && record.version <= s.Version {
+		return // The first answer was up to date.
+	}
+	var keys userKeys
+	if err == nil {
+		keys, err = r.learnKeys(ctx, record)
+	}
+	if s.unavailable = err != nil; s.unavailable {
+		if ctx.Err() == nil {
+			r.warnOnce(fmt.Errorf("messages from %s wait on the server until their key can be fetched: %w", s.login, err))
+		}
+		return
+	}
+	s.userKeys = keys
+	if change := keys.change(record.Login); change != nil {
+		r.warnOnce(change)
+	}
+}
+
+// warnOnce keeps a block that is tried again and again from repeating its warning.
+func (r *receiver) warnOnce(warning error) {
+	if !r.warned[warning.Error()] {
+		r.warned[warning.Error()] = true
+		r.options.Warn(warning)
+	}
 }
 
 func (r *receiver) parse(arrived wire.Arrived) (*envelope.Signed, error) {
@@ -75,24 +145,4 @@ func (r *receiver) parse(arrived wire.Arrived) (*envelope.Signed, error) {
 func (r *receiver) reject(arrived wire.Arrived, why error) wire.Ack {
 	r.options.Warn(fmt.Errorf("rejected the block %.160q from %s: %w", arrived.MessageKey, r.cn.server, why))
 	return wire.Ack{MessageKey: arrived.MessageKey, RevisionTimeMs: new(arrived.RevisionTimeMs), ReencryptedAtMs: new(arrived.ReencryptedAtMs)}
-}
-
-// fetchKey returns nil if the key cannot be had. It does not retry, as other senders' messages are waiting.
-func (r *receiver) fetchKey(ctx context.Context, login string) ed25519.PublicKey {
-	var contact Contact
-	err := r.tryServers(ctx, func(cn *conn) (err error) {
-		contact, err = lookUp(ctx, cn, login)
-		return err
-	})
-	if err == nil {
-		err = r.remember(ctx, contact)
-	}
-	if err == nil {
-		return contact.Key
-	}
-	if ctx.Err() == nil && !r.keyless[login] {
-		r.keyless[login] = true
-		r.options.Warn(fmt.Errorf("messages from %s wait on the server until their key can be fetched: %w", login, err))
-	}
-	return nil
 }

@@ -88,4 +88,6 @@ type Undelivered struct {
 // UndeliveredList answers ListUndelivered.
 type UndeliveredList struct {
 	Messages []Undelivered `json:"messages"`
+	// Pending counts the user's forwards that are still being tried.
+	Pending int `json:"pending"`
 }

@@ -35,7 +35,12 @@ type ServerInfo struct {
 	// AddressHost is the host in the addresses of the users that the server knows by plain login.
 	AddressHost string    `json:"addressHost"`
 	Features    []Feature `json:"features"`
+	// Directory is where users' records are changed: another server's URL, or DirectorySolana. It is empty if that is here.
+	Directory string `json:"directory"`
 }
+
+// DirectorySolana is the Directory of a server whose users are on Solana.
+const DirectorySolana = "solana"
 
 // Offers reports whether the server lists a feature.
 func (i ServerInfo) Offers(feature Feature) bool { return slices.Contains(i.Features, feature) }
