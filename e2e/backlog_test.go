@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 )
 
@@ -14,10 +15,10 @@ import (
 var collection = regexp.MustCompile(`\d+->(\d+)->\d+ MB`)
 
 // peakHeapMB leaves out SQLite's page caches, which lie outside Go's heap and have a fixed size.
-func peakHeapMB(t *testing.T, s *server) (peak int) {
-	for _, match := range collection.FindAllStringSubmatch(s.log.String(), -1) {
+func peakHeapMB(t *testing.T, s *rig.Server) (peak int) {
+	for _, match := range collection.FindAllStringSubmatch(s.Log.String(), -1) {
 		size, err := strconv.Atoi(match[1])
-		must(t, err)
+		rig.Must(t, err)
 		peak = max(peak, size)
 	}
 	if peak == 0 {
@@ -34,22 +35,22 @@ func TestALongBacklogReachesASlowReader(t *testing.T) {
 		batch     = 100
 		maxHeapMB = 25
 	)
-	s := startServer(t, noLimits)
-	c := dial(t, s.direct())
-	alice, bob := c.register("alice"), c.register("bob")
-	c.flood(count, func(i int) probe.Request {
+	s := rig.StartServer(t, rig.NoLimits)
+	c := rig.Dial(t, s.Direct())
+	alice, bob := c.Register("alice"), c.Register("bob")
+	c.Flood(count, func(i int) probe.Request {
 		m := probe.NewMessage(alice, bob, strings.Repeat("x", bodySize))
 		m.Nonce = uint32(i)
 		return m.Alone()
 	})
-	s.stop()
-	s.command = append([]string{"env", "GODEBUG=gctrace=1", "GOGC=50"}, s.command...)
-	s.start()
+	s.Stop()
+	s.Command = append([]string{"env", "GODEBUG=gctrace=1", "GOGC=50"}, s.Command...)
+	s.Start()
 
 	// The reader stops for a while before each batch. Its acks' replies queue behind the backlog.
 	seen, acks := map[uint64]bool{}, make(chan probe.Request, 2*count/batch)
 	var unacknowledged []probe.Frame
-	device := dialFunc(t, s.direct(), func(event probe.Frame) {
+	device := rig.DialFunc(t, s.Direct(), func(event probe.Frame) {
 		if event.Op == "BacklogDrained" {
 			close(acks)
 			return
@@ -61,18 +62,18 @@ func TestALongBacklogReachesASlowReader(t *testing.T) {
 			time.Sleep(30 * time.Millisecond)
 		}
 	})
-	session := device.newSession(bob)
+	session := device.NewSession(bob)
 	for open := true; open; {
 		var ack probe.Request
 		select {
 		case ack, open = <-acks:
 		case <-device.Done():
 			t.Fatal(device.Err())
-		case <-soon(t).Done():
+		case <-rig.Soon(t).Done():
 			t.Fatal("the backlog has stalled")
 		}
 		if open {
-			device.do(ack)
+			device.Do(ack)
 		}
 	}
 	device.Close()
@@ -82,7 +83,7 @@ func TestALongBacklogReachesASlowReader(t *testing.T) {
 	if len(seen) != count || heap > maxHeapMB {
 		t.Errorf("want them all, in at most %d MB", maxHeapMB)
 	}
-	again := dial(t, s.direct())
-	must(t, again.Resume(soon(t), session))
-	again.holdsExactly()
+	again := rig.Dial(t, s.Direct())
+	rig.Must(t, again.Resume(rig.Soon(t), session))
+	again.HoldsExactly()
 }

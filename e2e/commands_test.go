@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"errors"
 	"os"
 	"os/exec"
 	"regexp"
@@ -11,74 +10,60 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-// runTool requires shinedm to end with this code, and to print something that matches pattern.
-func runTool(t *testing.T, code int, pattern string, args ...string) string {
-	t.Helper()
-	cmd := exec.CommandContext(soon(t), shinedm, args...)
-	cmd.Env = cleanEnv()
-	output, err := cmd.CombinedOutput()
-	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
-		t.Fatal(err)
-	}
-	if cmd.ProcessState.ExitCode() != code || !regexp.MustCompile(pattern).Match(output) {
-		t.Errorf("shinedm %q ended with %v, want code %d and %s:\n%s", args, err, code, pattern, output)
-	}
-	return string(output)
-}
-
 func TestCheckCommand(t *testing.T) {
 	t.Parallel()
-	url, closed := startServer(t).URL(), startServer(t, registration("closed")).URL()
-	runTool(t, 0, `^pass +transport: Ping tells the time\n\n1 passed, 0 failed, 0 untried`, "check", wire.HostPort(url), "--only", " PING tells")
-	runTool(t, 0, `^pass +\[D\] login: both nonces`, "check", string(probe.HTTPOf(url)), "--only", "both nonces")
-	if output := runTool(t, 0, `\d\d passed, 0 failed`, "check", url, "--quick", "--common"); strings.Contains(output, " [D] transport") {
+	url, closed := rig.StartServer(t).URL(), rig.StartServer(t, "--registration=closed").URL()
+	rig.CLI(t).Exits(0, `^pass +transport: Ping tells the time\n\n1 passed, 0 failed, 0 untried`, "check", wire.HostPort(url), "--only", " PING tells")
+	rig.CLI(t).Exits(0, `^pass +\[D\] login: both nonces`, "check", string(probe.HTTPOf(url)), "--only", "both nonces")
+	if output := rig.CLI(t).Exits(0, `\d\d passed, 0 failed`, "check", url, "--quick", "--common"); strings.Contains(output, " [D] transport") {
 		t.Errorf("--common ran cases marked [D]:\n%s", output)
 	}
-	runTool(t, 0, `^\{"topic":"login","name":"both nonces name the server","ownDecision":true,"slow":false,"result":"pass","seconds":[\d.]+\}\n$`,
+	rig.CLI(t).Exits(0, `^\{"topic":"login","name":"both nonces name the server","ownDecision":true,"slow":false,"result":"pass","seconds":[\d.]+\}\n$`,
 		"check", url, "--only", "both nonces", "--json")
 
-	runTool(t, 1, `(?s)\nuntried .* 0 failed.*its registration is closed`, "check", closed, "--quick")
-	small := startServer(t, setting{flag: "max-file-size", value: "10"}).URL()
-	runTool(t, 1, `(?s)^FAIL +\[D\] files: .*TOO_LARGE.*1 of 1 cases failed`, "check", small, "--only", "an uploaded file")
-	runTool(t, 4, `cannot reach`, "check", startRelay(t).url())
-	runTool(t, 2, `is not a server's address`, "check", "ftp://127.0.0.1")
-	runTool(t, 2, `no case`, "check", url, "--only", "no such thing")
+	rig.CLI(t).Exits(1, `(?s)\nuntried .* 0 failed.*its registration is closed`, "check", closed, "--quick")
+	small := rig.StartServer(t, "--max-file-size=10").URL()
+	rig.CLI(t).Exits(1, `(?s)^FAIL +\[D\] files: .*TOO_LARGE.*1 of 1 cases failed`, "check", small, "--only", "an uploaded file")
+	rig.CLI(t).Exits(4, `cannot reach`, "check", rig.StartRelay(t).URL())
+	rig.CLI(t).Exits(2, `is not a server's address`, "check", "ftp://127.0.0.1")
+	rig.CLI(t).Exits(2, `no case`, "check", url, "--only", "no such thing")
 }
 
 func TestBenchCommand(t *testing.T) {
 	t.Parallel()
-	s := startServer(t, noLimits)
-	runTool(t, 0, `(?s)^20 pairs with 50-byte bodies over 4 connections.*pairs a second\nreply +p50 .*\ndelivery +p50 .*\nbaseline`,
+	s := rig.StartServer(t, rig.NoLimits)
+	rig.CLI(t).Exits(0, `(?s)^20 pairs with 50-byte bodies over 4 connections.*pairs a second\nreply +p50 .*\ndelivery +p50 .*\nbaseline`,
 		"bench", wire.HostPort(s.URL()), "-c", "4", "-n", "20", "--body-size", "50")
 
 	args := []string{"bench", s.URL(), "-c", "4", "-n", "500", "--rate", "1000", "--json"}
 	if runtime.GOOS == "linux" {
-		args = append(args, "--server-pid", strconv.Itoa(s.process.Pid))
+		args = append(args, "--server-pid", strconv.Itoa(s.Process.Pid))
 	}
 	var report struct {
 		Pairs, OfferedRate, PairsPerSecond, BaselineUs, ServerCPUUsPerPair float64
 		Delivery                                                           struct{ P99Ms float64 }
 	}
-	must(t, json.Unmarshal([]byte(runTool(t, 0, `^\{.*\}\n$`, args...)), &report))
+	rig.Must(t, json.Unmarshal([]byte(rig.CLI(t).Exits(0, `^\{.*\}\n$`, args...)), &report))
 	if report.Pairs != 500 || report.OfferedRate != 1000 || min(report.PairsPerSecond, report.BaselineUs, report.Delivery.P99Ms) <= 0 ||
 		runtime.GOOS == "linux" && report.ServerCPUUsPerPair <= 0 {
 		t.Errorf("the report is %+v", report)
 	}
 
-	runTool(t, 1, `(?s)RATE_LIMITED.*--rate-limit 0`, "bench", startServer(t, rateLimit(1)).URL(), "-c", "1", "-n", "1000")
-	runTool(t, 4, `cannot reach`, "bench", startRelay(t).url(), "-n", "1")
-	runTool(t, 2, `body size must be`, "bench", s.URL(), "--body-size", "16385")
+	rig.CLI(t).Exits(1, `(?s)RATE_LIMITED.*--rate-limit 0`, "bench", rig.StartServer(t, "--rate-limit=1").URL(), "-c", "1", "-n", "1000")
+	rig.CLI(t).Exits(4, `cannot reach`, "bench", rig.StartRelay(t).URL(), "-n", "1")
+	rig.CLI(t).Exits(2, `body size must be`, "bench", s.URL(), "--body-size", "16385")
 }
 
 func TestDemo(t *testing.T) {
 	t.Parallel()
 	scratch := t.TempDir()
-	demo := exec.CommandContext(soon(t), "./demo.sh", shinedm)
-	demo.Env = append(cleanEnv(), "TMPDIR="+scratch, "SHINEDM_REGISTRATION=closed")
+	demo := exec.CommandContext(rig.Soon(t), "./demo.sh", rig.Binary(t))
+	demo.Env = append(rig.Env(t), "TMPDIR="+scratch, "SHINEDM_REGISTRATION=closed")
 	demo.Cancel = func() error { return demo.Process.Signal(os.Interrupt) }
 	output, err := demo.CombinedOutput()
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 )
 
@@ -20,18 +21,18 @@ var kills = flag.Int("kills", 20, "how often TestKillUnderLoad kills the server"
 
 func TestKillUnderLoad(t *testing.T) {
 	t.Parallel()
-	s := startServer(t, noLimits)
+	s := rig.StartServer(t, rig.NoLimits)
 	l := newLedger(t, s)
 	for round := range *kills {
-		wait := l.load(s.direct(), uint64(round))
+		wait := l.load(s.Direct(), uint64(round))
 		l.awaitMore(1 + round*37%150)
-		s.kill()
+		s.Kill()
 		for _, err := range wait() {
 			if _, refused := errors.AsType[*probe.Refusal](err); refused {
 				t.Errorf("before kill %d: %v", round+1, err)
 			}
 		}
-		s.start()
+		s.Start()
 	}
 	t.Logf("killed %d times", *kills)
 	l.check(s)
@@ -39,23 +40,23 @@ func TestKillUnderLoad(t *testing.T) {
 
 func TestSIGTERMStopsCleanlyUnderLoad(t *testing.T) {
 	t.Parallel()
-	s := startServer(t, noLimits)
+	s := rig.StartServer(t, rig.NoLimits)
 	l := newLedger(t, s)
-	idle := dial(t, s.direct())
-	session := idle.newSession(idle.register("carol"))
-	stalled, _ := stall(t, s.direct(), l.bob)
-	wait := l.load(s.direct(), 1)
+	idle := rig.Dial(t, s.Direct())
+	session := idle.NewSession(idle.Register("carol"))
+	stalled, _ := stall(t, s.Direct(), l.bob)
+	wait := l.load(s.Direct(), 1)
 	l.awaitMore(300)
-	s.stop()
+	s.Stop()
 	wait()
 	stalled()
 	<-idle.Done()
 	if websocket.CloseStatus(idle.Err()) != websocket.StatusGoingAway {
 		t.Errorf("want close code 1001, got: %v", idle.Err())
 	}
-	s.start()
+	s.Start()
 	l.check(s)
-	must(t, dial(t, s.direct()).Resume(soon(t), session))
+	rig.Must(t, rig.Dial(t, s.Direct()).Resume(rig.Soon(t), session))
 }
 
 // markSize is the length of a mark such as "<gone:ABCDEFGHIJ>".
@@ -69,7 +70,7 @@ func markedBody(fate string, size int) string {
 // marksIn counts the different marks of one fate in all files under dir.
 func marksIn(t *testing.T, dir, fate string) int {
 	seen := map[string]bool{}
-	must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+	rig.Must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
@@ -89,9 +90,9 @@ func TestNoByteOfADeletedMessageSurvivesACleanStop(t *testing.T) {
 	for name, crashFirst := range map[string]bool{"at once": false, "after a crash": true} {
 		t.Run(name, func(t *testing.T) {
 			const each = 200
-			s := startServer(t, noLimits)
-			c := dial(t, s.direct())
-			alice, bob, carol := c.register("alice"), c.register("bob"), c.register("carol")
+			s := rig.StartServer(t, rig.NoLimits)
+			c := rig.Dial(t, s.Direct())
+			alice, bob, carol := c.Register("alice"), c.Register("bob"), c.Register("carol")
 
 			// Rows of every size and fate lie side by side, so that pages are split and rearranged.
 			sizes := []int{60, 200, 900, 200, 3000, 60, 16000}
@@ -100,17 +101,17 @@ func TestNoByteOfADeletedMessageSurvivesACleanStop(t *testing.T) {
 				to, fate := []probe.User{bob, bob, carol, carol}[i%4], []string{"kept", "gone", "gone", "gone"}[i%4]
 				messages[i] = probe.NewMessage(alice, to, markedBody(fate, sizes[i%len(sizes)]))
 			}
-			c.flood(len(messages), func(i int) probe.Request { return messages[i].Pair() })
-			c.flood(each, func(i int) probe.Request { return messages[4*i+1].Edit(markedBody("gone", 500)).Pair() })
-			c.flood(each, func(i int) probe.Request { return messages[4*i+1].Delete(5) })
-			c.apply(probe.NewMessage(alice, carol, "").Delete(8))
+			c.Flood(len(messages), func(i int) probe.Request { return messages[i].Pair() })
+			c.Flood(each, func(i int) probe.Request { return messages[4*i+1].Edit(markedBody("gone", 500)).Pair() })
+			c.Flood(each, func(i int) probe.Request { return messages[4*i+1].Delete(5) })
+			c.Apply(probe.NewMessage(alice, carol, "").Delete(8))
 			if crashFirst {
-				s.kill()
-				s.start()
+				s.Kill()
+				s.Start()
 			}
-			s.stop()
+			s.Stop()
 
-			if kept, gone := marksIn(t, s.data, "kept"), marksIn(t, s.data, "gone"); kept != each || gone != 0 {
+			if kept, gone := marksIn(t, s.Data, "kept"), marksIn(t, s.Data, "gone"); kept != each || gone != 0 {
 				t.Errorf("the data directory has bytes of %d deleted bodies, and of %d of the %d kept ones", gone, kept, each)
 			}
 		})

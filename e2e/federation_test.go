@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/e2e/storetest"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -17,19 +18,19 @@ import (
 // person is a user with a device on each of their access servers.
 type person struct {
 	probe.User
-	homes   []home
-	devices []client
+	servers []rig.Deployment
+	devices []rig.Client
 }
 
-func newPerson(t *testing.T, node *solanatest.Node, homes ...home) *person {
-	p := &person{homes: homes}
+func newPerson(t *testing.T, node *solanatest.Node, servers ...rig.Deployment) *person {
+	p := &person{servers: servers}
 	var urls []string
-	for _, h := range homes {
+	for _, h := range servers {
 		urls = append(urls, h.URL())
 	}
-	p.User = onChain(node, "user", urls...)
+	p.User = rig.OnChain(node, "user", urls...)
 	for _, url := range urls {
-		p.devices = append(p.devices, logIn(t, url, p.User))
+		p.devices = append(p.devices, rig.LogIn(t, url, p.User))
 	}
 	return p
 }
@@ -37,14 +38,14 @@ func newPerson(t *testing.T, node *solanatest.Node, homes ...home) *person {
 // comesToHold waits until the blocks have reached every device, and requires each server to hold no others.
 func (p *person) comesToHold(t *testing.T, blocks ...[]byte) {
 	t.Helper()
-	for _, h := range p.homes {
-		device := dial(t, h.URL())
-		session := device.newSession(p.User)
-		device.receives(blocks...)
+	for _, h := range p.servers {
+		device := rig.Dial(t, h.URL())
+		session := device.NewSession(p.User)
+		device.Receives(blocks...)
 		device.Close()
-		device = dial(t, h.URL())
-		must(t, device.Resume(soon(t), session))
-		device.holdsExactly(blocks...)
+		device = rig.Dial(t, h.URL())
+		rig.Must(t, device.Resume(rig.Soon(t), session))
+		device.HoldsExactly(blocks...)
 		device.Close()
 	}
 }
@@ -53,7 +54,7 @@ func (p *person) comesToHold(t *testing.T, blocks ...[]byte) {
 type crossing struct {
 	from, to *person
 	// out is where from's blocks are handed in, and back is where to's are.
-	out, back                                     client
+	out, back                                     rig.Client
 	edited, large, bySender, byRecipient, receipt probe.Message
 	file                                          probe.File
 }
@@ -62,28 +63,28 @@ func (c *crossing) message(body string) probe.Message {
 	return probe.NewMessage(c.from.User, c.to.User, body)
 }
 
-func (c *crossing) send(t *testing.T, entry home) {
+func (c *crossing) send(t *testing.T, entry rig.Deployment) {
 	c.edited, c.bySender, c.byRecipient = c.message("first draft"), c.message("oops"), c.message("unwanted")
 	c.large = c.message(strings.Repeat("x", envelope.MaxBodySize))
 	c.receipt = probe.NewMessage(c.to.User, c.from.User, "read")
 	c.receipt.Receipt = true
 	c.file = probe.NewFile(200_000)
 	c.large.Files = []probe.File{c.file}
-	must(t, probe.HTTPOf(entry.URL()).Upload(soon(t), c.file))
-	c.out.apply(c.edited.Pair(), c.large.Pair(), c.bySender.Pair(), c.byRecipient.Pair())
-	c.back.apply(c.receipt.Pair())
+	rig.Must(t, probe.HTTPOf(entry.URL()).Upload(rig.Soon(t), c.file))
+	c.out.Apply(c.edited.Pair(), c.large.Pair(), c.bySender.Pair(), c.byRecipient.Pair())
+	c.back.Apply(c.receipt.Pair())
 }
 
 func (c *crossing) checkSent(t *testing.T) {
 	for _, device := range c.to.devices {
-		device.receives(c.edited.Incoming(), c.large.Incoming(), c.bySender.Incoming(), c.byRecipient.Incoming(), c.receipt.Outgoing())
+		device.Receives(c.edited.Incoming(), c.large.Incoming(), c.bySender.Incoming(), c.byRecipient.Incoming(), c.receipt.Outgoing())
 	}
 	for _, device := range c.from.devices {
-		device.receives(c.edited.Outgoing(), c.large.Outgoing(), c.bySender.Outgoing(), c.byRecipient.Outgoing(), c.receipt.Incoming())
+		device.Receives(c.edited.Outgoing(), c.large.Outgoing(), c.bySender.Outgoing(), c.byRecipient.Outgoing(), c.receipt.Incoming())
 	}
-	for _, h := range slices.Concat(c.from.homes, c.to.homes) {
-		answer, err := probe.HTTPOf(h.URL()).Download(soon(t), c.file.Hash)
-		must(t, err)
+	for _, h := range slices.Concat(c.from.servers, c.to.servers) {
+		answer, err := probe.HTTPOf(h.URL()).Download(rig.Soon(t), c.file.Hash)
+		rig.Must(t, err)
 		if !bytes.Equal(answer.Body, c.file.Bytes) {
 			t.Errorf("%s has the message, but answers %d for its file", h.URL(), answer.Status)
 		}
@@ -92,8 +93,8 @@ func (c *crossing) checkSent(t *testing.T) {
 
 func (c *crossing) change() {
 	c.edited = c.edited.Edit("second draft")
-	c.out.apply(c.edited.Pair(), c.bySender.Delete(5))
-	c.back.apply(c.byRecipient.Delete(6))
+	c.out.Apply(c.edited.Pair(), c.bySender.Delete(5))
+	c.back.Apply(c.byRecipient.Delete(6))
 }
 
 func (c *crossing) checkChanged(t *testing.T) {
@@ -104,22 +105,22 @@ func (c *crossing) checkChanged(t *testing.T) {
 func TestThreeServersFederate(t *testing.T) {
 	t.Parallel()
 	node := solanatest.Start(t)
-	homes := []home{startServer(t, federated(node)...), startServer(t, federated(node)...), startStack(t, federated(node)...)}
+	servers := []rig.Deployment{rig.StartServer(t, rig.Federated(node)...), rig.StartServer(t, rig.Federated(node)...), rig.StartStack(t, rig.Federated(node)...)}
 	var stores []store.Store
-	for _, h := range homes {
-		stores = append(stores, h.openStore())
+	for _, h := range servers {
+		stores = append(stores, h.OpenStore())
 	}
 
 	// From each server to each other. Half of the couples also share the third server; the
 	// others hand their messages to it, though it serves neither of them.
 	var crossings []*crossing
-	for x := range homes {
+	for x := range servers {
 		for step := 1; step <= 2; step++ {
-			first, second, third := homes[x], homes[(x+step)%3], homes[(x+2*step)%3]
+			first, second, third := servers[x], servers[(x+step)%3], servers[(x+2*step)%3]
 			shared := &crossing{from: newPerson(t, node, first, third), to: newPerson(t, node, second, third)}
 			shared.out, shared.back = shared.from.devices[0], shared.to.devices[0]
 			shared.send(t, first)
-			apart := &crossing{from: newPerson(t, node, first), to: newPerson(t, node, second), out: dial(t, third.URL())}
+			apart := &crossing{from: newPerson(t, node, first), to: newPerson(t, node, second), out: rig.Dial(t, third.URL())}
 			apart.back = apart.to.devices[0]
 			apart.send(t, third)
 			crossings = append(crossings, shared, apart)
@@ -135,7 +136,7 @@ func TestThreeServersFederate(t *testing.T) {
 	each(func(c *crossing) { c.checkChanged(t) })
 
 	each(func(c *crossing) {
-		held := records(t, stores[slices.Index(homes, c.to.homes[0])])
+		held := rig.Records(t, stores[slices.Index(servers, c.to.servers[0])])
 		for key, record := range held {
 			if key.From == c.from.Login && record.Outgoing != nil {
 				t.Errorf("the recipient's server holds the outgoing copy of %s", key)
@@ -147,21 +148,21 @@ func TestThreeServersFederate(t *testing.T) {
 		boundaries := map[*crossing]probe.Message{}
 		each(func(c *crossing) {
 			boundaries[c] = c.message("")
-			map[envelope.Type]client{7: c.out, 8: c.back}[kind].apply(boundaries[c].Delete(kind))
+			map[envelope.Type]rig.Client{7: c.out, 8: c.back}[kind].Apply(boundaries[c].Delete(kind))
 		})
 		each(func(c *crossing) {
 			for _, device := range slices.Concat(c.from.devices, c.to.devices) {
-				device.receives(boundaries[c].Block(kind))
+				device.Receives(boundaries[c].Block(kind))
 			}
 		})
 	}
 
-	awaitQuiet(t, homes, stores)
+	awaitQuiet(t, servers, stores)
 	for i, s := range stores {
-		must(t, storetest.Audit(soon(t), s))
-		held := records(t, s)
+		rig.Must(t, storetest.Audit(rig.Soon(t), s))
+		held := rig.Records(t, s)
 		each(func(c *crossing) {
-			if !slices.Contains(slices.Concat(c.from.homes, c.to.homes), homes[i]) {
+			if !slices.Contains(slices.Concat(c.from.servers, c.to.servers), servers[i]) {
 				return
 			}
 			var left []store.Key
@@ -171,27 +172,27 @@ func TestThreeServersFederate(t *testing.T) {
 				}
 			}
 			if len(left) != 1 || held[left[0]].Deletion == nil || held[left[0]].Deletion.Type != 8 {
-				t.Errorf("%s holds %v of a deleted conversation, want its last boundary alone", homes[i].URL(), left)
+				t.Errorf("%s holds %v of a deleted conversation, want its last boundary alone", servers[i].URL(), left)
 			}
 		})
 	}
 }
 
 // awaitQuiet waits until no server has work left, and none is sent anything for longer than a first retry takes.
-func awaitQuiet(t *testing.T, homes []home, stores []store.Store) {
+func awaitQuiet(t *testing.T, servers []rig.Deployment, stores []store.Store) {
 	t.Helper()
-	for _, h := range homes {
-		if h.traffic() == 0 {
+	for _, h := range servers {
+		if h.Front().Sent.Load() == 0 {
 			t.Fatalf("the traffic of %s is not being counted", h.URL())
 		}
 	}
 	measure := func() (requests int64, work int) {
-		for i, h := range homes {
-			requests, work = requests+h.traffic(), work+len(jobs(t, stores[i]))
+		for i, h := range servers {
+			requests, work = requests+h.Front().Sent.Load(), work+len(rig.Jobs(t, stores[i]))
 		}
 		return requests, work
 	}
-	eventually(t, "the traffic stops", func() bool {
+	rig.Eventually(t, "the traffic stops", func() bool {
 		before, work := measure()
 		if work > 0 {
 			time.Sleep(200 * time.Millisecond)
@@ -204,34 +205,34 @@ func awaitQuiet(t *testing.T, homes []home, stores []store.Store) {
 }
 
 func TestALaggingServerIsRepaired(t *testing.T) {
-	onBothHomes(t, func(t *testing.T, start starter) {
+	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		node := solanatest.Start(t)
-		ahead, lagging := start(t, federated(node)...), startServer(t, federated(node)...)
-		alice, bob := onChain(node, "alice", lagging.URL()), onChain(node, "bob", ahead.URL())
+		ahead, lagging := start(t, rig.Federated(node)...), rig.StartServer(t, rig.Federated(node)...)
+		alice, bob := rig.OnChain(node, "alice", lagging.URL()), rig.OnChain(node, "bob", ahead.URL())
 		now := probe.NewMessage(alice, bob, "")
 		cleared, deleted, edited := now, probe.NewMessage(alice, bob, "deleted"), probe.NewMessage(alice, bob, "old")
 		cleared.TimeMs, cleared.Body = now.TimeMs-1, "cleared"
 
 		// A server forwards nothing to the one that it was told a block came from.
-		c, edit := dial(t, ahead.URL()), edited.Edit("new")
+		c, edit := rig.Dial(t, ahead.URL()), edited.Edit("new")
 		for _, r := range []probe.Request{now.Delete(8), deleted.Delete(6), edit.Pair()} {
-			if reply := c.submit(r.With(probe.Object{"sourceServer": lagging.URL()}), "applied"); reply.Number("forwardedServers") != 0 {
+			if reply := c.Submit(r.With(probe.Object{"sourceServer": lagging.URL()}), "applied"); reply.Number("forwardedServers") != 0 {
 				t.Fatalf("%s will be sent back to its source: %v", r.Op, reply)
 			}
 		}
-		device := logIn(t, lagging.URL(), alice)
-		device.apply(deleted.Pair(), edited.Pair(), cleared.Pair())
-		device.receives(now.Block(8), deleted.Block(6), edit.Outgoing())
-		logIn(t, lagging.URL(), alice).holdsExactly(now.Block(8), deleted.Block(6), edit.Outgoing())
+		device := rig.LogIn(t, lagging.URL(), alice)
+		device.Apply(deleted.Pair(), edited.Pair(), cleared.Pair())
+		device.Receives(now.Block(8), deleted.Block(6), edit.Outgoing())
+		rig.LogIn(t, lagging.URL(), alice).HoldsExactly(now.Block(8), deleted.Block(6), edit.Outgoing())
 
 		// A source that serves neither user is never dialled.
-		stranger := startRelay(t)
+		stranger := rig.StartRelay(t)
 		other := probe.NewMessage(alice, bob, "deleted too")
-		c.apply(other.Delete(5))
-		c.submit(other.Pair().With(probe.Object{"sourceServer": stranger.url()}), "deleted")
-		data := ahead.openStore()
-		eventually(t, "no work is left", func() bool { return len(jobs(t, data)) == 0 })
-		if n := stranger.dials.Load(); n > 0 {
+		c.Apply(other.Delete(5))
+		c.Submit(other.Pair().With(probe.Object{"sourceServer": stranger.URL()}), "deleted")
+		data := ahead.OpenStore()
+		rig.Eventually(t, "no work is left", func() bool { return len(rig.Jobs(t, data)) == 0 })
+		if n := stranger.Dials.Load(); n > 0 {
 			t.Errorf("a stranger named as sourceServer was dialled %d times", n)
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/e2e/storetest"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -35,10 +36,10 @@ type ledger struct {
 	entries []*entry
 }
 
-func newLedger(t *testing.T, s *server) *ledger {
-	c := dial(t, s.direct())
-	l := &ledger{t: t, alice: c.register("alice"), bob: c.register("bob"), file: probe.NewFile(100)}
-	must(t, probe.HTTPOf(s.direct()).Upload(soon(t), l.file))
+func newLedger(t *testing.T, s *rig.Server) *ledger {
+	c := rig.Dial(t, s.Direct())
+	l := &ledger{t: t, alice: c.Register("alice"), bob: c.Register("bob"), file: probe.NewFile(100)}
+	rig.Must(t, probe.HTTPOf(s.Direct()).Upload(rig.Soon(t), l.file))
 	return l
 }
 
@@ -46,9 +47,9 @@ func newLedger(t *testing.T, s *server) *ledger {
 func (l *ledger) load(url string, seed uint64) (wait func() []error) {
 	var running sync.WaitGroup
 	failures := make([]error, writers)
-	conns := make([]client, writers)
+	conns := make([]rig.Client, writers)
 	for i := range conns {
-		conns[i] = dial(l.t, url)
+		conns[i] = rig.Dial(l.t, url)
 	}
 	for i, c := range conns {
 		random := rand.New(rand.NewPCG(seed, uint64(i)))
@@ -65,7 +66,7 @@ func (l *ledger) load(url string, seed uint64) (wait func() []error) {
 }
 
 // live takes one message through its life: sent, then perhaps edited, then perhaps deleted.
-func (l *ledger) live(c client, random *rand.Rand) error {
+func (l *ledger) live(c rig.Client, random *rand.Rand) error {
 	m := probe.NewMessage(l.alice, l.bob, strings.Repeat("x", 1+random.IntN(3000)))
 	if random.IntN(4) == 0 {
 		m.Files = []probe.File{l.file}
@@ -77,7 +78,7 @@ func (l *ledger) live(c client, random *rand.Rand) error {
 
 	try := func(r probe.Request, recipient, sender string) error {
 		e.tried = copies{string(r.Payload.Bytes(recipient)), string(r.Payload.Bytes(sender))}
-		reply, err := c.Do(l.t.Context(), r)
+		reply, err := c.Conn.Do(l.t.Context(), r)
 		if err != nil {
 			return err
 		}
@@ -103,14 +104,14 @@ func (l *ledger) live(c client, random *rand.Rand) error {
 func (l *ledger) awaitMore(n int) {
 	l.t.Helper()
 	goal := l.accepted.Load() + int64(n)
-	eventually(l.t, "requests are accepted", func() bool { return l.accepted.Load() >= goal })
+	rig.Eventually(l.t, "requests are accepted", func() bool { return l.accepted.Load() >= goal })
 }
 
 // check requires new devices of both users to get each message as it was last accepted, or else as
 // the one request after that would leave it. So nothing is lost, revived or there by half.
-func (l *ledger) check(s *server) {
+func (l *ledger) check(s *rig.Server) {
 	l.t.Helper()
-	recipient, sender := logIn(l.t, s.direct(), l.bob).backlog(), logIn(l.t, s.direct(), l.alice).backlog()
+	recipient, sender := rig.LogIn(l.t, s.Direct(), l.bob).Backlog(), rig.LogIn(l.t, s.Direct(), l.alice).Backlog()
 	var inDoubt, kept, wrong int
 	for _, e := range l.entries {
 		key := e.message.Key
@@ -128,7 +129,7 @@ func (l *ledger) check(s *server) {
 			}
 		}
 	}
-	must(l.t, storetest.Audit(soon(l.t), s.openStore()))
+	rig.Must(l.t, storetest.Audit(rig.Soon(l.t), s.OpenStore()))
 	l.t.Logf("%d requests for %d messages were accepted; %d more got no 200, of which %d were stored whole; %d messages are wrong",
 		l.accepted.Load(), len(l.entries), inDoubt, kept, wrong)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/bench"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 )
@@ -23,8 +24,8 @@ type measured struct {
 
 func startMeasured(b *testing.B) *measured {
 	m := &measured{b: b, data: b.TempDir()}
-	cmd := exec.Command(shinedm, "serve", "--listen=127.0.0.1:0", "--rate-limit=0", "--data="+m.data)
-	cmd.Env = cleanEnv()
+	cmd := exec.Command(rig.Binary(t), "serve", "--listen=127.0.0.1:0", "--rate-limit=0", "--data="+m.data)
+	cmd.Env = rig.Env(t)
 	log := got(cmd.StderrPipe())(b)
 	check(b, cmd.Start())
 	b.Cleanup(func() {
@@ -61,7 +62,7 @@ func (m *measured) url() string { return "ws://" + m.address + "/ws" }
 
 func (m *measured) memory() procfs.ProcStatus { return got(m.process.NewStatus())(m.b) }
 
-func (m *measured) dial() *probe.Conn {
+func (m *measured) rig.Dial() *probe.Conn {
 	c := got(probe.Dial(m.b.Context(), m.url()))(m.b)
 	m.b.Cleanup(c.Close)
 	return c

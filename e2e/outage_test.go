@@ -11,15 +11,16 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 )
 
 func TestForwardsOutlastAnOutageAndACrash(t *testing.T) {
-	onBothHomes(t, func(t *testing.T, start starter) {
+	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		node := solanatest.Start(t)
-		sender, peer := start(t, federated(node)...), newServer(t, federated(node)...)
-		alice, bob := onChain(node, "alice", sender.URL()), onChain(node, "bob", peer.URL())
-		c, message := dial(t, sender.URL()), func(body string) probe.Message { return probe.NewMessage(alice, bob, body) }
+		sender, peer := start(t, rig.Federated(node)...), rig.NewServer(t, rig.Binary(t), rig.Federated(node)...)
+		alice, bob := rig.OnChain(node, "alice", sender.URL()), rig.OnChain(node, "bob", peer.URL())
+		c, message := rig.Dial(t, sender.URL()), func(body string) probe.Message { return probe.NewMessage(alice, bob, body) }
 
 		boundary := message("")
 		cleared, edited, deleted, withFile := message("cleared"), message("first draft"), message("deleted"), message("see the file")
@@ -27,41 +28,41 @@ func TestForwardsOutlastAnOutageAndACrash(t *testing.T) {
 		lostFile := probe.NewFile(1000)
 		deleted.Files, withFile.Files = []probe.File{lostFile}, []probe.File{probe.NewFile(1000)}
 		for _, f := range []probe.File{lostFile, withFile.Files[0]} {
-			must(t, probe.HTTPOf(sender.URL()).Upload(soon(t), f))
+			rig.Must(t, probe.HTTPOf(sender.URL()).Upload(rig.Soon(t), f))
 		}
 		for _, m := range []probe.Message{cleared, edited, deleted, withFile} {
-			if reply := c.submit(m.Pair(), "applied"); reply.Number("forwardedServers") != 1 {
+			if reply := c.Submit(m.Pair(), "applied"); reply.Number("forwardedServers") != 1 {
 				t.Fatalf("the reply is %v, want one server to forward to", reply)
 			}
 		}
-		eventually(t, "the peer has been tried", func() bool { return peer.front.dials.Load() > 0 })
+		rig.Eventually(t, "the peer has been tried", func() bool { return peer.Front().Dials.Load() > 0 })
 		edited = edited.Edit("second draft")
-		c.apply(edited.Pair(), deleted.Delete(5), boundary.Delete(7))
+		c.Apply(edited.Pair(), deleted.Delete(5), boundary.Delete(7))
 
 		// The stack's functions are killed in package localstack.
-		if process, ok := sender.(*server); ok {
-			process.kill()
-			process.start()
+		if process, ok := sender.(*rig.Server); ok {
+			process.Kill()
+			process.Start()
 		}
 
 		// Bob listens before the peer can be reached, so he sees all that it is ever sent.
-		peer.startUnreachable()
-		device := logIn(t, peer.direct(), bob)
-		device.holdsExactly()
-		peer.front.pointAt(peer.address)
+		peer.StartUnreachable()
+		device := rig.LogIn(t, peer.Direct(), bob)
+		device.HoldsExactly()
+		peer.Front().PointAt(peer.Address)
 		want := [][]byte{edited.Incoming(), withFile.Incoming(), deleted.Block(5), boundary.Block(7)}
-		device.receives(want...)
-		data := sender.openStore()
-		eventually(t, "no work is left", func() bool { return len(jobs(t, data)) == 0 })
-		logIn(t, peer.URL(), bob).holdsExactly(want...)
+		device.Receives(want...)
+		data := sender.OpenStore()
+		rig.Eventually(t, "no work is left", func() bool { return len(rig.Jobs(t, data)) == 0 })
+		rig.LogIn(t, peer.URL(), bob).HoldsExactly(want...)
 
-		device.do(probe.Request{Op: "Ping"})
+		device.Do(probe.Request{Op: "Ping"})
 		device.Close()
-		if extra, err := device.Next(soon(t), nil); err == nil {
+		if extra, err := device.Next(rig.Soon(t), nil); err == nil {
 			t.Errorf("the peer was also sent %v", extra.Payload)
 		}
-		answer, err := probe.HTTPOf(peer.URL()).Download(soon(t), lostFile.Hash)
-		must(t, err)
+		answer, err := probe.HTTPOf(peer.URL()).Download(rig.Soon(t), lostFile.Hash)
+		rig.Must(t, err)
 		if answer.Status != 404 {
 			t.Errorf("the peer answers %d for the file of a deleted message", answer.Status)
 		}
@@ -90,28 +91,28 @@ func startHangingPeer(t *testing.T) (string, *atomic.Int64) {
 var stuckOnLambda = flag.Int("stuck", 100, "how many forwards hang on the Lambda stack, whose emulator is slow; the binary always has 1,000")
 
 func TestAHangingPeerHoldsNoOneUp(t *testing.T) {
-	onBothHomes(t, func(t *testing.T, start starter) {
+	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		node := solanatest.Start(t)
 		hanging, requests := startHangingPeer(t)
-		sender, healthy := start(t, federated(node)...), startServer(t, federated(node)...)
-		alice, bob, carol := onChain(node, "alice", sender.URL()), onChain(node, "bob", hanging), onChain(node, "carol", hanging, healthy.URL())
+		sender, healthy := start(t, rig.Federated(node)...), rig.StartServer(t, rig.Federated(node)...)
+		alice, bob, carol := rig.OnChain(node, "alice", sender.URL()), rig.OnChain(node, "bob", hanging), rig.OnChain(node, "carol", hanging, healthy.URL())
 
 		stuck := 1000
-		if _, onLambda := sender.(*stack); onLambda {
+		if _, onLambda := sender.(*rig.Stack); onLambda {
 			stuck = *stuckOnLambda
 		}
-		c := dial(t, sender.URL())
-		c.flood(stuck, func(int) probe.Request { return probe.NewMessage(alice, bob, "stuck").Alone() })
-		eventually(t, "the hanging peer has a request", func() bool { return requests.Load() > 0 })
-		device := logIn(t, healthy.URL(), carol)
+		c := rig.Dial(t, sender.URL())
+		c.Flood(stuck, func(int) probe.Request { return probe.NewMessage(alice, bob, "stuck").Alone() })
+		rig.Eventually(t, "the hanging peer has a request", func() bool { return requests.Load() > 0 })
+		device := rig.LogIn(t, healthy.URL(), carol)
 		for range 3 {
 			m := probe.NewMessage(alice, carol, "not stuck")
-			c.apply(m.Pair())
-			device.receives(m.Incoming())
+			c.Apply(m.Pair())
+			device.Receives(m.Incoming())
 		}
 
 		waiting := 0
-		for _, job := range jobs(t, sender.openStore()) {
+		for _, job := range rig.Jobs(t, sender.OpenStore()) {
 			if job.Lane.Target() == hanging && job.Key.To == bob.Login {
 				waiting++
 			}

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
 )
@@ -12,7 +13,7 @@ import (
 // stall logs in as a new device of u, which stops reading its socket at the first live message.
 func stall(t *testing.T, url string, u probe.User) (hangUp func(), session probe.Session) {
 	drained, released := make(chan struct{}), make(chan struct{})
-	c := dialFunc(t, url, func(event probe.Frame) {
+	c := rig.DialFunc(t, url, func(event probe.Frame) {
 		if event.Op == "BacklogDrained" {
 			close(drained)
 		} else if !event.Payload.Bool("backlog") {
@@ -24,10 +25,10 @@ func stall(t *testing.T, url string, u probe.User) (hangUp func(), session probe
 		c.Close()
 	})
 	t.Cleanup(hangUp)
-	session = c.newSession(u)
+	session = c.NewSession(u)
 	select {
 	case <-drained:
-	case <-soon(t).Done():
+	case <-rig.Soon(t).Done():
 		t.Fatal("the backlog did not end")
 	}
 	return hangUp, session
@@ -36,23 +37,23 @@ func stall(t *testing.T, url string, u probe.User) (hangUp func(), session probe
 func TestAStalledReaderLosesNothingAndHoldsNoOneUp(t *testing.T) {
 	t.Parallel()
 	const count = 800 // 17 MB of events, which is more than the sockets' buffers hold
-	s := startServer(t, noLimits)
-	c := dial(t, s.direct())
-	alice, bob := c.register("alice"), c.register("bob")
-	_, session := stall(t, s.direct(), bob)
+	s := rig.StartServer(t, rig.NoLimits)
+	c := rig.Dial(t, s.Direct())
+	alice, bob := c.Register("alice"), c.Register("bob")
+	_, session := stall(t, s.Direct(), bob)
 
 	blocks := make([][]byte, count)
-	c.flood(count, func(i int) probe.Request {
+	c.Flood(count, func(i int) probe.Request {
 		r := probe.NewMessage(alice, bob, strings.Repeat("x", envelope.MaxBodySize)).Alone()
 		blocks[i] = r.Payload.Bytes("incomingBlobB64")
 		return r
 	})
-	sender, last := logIn(t, s.direct(), alice), probe.NewMessage(alice, bob, "last")
-	sender.holdsExactly()
-	c.apply(last.Pair())
-	sender.receives(last.Outgoing())
+	sender, last := rig.LogIn(t, s.Direct(), alice), probe.NewMessage(alice, bob, "last")
+	sender.HoldsExactly()
+	c.Apply(last.Pair())
+	sender.Receives(last.Outgoing())
 
-	again := dial(t, s.direct())
-	must(t, again.Resume(soon(t), session))
-	again.holdsExactly(append(blocks, last.Incoming())...)
+	again := rig.Dial(t, s.Direct())
+	rig.Must(t, again.Resume(rig.Soon(t), session))
+	again.HoldsExactly(append(blocks, last.Incoming())...)
 }

@@ -20,7 +20,7 @@ const (
 
 // world is the clients of TestFaults, who try again whatever fails.
 type world struct {
-	*rig
+	*stack
 	accepted atomic.Int64
 	// buried holds, for each block that is deleted, when its deletion was first accepted.
 	buried sync.Map

@@ -18,7 +18,7 @@ import (
 )
 
 // seed stores n messages without the functions, which is quicker, and returns the recipient's copies.
-func (r *rig) seed(from, to probe.User, n int) (incoming []string) {
+func (r *stack) seed(from, to probe.User, n int) (incoming []string) {
 	for i := range n {
 		m := probe.NewMessage(from, to, fmt.Sprint("message ", i))
 		in, err := envelope.Parse(m.Incoming())
@@ -46,7 +46,7 @@ func by(function, operation string) func(proxy.Call) bool {
 func TestALongBacklogGoesOnThroughSQS(t *testing.T) {
 	t.Parallel()
 	var calls tape[proxy.Call]
-	r := newRig(t, localstack.Options{Hooks: localstack.Hooks{OnCall: calls.add}})
+	r := newStack(t, localstack.Options{Hooks: localstack.Hooks{OnCall: calls.add}})
 	alice, bob := r.user("alice"), r.user("bob")
 	sent := r.seed(alice, bob, 1050) // one invocation sends at most 1,000
 
@@ -63,7 +63,7 @@ func TestALongErasureGoesOnThroughSQS(t *testing.T) {
 	var invocations tape[lambda.Invocation]
 	var delays atomic.Int32
 	erases := by("DeliverFunction", "TransactWriteItems")
-	r := newRig(t, localstack.Options{Hooks: localstack.Hooks{
+	r := newStack(t, localstack.Options{Hooks: localstack.Hooks{
 		OnCall: calls.add, OnInvocation: invocations.add,
 		// An invocation starts no round after 15 seconds. A slow table gets it there without 100,000 messages.
 		Inject: func(c proxy.Call) proxy.Fault {
@@ -98,7 +98,7 @@ func TestAPushReachesADeviceWhoseDisconnectNeverCame(t *testing.T) {
 	t.Parallel()
 	var calls tape[proxy.Call]
 	phone := pushtest.Start(t).Subscribe()
-	r := newRig(t, localstack.Options{
+	r := newStack(t, localstack.Options{
 		Parameters: map[string]string{"AllowPrivatePeers": "true"},
 		Hooks:      localstack.Hooks{OnCall: calls.add, DropDisconnect: true},
 	})
@@ -141,7 +141,7 @@ func TestAnEventLostWithItsFunctionComesByAPing(t *testing.T) {
 	}
 	t.Parallel()
 	var armed atomic.Bool
-	r := newRig(t, localstack.Options{Hooks: localstack.Hooks{Inject: func(c proxy.Call) proxy.Fault {
+	r := newStack(t, localstack.Options{Hooks: localstack.Hooks{Inject: func(c proxy.Call) proxy.Fault {
 		if by("RpcFunction", "TransactWriteItems")(c) && armed.Swap(false) {
 			return proxy.KillAfter
 		}

@@ -3,7 +3,6 @@ package localstack_test
 import (
 	"flag"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/shine-dm/shinedm/e2e/mock/pushtest"
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/e2e/storetest"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -162,14 +162,14 @@ func (c conversation) left(login string) (blocks []string) {
 	return append(blocks, probe.Base64(c.boundary.Block(envelope.ConversationDeletedByFrom)))
 }
 
-// TestFaults has alice write with bob, who is always away, and with carol, whose home is another server.
+// TestFaults has alice write with bob, who is always away, and with carol, who uses another server.
 func TestFaults(t *testing.T) {
 	t.Parallel()
 	random := rand.New(rand.NewPCG(*seed, 0))
 	faults := &saboteur{random: rand.New(rand.NewPCG(*seed, 1)), injected: map[proxy.Fault]int{}}
 	phone := pushtest.Start(t).Subscribe()
-	peer := startPeer(t)
-	r := newRig(t, localstack.Options{Parameters: map[string]string{"AllowPrivatePeers": "true"}, Hooks: faults.hooks()})
+	peer := rig.InProcess(t, server.Options{AllowPrivatePeers: true}).URL()
+	r := newStack(t, localstack.Options{Parameters: map[string]string{"AllowPrivatePeers": "true"}, Hooks: faults.hooks()})
 	r.hurryQueues()
 
 	alice, bob, carol := probe.NewUser("alice"), probe.NewUser("bob"), probe.NewUser("carol")
@@ -237,17 +237,8 @@ func expectPushes(t *testing.T, phone *pushtest.Device, c conversation, owner pr
 	}
 }
 
-func startPeer(t *testing.T) (url string) {
-	peer, err := server.Start(server.Options{Listen: "127.0.0.1:0", Data: t.TempDir(), AllowPrivatePeers: true, Log: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = peer.Close() })
-	return peer.URL()
-}
-
 // hurryQueues brings a message back after two seconds, which also repeats any that takes longer.
-func (r *rig) hurryQueues() {
+func (r *stack) hurryQueues() {
 	for _, id := range []string{"FederateQueue", "DeliverQueue"} {
 		_, err := sqs.NewFromConfig(r.Config()).SetQueueAttributes(r.ctx, &sqs.SetQueueAttributesInput{
 			QueueUrl: new(r.Resources().QueueURL(id)), Attributes: map[string]string{"VisibilityTimeout": "2"},

@@ -12,12 +12,12 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"go.uber.org/goleak"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/store/dynamo"
 	"github.com/shine-dm/shinedm/localstack"
-	"github.com/shine-dm/shinedm/localstack/stacktest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -25,8 +25,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // patience is how long a test may wait in all, once its stack is up.
 const patience = 5 * time.Minute
 
-// rig is a stack with what most tests need of it.
-type rig struct {
+// stack is a local stack with what most tests need of it.
+type stack struct {
 	*localstack.Stack
 	t     *testing.T
 	ctx   context.Context
@@ -34,9 +34,9 @@ type rig struct {
 	store *dynamo.Store
 }
 
-func newRig(t *testing.T, options localstack.Options) *rig {
+func newStack(t *testing.T, options localstack.Options) *stack {
 	t.Helper()
-	r := &rig{Stack: stacktest.Start(t, options), t: t}
+	r := &stack{Stack: rig.LocalStack(t, options), t: t}
 	var cancel context.CancelFunc
 	r.ctx, cancel = context.WithTimeout(t.Context(), patience)
 	t.Cleanup(cancel)
@@ -45,14 +45,14 @@ func newRig(t *testing.T, options localstack.Options) *rig {
 	return r
 }
 
-func (r *rig) check(err error) {
+func (r *stack) check(err error) {
 	r.t.Helper()
 	if err != nil {
 		r.t.Fatal(err)
 	}
 }
 
-func (r *rig) dial(url string) *probe.Conn {
+func (r *stack) dial(url string) *probe.Conn {
 	r.t.Helper()
 	conn, err := probe.Dial(r.ctx, url)
 	r.check(err)
@@ -61,7 +61,7 @@ func (r *rig) dial(url string) *probe.Conn {
 }
 
 // do sends a request over /rpc, which must take it.
-func (r *rig) do(request probe.Request) probe.Object {
+func (r *stack) do(request probe.Request) probe.Object {
 	r.t.Helper()
 	reply, err := r.http.Call(r.ctx, request)
 	r.check(err)
@@ -69,7 +69,7 @@ func (r *rig) do(request probe.Request) probe.Object {
 	return reply.Payload
 }
 
-func (r *rig) user(prefix string) probe.User {
+func (r *stack) user(prefix string) probe.User {
 	r.t.Helper()
 	u := probe.NewUser(prefix)
 	r.do(u.Add())
@@ -77,7 +77,7 @@ func (r *rig) user(prefix string) probe.User {
 }
 
 // logIn returns a new device of u at a server, and its backlog.
-func (r *rig) logIn(url string, u probe.User) (*probe.Conn, probe.Session, []probe.Frame) {
+func (r *stack) logIn(url string, u probe.User) (*probe.Conn, probe.Session, []probe.Frame) {
 	r.t.Helper()
 	conn := r.dial(url)
 	session, err := conn.LogIn(r.ctx, u)
@@ -87,7 +87,7 @@ func (r *rig) logIn(url string, u probe.User) (*probe.Conn, probe.Session, []pro
 	return conn, session, backlog
 }
 
-func (r *rig) await(what string, holds func() bool) {
+func (r *stack) await(what string, holds func() bool) {
 	r.t.Helper()
 	for !holds() {
 		select {
@@ -99,14 +99,14 @@ func (r *rig) await(what string, holds func() bool) {
 }
 
 // outboxIsEmpty reports whether all background work is done.
-func (r *rig) outboxIsEmpty() bool {
+func (r *stack) outboxIsEmpty() bool {
 	lanes, err := r.store.Lanes(r.ctx)
 	r.check(err)
 	return len(lanes) == 0
 }
 
 // stored returns every block in the table, in base64.
-func (r *rig) stored() (blocks []string) {
+func (r *stack) stored() (blocks []string) {
 	r.check(r.store.EachRecord(r.ctx, func(_ store.Key, record store.Record) error {
 		for _, raw := range [][]byte{store.Raw(record.Incoming), store.Raw(record.Outgoing), store.Raw(record.Deletion)} {
 			if raw != nil {

@@ -18,7 +18,7 @@ import (
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	var invocations tape[lambda.Invocation]
-	r := newRig(t, localstack.Options{Hooks: localstack.Hooks{OnInvocation: invocations.add}})
+	r := newStack(t, localstack.Options{Hooks: localstack.Hooks{OnInvocation: invocations.add}})
 	checktest.Run(t, r.URL())
 
 	r.await("the erasures are done", r.outboxIsEmpty)
@@ -31,7 +31,7 @@ func TestConformance(t *testing.T) {
 func TestS3ItselfRefusesAnotherFile(t *testing.T) {
 	t.Parallel()
 	var calls tape[proxy.Call]
-	r := newRig(t, localstack.Options{Hooks: localstack.Hooks{OnCall: calls.add}})
+	r := newStack(t, localstack.Options{Hooks: localstack.Hooks{OnCall: calls.add}})
 	file := probe.NewFile(1000)
 	answer, err := probe.Fetch(r.ctx, http.MethodPost, r.HTTPURL()+"/upload-url"+file.Query(), nil, nil)
 	r.check(err)
@@ -67,7 +67,7 @@ func TestS3ItselfRefusesAnotherFile(t *testing.T) {
 
 func TestParametersReachTheFunctions(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, localstack.Options{Parameters: map[string]string{"Registration": "closed", "MaxFileSize": "12345678", "Push": "false"}})
+	r := newStack(t, localstack.Options{Parameters: map[string]string{"Registration": "closed", "MaxFileSize": "12345678", "Push": "false"}})
 	info := r.do(probe.Request{Op: "GetServerInfo"})
 	if info.Text("url") != r.URL() || info.Text("httpUrl") != r.HTTPURL() || info.Number("maxFileSize") != 12345678 || info.Text("vapidPublicKey") != "" {
 		t.Errorf("the server describes itself as %v", info)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -20,6 +19,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"go.uber.org/goleak"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/server"
 	"github.com/shine-dm/shinedm/localstack"
 	"github.com/shine-dm/shinedm/localstack/stacktest"
@@ -35,14 +35,7 @@ func (m leakChecked) Run() (code int) {
 }
 
 func startServer(t *testing.T, options server.Options) (address string) {
-	t.Helper()
-	options.Listen, options.Log = "127.0.0.1:0", slog.New(slog.DiscardHandler)
-	s, err := server.Start(options)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { s.Close() })
-	return s.Addr().String()
+	return rig.InProcess(t, options).Addr().String()
 }
 
 func TestTranscripts(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/shine-dm/shinedm/e2e/admintest"
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/admin"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -22,14 +22,14 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 var alice, bob = probe.NewUser("Alice"), probe.NewUser("bob")
 
-func send(h *admintest.Data, attachments ...probe.File) (probe.Message, store.Key) {
+func send(h *rig.Data, attachments ...probe.File) (probe.Message, store.Key) {
 	m := probe.NewMessage(alice, bob, "text")
 	m.Files = attachments
 	return m, h.Commit(m.Incoming(), m.Outgoing()).Key
 }
 
 func TestStats(t *testing.T) {
-	h := admintest.New(t)
+	h := rig.NewData(t)
 	h.Device(alice, 0)
 	h.Device(bob, 0)
 	h.Device(bob, 1)
@@ -51,7 +51,7 @@ func TestStats(t *testing.T) {
 }
 
 func TestPeersAndRetry(t *testing.T) {
-	h := admintest.New(t)
+	h := rig.NewData(t)
 	_, key := send(h)
 	down, refusing := store.NewLane(store.LanePeer, "wss://down.example/ws"), store.NewLane(store.LanePeer, "wss://refusing.example/ws")
 	h.Enqueue(store.Job{Lane: down, Key: key, CreatedMs: 20})
@@ -99,7 +99,7 @@ func (s skewed) Mailbox(ctx context.Context, id store.SessionID, span store.Span
 }
 
 func TestVerifyNamesEachFault(t *testing.T) {
-	h := admintest.New(t)
+	h := rig.NewData(t)
 	missing, damaged, miscounted := h.Upload(10), h.Upload(20), h.Upload(30)
 	send(h, missing, damaged, miscounted, miscounted)
 	h.Upload(40)
@@ -122,7 +122,7 @@ func TestVerifyNamesEachFault(t *testing.T) {
 }
 
 func TestAMessageDuringVerifyIsNoFault(t *testing.T) {
-	h := admintest.New(t)
+	h := rig.NewData(t)
 	file := h.Upload(10)
 	uncounted := int64(2)
 	send(h, file)
@@ -131,7 +131,7 @@ func TestAMessageDuringVerifyIsNoFault(t *testing.T) {
 }
 
 func TestCleanUpRefusesAnotherServersFiles(t *testing.T) {
-	ours, theirs := admintest.New(t), admintest.New(t)
+	ours, theirs := rig.NewData(t), rig.NewData(t)
 	theirs.Device(bob, 0)
 	send(theirs, theirs.Upload(10))
 	unused := theirs.Upload(20)

@@ -3,7 +3,6 @@ package check
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -14,20 +13,16 @@ import (
 	"github.com/coder/websocket"
 	"go.uber.org/goleak"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/server"
 )
 
-// Packages e2e and localstack show that both homes pass. These tests show that a wrong server does not.
+// Packages e2e and localstack show that both deployments pass. These tests show that a wrong server does not.
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func start(t *testing.T, registration string) string {
-	s, err := server.Start(server.Options{Listen: "127.0.0.1:0", Data: t.TempDir(), Registration: registration, Log: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = s.Close() })
-	return s.URL()
+	return rig.InProcess(t, server.Options{Registration: registration}).URL()
 }
 
 // distort returns the URL of a proxy that rewrites the text of requests and of what comes back.

@@ -13,12 +13,12 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 	"go.uber.org/goleak"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/localstack"
 	"github.com/shine-dm/shinedm/localstack/lambda"
 	"github.com/shine-dm/shinedm/localstack/proxy"
-	"github.com/shine-dm/shinedm/localstack/stacktest"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -40,7 +40,7 @@ func TestWhatAWarmPairCosts(t *testing.T) {
 			dispatched <- i.Event
 		}
 	}
-	ctx, stack := t.Context(), stacktest.Start(t, localstack.Options{Hooks: hooks})
+	ctx, stack := t.Context(), rig.LocalStack(t, localstack.Options{Hooks: hooks})
 	chat, err := NewChat(ctx, stack, &meter)
 	check(t, err)
 	defer chat.Close()

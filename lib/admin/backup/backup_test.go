@@ -15,7 +15,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/shine-dm/shinedm/e2e/admintest"
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/admin/backup"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -30,24 +30,24 @@ var (
 	peer       = store.NewLane(store.LanePeer, "wss://peer.example/ws")
 )
 
-func export(h *admintest.Data) []byte {
+func export(h *rig.Data) []byte {
 	var out bytes.Buffer
 	_, err := backup.Export(context.Background(), h.Data, &out, time.Now())
 	h.Must(err)
 	return out.Bytes()
 }
 
-func load(h *admintest.Data, export []byte) (backup.Summary, error) {
+func load(h *rig.Data, export []byte) (backup.Summary, error) {
 	return backup.Import(context.Background(), h.Data, bytes.NewReader(export), time.Now)
 }
 
-func mustLoad(h *admintest.Data, export []byte) backup.Summary {
+func mustLoad(h *rig.Data, export []byte) backup.Summary {
 	summary, err := load(h, export)
 	h.Must(err)
 	return summary
 }
 
-func same(t *testing.T, got, want *admintest.Data) {
+func same(t *testing.T, got, want *rig.Data) {
 	t.Helper()
 	if got, want := got.Describe(), want.Describe(); got != want {
 		t.Fatalf("holds\n%s\nwant\n%s", got, want)
@@ -55,8 +55,8 @@ func same(t *testing.T, got, want *admintest.Data) {
 }
 
 // busy returns the data after a random history.
-func busy(t *testing.T, seed uint64, steps int) *admintest.Data {
-	h, random := admintest.New(t), rand.New(rand.NewPCG(seed, 0))
+func busy(t *testing.T, seed uint64, steps int) *rig.Data {
+	h, random := rig.NewData(t), rand.New(rand.NewPCG(seed, 0))
 	users := []probe.User{alice, bob}
 	devices := []store.SessionID{h.Device(alice, 0), h.Device(bob, 0), h.Device(bob, 5)}
 	pool := []probe.File{h.Upload(10), h.Upload(40_000), h.Upload(1)}
@@ -95,7 +95,7 @@ func busy(t *testing.T, seed uint64, steps int) *admintest.Data {
 
 func TestAnImportHoldsWhatWasExportedAndMayBeRepeated(t *testing.T) {
 	for seed := range uint64(8) {
-		from, to := busy(t, seed, 20+int(seed)*60), admintest.New(t)
+		from, to := busy(t, seed, 20+int(seed)*60), rig.NewData(t)
 		exported := export(from)
 		mustLoad(to, exported)
 		same(t, to, from)
@@ -156,7 +156,7 @@ func TestAnImportThatFailsAtAnyWriteCanBeRunAgain(t *testing.T) {
 	from := busy(t, 1, 12)
 	exported := export(from)
 	for n, failed := int64(2), true; failed; n++ {
-		to := admintest.New(t)
+		to := rig.NewData(t)
 		flaky := &failing{Store: to.Store, after: n%2 == 1}
 		flaky.left.Store(n / 2)
 		to.Store = flaky
@@ -170,7 +170,7 @@ func TestAnImportThatFailsAtAnyWriteCanBeRunAgain(t *testing.T) {
 }
 
 func TestAnExportHoldsNothingThatIsDeleted(t *testing.T) {
-	h := admintest.New(t)
+	h := rig.NewData(t)
 	var gone [][]byte
 	for timeMs := range uint64(2) {
 		m := probe.Message{From: alice, To: bob, TimeMs: timeMs, Body: "secret", Files: []probe.File{h.Upload(30)}}
@@ -192,7 +192,7 @@ func TestAnExportHoldsNothingThatIsDeleted(t *testing.T) {
 }
 
 func TestDeletionsAndEditsWinOnEitherSide(t *testing.T) {
-	old, current := admintest.New(t), admintest.New(t)
+	old, current := rig.NewData(t), rig.NewData(t)
 	phone := old.Device(bob, 0)
 	var messages []probe.Message
 	for timeMs := range uint64(3) {
@@ -235,7 +235,7 @@ func TestAnUnsoundExportChangesNothing(t *testing.T) {
 		"\x1f\x8b\x08\x00":                      "unpack it",
 		whole + whole:                           "follows",
 		strings.ReplaceAll(whole, "\n", "\r\n"): "CRLF",
-		strings.Replace(whole, `"version":1`, `"version":2`, 1):       "newer shinedm",
+		strings.Replace(whole, `"version":`, `"version":9`, 1):        "newer shinedm",
 		strings.Replace(whole, bob.Login, "mallory", 1):               "checksum",
 		strings.Join(slices.Delete(slices.Clone(lines), 3, 4), ""):    "checksum",
 		seal(lines[0] + swapped):                                      "line 2",
@@ -246,7 +246,7 @@ func TestAnUnsoundExportChangesNothing(t *testing.T) {
 		cases[whole[:end]] = "cut short"
 	}
 	cases[body], cases[whole[:len(whole)-1]] = "cut short", "cut short"
-	h := admintest.New(t)
+	h := rig.NewData(t)
 	for text, want := range cases {
 		if _, err := load(h, []byte(text)); err == nil || !strings.Contains(err.Error(), want) || h.Describe() != "" {
 			t.Fatalf("%v, want %q and no change", err, want)
@@ -255,12 +255,12 @@ func TestAnUnsoundExportChangesNothing(t *testing.T) {
 }
 
 func TestNobodyInheritsAnothersAccountOrAcks(t *testing.T) {
-	from := admintest.New(t)
+	from := rig.NewData(t)
 	m := probe.NewMessage(alice, bob, "text")
 	from.Must(from.Store.Ack(t.Context(), from.Device(bob, 0), []store.Stamp{from.Commit(m.Incoming()).New.ToStamp}))
 	exported, namesake := export(from), store.User{Login: strings.ToUpper(bob.Login), ClientKey: probe.NewKey().Public()}
 
-	to := admintest.New(t)
+	to := rig.NewData(t)
 	to.Must(to.Store.AddUser(t.Context(), namesake))
 	before := to.Describe()
 	if _, err := load(to, exported); err == nil || !strings.Contains(err.Error(), "another key") || to.Describe() != before {
@@ -272,7 +272,7 @@ func TestNobodyInheritsAnothersAccountOrAcks(t *testing.T) {
 		t.Errorf("over the directory's new key: %+v", got)
 	}
 
-	to = admintest.New(t)
+	to = rig.NewData(t)
 	to.Must(to.Store.Ack(t.Context(), to.Device(bob, 0), []store.Stamp{to.Commit(m.Incoming()).New.ToStamp}))
 	before = to.Describe()
 	if got := mustLoad(to, exported); got != (backup.Summary{SkippedSessions: 1}) || to.Describe() != before {
@@ -281,7 +281,7 @@ func TestNobodyInheritsAnothersAccountOrAcks(t *testing.T) {
 }
 
 func TestALostFileCostsNoMessageAndABackupMendsIt(t *testing.T) {
-	from, to := admintest.New(t), admintest.New(t)
+	from, to := rig.NewData(t), rig.NewData(t)
 	m := probe.NewMessage(alice, bob, "text")
 	m.Files = []probe.File{from.Upload(10), from.Upload(20), from.Upload(30)}
 	from.Commit(m.Incoming(), m.Outgoing())
@@ -298,7 +298,7 @@ func TestALostFileCostsNoMessageAndABackupMendsIt(t *testing.T) {
 }
 
 func TestAnOlderVersionMendsOnlyFilesThatAreStillListed(t *testing.T) {
-	old, current := admintest.New(t), admintest.New(t)
+	old, current := rig.NewData(t), rig.NewData(t)
 	m := probe.NewMessage(alice, bob, "text")
 	m.Files = []probe.File{old.Upload(10), old.Upload(20)}
 	old.Commit(m.Incoming(), m.Outgoing())
@@ -335,7 +335,7 @@ func (u unerased) Records(ctx context.Context, keys []store.Key) ([]store.Record
 }
 
 func TestContentBesideATombstoneIsNotExported(t *testing.T) {
-	from, to := admintest.New(t), admintest.New(t)
+	from, to := rig.NewData(t), rig.NewData(t)
 	m := probe.NewMessage(alice, bob, "secret")
 	m.Files = []probe.File{from.Upload(30)}
 	content := from.Commit(m.Incoming()).New.Incoming
@@ -352,7 +352,7 @@ func TestContentBesideATombstoneIsNotExported(t *testing.T) {
 }
 
 func TestUnknownLinesAreIgnoredAnywhere(t *testing.T) {
-	from, to := busy(t, 3, 30), admintest.New(t)
+	from, to := busy(t, 3, 30), rig.NewData(t)
 	m := probe.NewMessage(alice, bob, "a file of several lines")
 	m.Files = []probe.File{from.Upload(120_000)}
 	from.Commit(m.Incoming())

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/shine-dm/shinedm/e2e/admintest"
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/e2e/storetest"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -21,12 +21,12 @@ import (
 //	go test ./lib/admin/backup -run TestFixtures -new-fixture v2
 var newFixture = flag.String("new-fixture", "", "write this release's formats to a new directory of testdata")
 
-func openData(t *testing.T, dir string) (*admintest.Data, *sqlite.Store) {
+func openData(t *testing.T, dir string) (*rig.Data, *sqlite.Store) {
 	db, err := sqlite.Open(t.Context(), filepath.Join(dir, server.DatabaseName))
 	if err != nil {
 		t.Fatal(err)
 	}
-	h := admintest.Over(t, db, filepath.Join(dir, server.FilesName))
+	h := rig.DataOver(t, db, filepath.Join(dir, server.FilesName))
 	t.Cleanup(func() { h.Must(db.Close()) })
 	return h, db
 }
@@ -52,7 +52,7 @@ func TestFixtures(t *testing.T) {
 			imported.Must(os.CopyFS(dir, os.DirFS(filepath.Join(fixture, "data"))))
 			opened, _ := openData(t, dir)
 
-			for name, h := range map[string]*admintest.Data{"the export": imported, "the data directory": opened} {
+			for name, h := range map[string]*rig.Data{"the export": imported, "the data directory": opened} {
 				if got, want := h.Describe(), string(read("contents.txt")); got != want {
 					t.Errorf("%s holds\n%s\nwant\n%s", name, got, want)
 				}
@@ -79,7 +79,7 @@ func writeFixture(t *testing.T, fixture string) {
 	h.Must(db.Close())
 }
 
-func fillWithOneOfEach(t *testing.T, h *admintest.Data) {
+func fillWithOneOfEach(t *testing.T, h *rig.Data) {
 	alice, bob := probe.User{Login: "Alice", Key: probe.NewKey()}, probe.User{Login: "bob", Key: probe.NewKey()}
 	h.Device(alice, 0)
 	phone := h.Device(bob, 0)

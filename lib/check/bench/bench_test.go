@@ -2,7 +2,6 @@ package bench
 
 import (
 	"errors"
-	"log/slog"
 	"math"
 	"strings"
 	"testing"
@@ -10,21 +9,12 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/server"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func start(t *testing.T, options server.Options) *server.Server {
-	options.Listen, options.Data, options.Log = "127.0.0.1:0", t.TempDir(), slog.New(slog.DiscardHandler)
-	s, err := server.Start(options)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = s.Close() })
-	return s
-}
 
 func prepare(t *testing.T, o Options) *Load {
 	load, err := Prepare(t.Context(), o)
@@ -36,7 +26,7 @@ func prepare(t *testing.T, o Options) *Load {
 }
 
 func TestEveryPairIsAnsweredAndDelivered(t *testing.T) {
-	url := start(t, server.Options{}).URL()
+	url := rig.InProcess(t, server.Options{}).URL()
 	for name, o := range map[string]Options{
 		"an uneven share":      {Connections: 4, Count: 30, BodySize: 200},
 		"a lone sender":        {Connections: 1, Count: 3, BodySize: 1},
@@ -63,19 +53,19 @@ func TestEveryPairIsAnsweredAndDelivered(t *testing.T) {
 }
 
 func TestARefusalEndsTheRun(t *testing.T) {
-	load := prepare(t, Options{URL: start(t, server.Options{RateLimit: 1}).URL(), Connections: 1, Count: 1000, BodySize: 10})
+	load := prepare(t, Options{URL: rig.InProcess(t, server.Options{RateLimit: 1}).URL(), Connections: 1, Count: 1000, BodySize: 10})
 	_, err := load.Run(t.Context(), nil)
 	if refusal, ok := errors.AsType[*probe.Refusal](err); !ok || refusal.Code != "RATE_LIMITED" {
 		t.Errorf("got %v", err)
 	}
-	_, err = Prepare(t.Context(), Options{URL: start(t, server.Options{Registration: "closed"}).URL(), Connections: 20, Count: 1, BodySize: 1})
+	_, err = Prepare(t.Context(), Options{URL: rig.InProcess(t, server.Options{Registration: "closed"}).URL(), Connections: 20, Count: 1, BodySize: 1})
 	if refusal, ok := errors.AsType[*probe.Refusal](err); !ok || refusal.Code != "REGISTRATION_CLOSED" {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestALostServerEndsTheRun(t *testing.T) {
-	s := start(t, server.Options{})
+	s := rig.InProcess(t, server.Options{})
 	load := prepare(t, Options{URL: s.URL(), Connections: 2, Count: 2, BodySize: 10, Rate: 0.01})
 	if _, err := load.Run(t.Context(), func(int) { _ = s.Close() }); err == nil {
 		t.Error("the run succeeded")

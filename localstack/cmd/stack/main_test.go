@@ -14,8 +14,8 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
-	"github.com/shine-dm/shinedm/localstack/stacktest"
 )
 
 func TestMain(m *testing.M) {
@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 func TestItServesUntilASignalAndLeavesNothingBehind(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGKILL} {
 		t.Run(signal.String(), func(t *testing.T) {
-			var log stacktest.Log
+			var log rig.Log
 			cmd := exec.Command(os.Args[0], "--listen=localhost:0", "--parameter", "MaxFileSize=77")
 			cmd.Env = append(os.Environ(), "STACK_TEST_MAIN=1")
 			// The emulator and the functions inherit this pipe, so it ends when the last of them has.

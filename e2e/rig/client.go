@@ -1,0 +1,172 @@
+package rig
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
+	"github.com/shine-dm/shinedm/lib/check/probe"
+	"github.com/shine-dm/shinedm/lib/store"
+)
+
+// Client is a connection whose failures end the test. The methods of its Conn return errors instead.
+type Client struct {
+	*probe.Conn
+	t testing.TB
+}
+
+// Dial connects without logging in.
+func Dial(t testing.TB, url string) Client { return DialFunc(t, url, nil) }
+
+// DialFunc is Dial with a function that takes the events.
+func DialFunc(t testing.TB, url string, onEvent func(probe.Frame)) Client {
+	t.Helper()
+	conn, err := probe.DialFunc(Soon(t), url, onEvent)
+	Must(t, err)
+	t.Cleanup(conn.Close)
+	return Client{conn, t}
+}
+
+// LogIn connects as a new device of u.
+func LogIn(t testing.TB, url string, u probe.User) Client {
+	t.Helper()
+	c := Dial(t, url)
+	c.NewSession(u)
+	return c
+}
+
+// OnChain returns a new user whose record is on node.
+func OnChain(node *solanatest.Node, name string, accessServers ...string) probe.User {
+	u := probe.NewUser(name + "-")
+	node.Add(u.Login, u.Key.Public(), accessServers...)
+	return u
+}
+
+// NewSession logs in as a new device of u.
+func (c Client) NewSession(u probe.User) probe.Session {
+	c.t.Helper()
+	session, err := c.LogIn(Soon(c.t), u)
+	Must(c.t, err)
+	return session
+}
+
+// Register adds a user whose login begins with name.
+func (c Client) Register(name string, accessServers ...string) probe.User {
+	c.t.Helper()
+	u, err := c.Conn.Register(Soon(c.t), name+"-", accessServers...)
+	Must(c.t, err)
+	return u
+}
+
+// Do requires a request to succeed, and returns the payload of its reply.
+func (c Client) Do(r probe.Request) probe.Object {
+	c.t.Helper()
+	payload, err := c.Conn.Do(Soon(c.t), r)
+	Must(c.t, err)
+	return payload
+}
+
+// Submit requires a request to have this outcome.
+func (c Client) Submit(r probe.Request, outcome string) probe.Object {
+	c.t.Helper()
+	payload := c.Do(r)
+	if got := payload.Text("outcome"); got != outcome {
+		c.t.Fatalf("%s of %s is %s, want %s", r.Op, payload.Text("baseKey"), got, outcome)
+	}
+	return payload
+}
+
+// Apply requires each request to have the outcome "applied".
+func (c Client) Apply(requests ...probe.Request) {
+	c.t.Helper()
+	for _, r := range requests {
+		c.Submit(r, "applied")
+	}
+}
+
+// Flood sends n requests, several at a time, and requires a 200 for each.
+func (c Client) Flood(n int, request func(i int) probe.Request) {
+	c.t.Helper()
+	var group errgroup.Group
+	group.SetLimit(16)
+	for i := range n {
+		group.Go(func() error {
+			_, err := c.Conn.Do(Soon(c.t), request(i))
+			return err
+		})
+	}
+	Must(c.t, group.Wait())
+}
+
+// Refused requires a request to be refused with this status and code.
+func (c Client) Refused(r probe.Request, status int, code string) {
+	c.t.Helper()
+	reply, err := c.Call(Soon(c.t), r)
+	Must(c.t, err)
+	if reply.Status != status || reply.Code != code {
+		c.t.Fatalf("%s was answered %v, want %d %s", r.Op, reply.Whole, status, code)
+	}
+}
+
+// Receives waits until each of these blocks has arrived.
+func (c Client) Receives(blocks ...[]byte) {
+	c.t.Helper()
+	for _, block := range blocks {
+		if _, err := c.Arrival(Soon(c.t), block); err != nil {
+			c.t.Fatalf("%.120q did not arrive: %v", block, err)
+		}
+	}
+}
+
+// Backlog returns a login's backlog: each block by its messageKey.
+func (c Client) Backlog() map[string]string {
+	c.t.Helper()
+	events, err := c.Conn.Backlog(Soon(c.t))
+	Must(c.t, err)
+	blocks := map[string]string{}
+	for _, event := range events {
+		blocks[event.Payload.Text("messageKey")] = string(event.Payload.Bytes("blobB64"))
+	}
+	return blocks
+}
+
+// HoldsExactly requires a login's backlog to be these blocks.
+func (c Client) HoldsExactly(blocks ...[]byte) {
+	c.t.Helper()
+	got := c.Backlog()
+	want := make([]string, len(blocks))
+	for i, block := range blocks {
+		want[i] = string(block)
+	}
+	slices.Sort(want)
+	if !slices.Equal(slices.Sorted(maps.Values(got)), want) {
+		c.t.Errorf("the backlog is %q, want these %d blocks: %.120q", slices.Sorted(maps.Keys(got)), len(want), want)
+	}
+}
+
+// Jobs returns all the work that a store's outbox holds.
+func Jobs(t testing.TB, s store.Store) (all []store.Job) {
+	t.Helper()
+	lanes, err := s.Lanes(Soon(t))
+	Must(t, err)
+	for _, lane := range lanes {
+		some, err := s.Jobs(Soon(t), lane, store.Job{}, 10_000)
+		Must(t, err)
+		all = append(all, some...)
+	}
+	return all
+}
+
+// Records returns all the records that a store holds.
+func Records(t testing.TB, s store.Store) map[store.Key]store.Record {
+	t.Helper()
+	all := map[store.Key]store.Record{}
+	Must(t, s.EachRecord(Soon(t), func(key store.Key, record store.Record) error {
+		all[key] = record
+		return nil
+	}))
+	return all
+}

@@ -1,0 +1,159 @@
+package rig
+
+import (
+	"cmp"
+	"log/slog"
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/shine-dm/shinedm/lib/server"
+	"github.com/shine-dm/shinedm/lib/store"
+)
+
+// InProcess starts a server inside the test's own process. Unless options say
+// otherwise it has a free port, a new data directory, no log and no rate limits.
+func InProcess(t testing.TB, options server.Options) *server.Server {
+	t.Helper()
+	options.Listen = cmp.Or(options.Listen, "127.0.0.1:0")
+	options.Data = cmp.Or(options.Data, t.TempDir())
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	s, err := server.Start(options)
+	Must(t, err)
+	t.Cleanup(func() { Must(t, s.Close()) })
+	return s
+}
+
+// InProcessBehindRelay is InProcess with a relay at the server's public URL.
+func InProcessBehindRelay(t testing.TB, options server.Options) (*server.Server, *Relay) {
+	t.Helper()
+	front := StartRelay(t)
+	options.PublicURL = front.URL()
+	s := InProcess(t, options)
+	front.PointAt(s.Addr().String())
+	return s, front
+}
+
+var listening = regexp.MustCompile(`listen\S*?[=:]"?(127\.0\.0\.1:\d+)`)
+
+// Server is `shinedm serve` on one data directory, through any number of restarts.
+type Server struct {
+	// Data is the data directory.
+	Data string
+	// Command is the whole command line, which a test may change before a start. Command[0] is the binary.
+	Command []string
+
+	// These three describe the last start. Process is nil while the server is stopped.
+	Process *os.Process
+	Address string
+	Log     *Log
+
+	t      testing.TB
+	front  *Relay
+	exited chan error
+}
+
+// NewServer returns a server that has its public URL, but has not been started.
+func NewServer(t testing.TB, binary string, flags ...string) *Server {
+	s := &Server{t: t, Data: t.TempDir(), front: StartRelay(t), Log: &Log{}}
+	s.Command = append([]string{binary, "serve", "--listen=127.0.0.1:0", "--data=" + s.Data, "--public-url=" + s.URL()}, flags...)
+	t.Cleanup(func() {
+		if s.Process != nil {
+			s.Stop()
+		}
+		s.Log.showIfFailed(t, s.URL())
+	})
+	return s
+}
+
+// StartServer starts the binary, with its own defaults apart from these flags.
+func StartServer(t testing.TB, flags ...string) *Server {
+	t.Helper()
+	return NewServer(t, Binary(t), flags...).Start()
+}
+
+// StartReleased starts the released binary. To upgrade it: Stop, set Command[0] to Binary(t), and Start.
+func StartReleased(t testing.TB, flags ...string) *Server {
+	t.Helper()
+	return NewServer(t, ReleasedBinary(t), flags...).Start()
+}
+
+// Start returns s once it takes connections.
+func (s *Server) Start() *Server {
+	s.t.Helper()
+	s.StartUnreachable()
+	s.front.PointAt(s.Address)
+	return s
+}
+
+// StartUnreachable starts the server, but leaves its public address dead.
+func (s *Server) StartUnreachable() {
+	s.t.Helper()
+	s.Log = &Log{}
+	cmd := exec.Command(s.Command[0], s.Command[1:]...)
+	cmd.Env, cmd.Stdout, cmd.Stderr = Env(s.t), s.Log, s.Log
+	Must(s.t, cmd.Start())
+	exited := make(chan error, 1)
+	s.Process, s.exited = cmd.Process, exited
+	go func() { exited <- cmd.Wait() }()
+	Eventually(s.t, "the server listens", func() bool { return len(exited) > 0 || listening.MatchString(s.Log.String()) })
+	if len(exited) > 0 {
+		s.Process = nil
+		s.t.Fatalf("the server did not start: %v", <-exited)
+	}
+	s.Address = listening.FindStringSubmatch(s.Log.String())[1]
+}
+
+// Stop sends SIGTERM, and requires a clean exit.
+func (s *Server) Stop() {
+	s.t.Helper()
+	if err := s.signal(syscall.SIGTERM); err != nil {
+		s.t.Errorf("after SIGTERM the server ended with: %v", err)
+	}
+}
+
+// Kill sends SIGKILL, and requires that the server was still running.
+func (s *Server) Kill() {
+	s.t.Helper()
+	if err := s.signal(syscall.SIGKILL); err == nil || err.Error() != "signal: killed" {
+		s.t.Errorf("the server had ended before it was killed: %v", err)
+	}
+}
+
+func (s *Server) signal(signal os.Signal) error {
+	process := s.Process
+	s.Process = nil
+	s.front.PointAt("")
+	_ = process.Signal(signal) // if it has ended already, exited says how
+	hung := time.AfterFunc(Patience, func() { _ = process.Kill() })
+	defer hung.Stop()
+	err := <-s.exited
+	if _, report, raced := strings.Cut(s.Log.String(), "WARNING: DATA RACE"); raced {
+		s.t.Errorf("the server has a data race:%.8000s", report)
+	}
+	return err
+}
+
+// URL implements Deployment.
+func (s *Server) URL() string { return s.front.URL() }
+
+// Direct is the server's URL with no relay in between, until it stops.
+func (s *Server) Direct() string { return "ws://" + s.Address + "/ws" }
+
+// Front implements Deployment.
+func (s *Server) Front() *Relay { return s.front }
+
+// OpenStore implements Deployment.
+func (s *Server) OpenStore() store.Store {
+	db, err := server.OpenDatabase(Soon(s.t), s.Data)
+	Must(s.t, err)
+	s.t.Cleanup(func() { Must(s.t, db.Close()) })
+	return db
+}
+
+// Admin implements Deployment.
+func (s *Server) Admin() Command { return Admin(s.t, "SHINEDM_DATA="+s.Data) }
