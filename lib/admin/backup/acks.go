@@ -9,7 +9,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
-// acks are some of the blocks that a session has acknowledged.
+// acks are some of the blocks that a session has acknowledged, or chose to skip.
 type acks struct {
 	Session string `json:"session"`
 	Blocks  []ack  `json:"blocks"`
@@ -45,8 +45,8 @@ func (a *acks) parse() (session store.SessionID, keys []store.Key, err error) {
 	return session, keys, nil
 }
 
-func (e *exporter) acks(ctx context.Context, session store.SessionID, page []store.Entry) error {
-	page = slices.DeleteFunc(page, func(entry store.Entry) bool { return !entry.Acked })
+func (e *exporter) acks(ctx context.Context, session store.Session, page []store.Entry) error {
+	page = slices.DeleteFunc(page, session.Owed)
 	if len(page) == 0 {
 		return nil
 	}
@@ -58,10 +58,10 @@ func (e *exporter) acks(ctx context.Context, session store.SessionID, page []sto
 	if err != nil {
 		return err
 	}
-	out := acks{Session: session.String()}
+	out := acks{Session: session.ID.String()}
 	for i, r := range records {
 		for _, d := range r.Deliveries(keys[i]) {
-			if d.Login == session.Login && d.Stamp == page[i].Stamp { // or it was replaced since
+			if d.Login == session.ID.Login && d.Stamp == page[i].Stamp { // or it was replaced since
 				out.Blocks = append(out.Blocks, ackOf(d.Block))
 			}
 		}
@@ -79,7 +79,8 @@ func (a *acks) restore(ctx context.Context, im *importer) error {
 		return err
 	}
 	// Marks are kept by slot, so those of a skipped session would wipe out its successor's.
-	if _, err := im.Store.Session(ctx, session); errors.Is(err, store.ErrNotFound) {
+	// A session that has asked this store for its history again must still get all of it.
+	if here, err := im.Store.Session(ctx, session); errors.Is(err, store.ErrNotFound) || here.Resends > 0 {
 		return nil
 	} else if err != nil {
 		return err

@@ -26,15 +26,16 @@ type stateLine interface {
 
 // kinds has every kind of line, by its name in the export.
 var kinds = map[string]func() line{
-	"header":  func() line { return new(header) },
-	"file":    func() line { return new(file) },
-	"data":    func() line { return new(fileData) },
-	"record":  func() line { return new(record) },
-	"user":    func() line { return new(user) },
-	"session": func() line { return new(session) },
-	"acks":    func() line { return new(acks) },
-	"job":     func() line { return new(job) },
-	"end":     func() line { return new(end) },
+	"header":        func() line { return new(header) },
+	"file":          func() line { return new(file) },
+	"data":          func() line { return new(fileData) },
+	"record":        func() line { return new(record) },
+	"user":          func() line { return new(user) },
+	"closedSession": func() line { return new(closedSession) },
+	"session":       func() line { return new(session) },
+	"acks":          func() line { return new(acks) },
+	"job":           func() line { return new(job) },
+	"end":           func() line { return new(end) },
 }
 
 // A step rewrites one line from its version of the format to the next.

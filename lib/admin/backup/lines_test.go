@@ -48,7 +48,9 @@ func TestNoStoredFieldIsLeftOutByAccident(t *testing.T) {
 	s := filled[store.Session](t)
 	s.ID = store.SessionID{Login: "bob", Slot: 3, Tag: "TAG"}
 	s.Unsettled = nil // stamps mean nothing in another store
+	s.Resends = 0     // only the acks since the last resend are exported
 	survives(t, s, sessionLine)
+	survives(t, filled[store.ClosedSession](t), func(c store.ClosedSession) *closedSession { return closedLine("bob", c) })
 
 	j := filled[store.Job](t)
 	j.Key, j.DueMs = store.KeyOf(envelope.ID{From: "alice", To: "bob", TimeMs: 1}, envelope.MessageIncoming), store.Parked

@@ -5,6 +5,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/shine-dm/shinedm/lib/store"
 )
@@ -17,6 +18,7 @@ type session struct {
 	RequestInfo string        `json:"requestInfo,omitempty"`
 	LastAuthMs  int64         `json:"lastAuthMs"`
 	Push        *subscription `json:"push,omitempty"`
+	Checkpoint  uint64        `json:"checkpoint,omitempty"`
 }
 
 type subscription struct {
@@ -28,7 +30,7 @@ type subscription struct {
 func sessionLine(s store.Session) *session {
 	return &session{
 		ID: s.ID.String(), Key: s.Key, StoragePwd: s.StoragePwd, ClientInfo: s.ClientInfo, RequestInfo: s.RequestInfo,
-		LastAuthMs: s.LastAuthMs, Push: (*subscription)(s.Push),
+		LastAuthMs: s.LastAuthMs, Push: (*subscription)(s.Push), Checkpoint: s.Checkpoint,
 	}
 }
 
@@ -36,7 +38,7 @@ func (s *session) stored() store.Session {
 	id, _ := store.ParseSessionID(s.ID) // validate refuses one that does not parse
 	return store.Session{
 		ID: id, Key: s.Key, StoragePwd: s.StoragePwd, ClientInfo: s.ClientInfo, RequestInfo: s.RequestInfo,
-		LastAuthMs: s.LastAuthMs, Push: (*store.Subscription)(s.Push),
+		LastAuthMs: s.LastAuthMs, Push: (*store.Subscription)(s.Push), Checkpoint: s.Checkpoint,
 	}
 }
 
@@ -58,7 +60,7 @@ func (e *exporter) sessions(ctx context.Context, login string) error {
 		if err := e.write("session", sessionLine(s)); err != nil {
 			return err
 		}
-		if err := e.EachMailboxPage(ctx, s.ID, func(page []store.Entry) error { return e.acks(ctx, s.ID, page) }); err != nil {
+		if err := e.EachMailboxPage(ctx, s.AckID(), func(page []store.Entry) error { return e.acks(ctx, s, page) }); err != nil {
 			return err
 		}
 	}
@@ -67,7 +69,11 @@ func (e *exporter) sessions(ctx context.Context, login string) error {
 
 func (s *session) restore(ctx context.Context, im *importer) error {
 	stored := s.stored()
-	if im.rekeyed[stored.ID.Login] {
+	closed, err := im.Store.ClosedSessions(ctx, stored.ID.Login)
+	if err != nil {
+		return err
+	}
+	if im.rekeyed[stored.ID.Login] || slices.ContainsFunc(closed, func(c store.ClosedSession) bool { return c.Tag == stored.ID.Tag }) {
 		im.summary.SkippedSessions++
 		return nil
 	}
@@ -75,7 +81,8 @@ func (s *session) restore(ctx context.Context, im *importer) error {
 		im.summary.Sessions++
 		return err
 	}
-	_, err := im.Store.Session(ctx, stored.ID)
+	// The session's acks follow, and its checkpoint must not be behind them.
+	err = im.Store.UpdateSession(ctx, stored.ID, func(here *store.Session) { here.Checkpoint = max(here.Checkpoint, stored.Checkpoint) })
 	if errors.Is(err, store.ErrNotFound) { // another device has the slot
 		im.summary.SkippedSessions++
 		return nil

@@ -50,7 +50,15 @@ func (e *exporter) users(ctx context.Context) error {
 		if err := e.write("user", userLine(u)); err != nil {
 			return err
 		}
-		return e.sessions(ctx, strings.ToLower(u.Login))
+		for _, part := range []func(context.Context, string) error{
+			e.closedSessions,
+			e.sessions,
+		} {
+			if err := part(ctx, strings.ToLower(u.Login)); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 
