@@ -77,7 +77,7 @@ func TestADeviceResumesAfterAMoveBetweenDeployments(t *testing.T) {
 	phone.Do(probe.Request{Op: "AckSessionDelivery", Payload: probe.Object{"messageKey": deleted.Key(envelope.MessageDeletedBySender)}})
 	importer := last.Admin()
 	whole := []byte(lambda.Admin().Says("Exported", "export", "-"))
-	lambda.(*rig.Stack).Stop()
+	lambda.Stop()
 	importer.Stdin = whole[:len(whole)-10]
 	importer.Fails("cut short", "import", "-")
 	importer.Stdin = whole

@@ -24,8 +24,8 @@ type measured struct {
 
 func startMeasured(b *testing.B) *measured {
 	m := &measured{b: b, data: b.TempDir()}
-	cmd := exec.Command(rig.Binary(t), "serve", "--listen=127.0.0.1:0", "--rate-limit=0", "--data="+m.data)
-	cmd.Env = rig.Env(t)
+	cmd := exec.Command(rig.PlainBinary(b), "serve", "--listen=127.0.0.1:0", "--rate-limit=0", "--data="+m.data)
+	cmd.Env = rig.Env(b)
 	log := got(cmd.StderrPipe())(b)
 	check(b, cmd.Start())
 	b.Cleanup(func() {
@@ -62,7 +62,7 @@ func (m *measured) url() string { return "ws://" + m.address + "/ws" }
 
 func (m *measured) memory() procfs.ProcStatus { return got(m.process.NewStatus())(m.b) }
 
-func (m *measured) rig.Dial() *probe.Conn {
+func (m *measured) dial() *probe.Conn {
 	c := got(probe.Dial(m.b.Context(), m.url()))(m.b)
 	m.b.Cleanup(c.Close)
 	return c

@@ -222,7 +222,7 @@ func (m *measured) acknowledgeAll(session probe.Session) {
 }
 
 // logIn times a login up to the end of its backlog, which it counts without parsing, so as not to be what is measured.
-func (m *measured) rig.LogIn(session probe.Session) (events int, took time.Duration) {
+func (m *measured) logIn(session probe.Session) (events int, took time.Duration) {
 	ctx := m.b.Context()
 	ws, _, err := websocket.Dial(ctx, m.url(), nil) //nolint:bodyclose // the library closes it
 	check(m.b, err)

@@ -190,7 +190,7 @@ func TestFaults(t *testing.T) {
 	steps := slices.Concat(withBob.steps(), withCarol.steps())
 	random.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
 
-	w := &world{rig: r}
+	w := &world{stack: r}
 	devices := []*device{w.newDevice(alice), w.newDevice(alice), w.newDevice(bob), w.newDevice(carol)}
 	faults.setActive(true)
 	w.play(steps, devices)

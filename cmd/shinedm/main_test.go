@@ -22,7 +22,6 @@ import (
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/server"
 	"github.com/shine-dm/shinedm/localstack"
-	"github.com/shine-dm/shinedm/localstack/stacktest"
 )
 
 func TestMain(m *testing.M) { testscript.Main(leakChecked{m}, map[string]func(){"shinedm": main}) }
@@ -47,7 +46,7 @@ func TestTranscripts(t *testing.T) {
 func TestTranscriptsOnTheStack(t *testing.T) {
 	for _, name := range []string{"messages", "listen", "large-file"} {
 		t.Run(name, func(t *testing.T) {
-			url := stacktest.Start(t, localstack.Options{}).URL()
+			url := rig.LocalStack(t, localstack.Options{}).URL()
 			runTranscript(t, name, strings.TrimSuffix(strings.TrimPrefix(url, "ws://"), "/ws"))
 		})
 	}

@@ -131,18 +131,24 @@ func (d *Data) describeUsers(say func(string, ...any)) error {
 	return d.Store.EachUser(ctx, func(u store.User) error {
 		text, _ := json.Marshal(u)
 		say("user %s", text)
+		closed, err := d.Store.ClosedSessions(ctx, strings.ToLower(u.Login))
+		d.Must(err)
+		for _, c := range closed {
+			say("closed session of %s: %+v", u.Login, c)
+		}
 		sessions, err := d.Store.Sessions(ctx, strings.ToLower(u.Login))
 		for _, s := range sessions {
-			s.Unsettled = nil
-			text, _ := json.Marshal(s)
+			shown := s
+			shown.Unsettled, shown.Resends = nil, 0 // these show in what is pending
+			text, _ := json.Marshal(shown)
 			say("session %s", text)
-			entries, err := d.Store.Mailbox(ctx, s.ID, store.WholeMailbox, 100_000)
+			entries, err := d.Store.Mailbox(ctx, s.AckID(), store.WholeMailbox, 100_000)
 			d.Must(err)
 			for _, e := range entries {
 				records, err := store.Current(ctx, d.Store, []store.Key{e.Key})
 				d.Must(err)
 				for _, delivery := range records[0].Deliveries(e.Key) {
-					if delivery.Stamp == e.Stamp && !e.Acked {
+					if delivery.Stamp == e.Stamp && s.Owed(e) {
 						say("pending for %s: %s", s.ID, delivery.Block.Key())
 					}
 				}
