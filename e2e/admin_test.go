@@ -159,7 +159,7 @@ func TestServerFlagsTakeABareLoopbackAddress(t *testing.T) {
 
 func TestAdminSaysWhatIsWrongWithItsArguments(t *testing.T) {
 	t.Parallel()
-	o, absent := operator{t: t}, filepath.Join(t.TempDir(), "misspelt")
+	o, absent := rig.Admin(t), filepath.Join(t.TempDir(), "misspelt")
 	o.Fails("give the server's directory with --data", "stats", "--data", absent)
 	if _, err := os.Stat(absent); err == nil {
 		t.Error("a misspelt directory was created")

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/bench"
 )
 
@@ -49,5 +50,5 @@ func drawChart(b *testing.B, results []bench.Result) {
 	line("p50", "#4c56d6", func(r bench.Result) float64 { return r.Delivery.P50Ms })
 	line("p99", "#d9730d", func(r bench.Result) float64 { return r.Delivery.P99Ms })
 	add(`</svg>`)
-	check(b, os.WriteFile(*chartPath, []byte(svg.String()), 0o644))
+	rig.Must(b, os.WriteFile(*chartPath, []byte(svg.String()), 0o644))
 }

@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"bufio"
-	"io"
-	"os/exec"
+	"cmp"
 	"slices"
 	"testing"
 	"time"
@@ -15,73 +13,56 @@ import (
 	"github.com/shine-dm/shinedm/lib/check/probe"
 )
 
-// measured is a new `shinedm serve` with no limits and nothing in front of it, for benchmarks.
+// measured is a new `shinedm serve` with no limits, for benchmarks. They dial it past its relay.
 type measured struct {
-	b             *testing.B
-	data, address string
-	process       procfs.Proc
+	*rig.Server
+	b *testing.B
 }
 
-func startMeasured(b *testing.B) *measured {
-	m := &measured{b: b, data: b.TempDir()}
-	cmd := exec.Command(rig.PlainBinary(b), "serve", "--listen=127.0.0.1:0", "--rate-limit=0", "--data="+m.data)
-	cmd.Env = rig.Env(b)
-	log := got(cmd.StderrPipe())(b)
-	check(b, cmd.Start())
-	b.Cleanup(func() {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
-	})
-	var address []string
-	for lines := bufio.NewScanner(log); address == nil; address = listening.FindStringSubmatch(lines.Text()) {
-		if !lines.Scan() {
-			b.Fatal("the server did not start")
-		}
-	}
-	go func() { _, _ = io.Copy(io.Discard, log) }()
-	m.address, m.process = address[1], got(procfs.NewProc(cmd.Process.Pid))(b)
-	return m
+func startMeasured(b *testing.B, flags ...string) *measured {
+	return startMeasuredFrom(b, rig.PlainBinary(b), flags...)
 }
 
-func check(b *testing.B, err error) {
-	if b.Helper(); err != nil {
-		b.Fatal(err)
-	}
+func startMeasuredFrom(b *testing.B, binary string, flags ...string) *measured {
+	return &measured{rig.NewServer(b, binary, append(flags, rig.NoLimits)...).Start(), b}
 }
 
 // got turns a call's two results into its first: got(f())(b).
 func got[T any](value T, err error) func(*testing.B) T {
 	return func(b *testing.B) T {
 		b.Helper()
-		check(b, err)
+		rig.Must(b, err)
 		return value
 	}
 }
 
-func (m *measured) url() string { return "ws://" + m.address + "/ws" }
+func (m *measured) process() procfs.Proc { return got(procfs.NewProc(m.Process.Pid))(m.b) }
 
-func (m *measured) memory() procfs.ProcStatus { return got(m.process.NewStatus())(m.b) }
+func (m *measured) memory() procfs.ProcStatus { return got(m.process().NewStatus())(m.b) }
 
-func (m *measured) dial() *probe.Conn {
-	c := got(probe.Dial(m.b.Context(), m.url()))(m.b)
-	m.b.Cleanup(c.Close)
-	return c
+func (m *measured) dial() *probe.Conn { return rig.Dial(m.b, m.Direct()).Conn }
+
+// run is one load, with what each of its pairs cost the server.
+type run struct {
+	bench.Result
+	cpu time.Duration
+	// written counts the bytes of every write, to files and to sockets.
+	written float64
 }
 
-// load returns a run's result, and the server's CPU time for each pair.
-func (m *measured) load(connections, pairs int, rate float64) (bench.Result, time.Duration) {
-	options := bench.Options{URL: m.url(), Connections: connections, Count: pairs, BodySize: 200, Rate: rate}
+func (m *measured) load(connections, pairs int, rate float64) run {
+	options := bench.Options{URL: m.Direct(), Connections: connections, Count: pairs, BodySize: 200, Rate: rate}
 	load := got(bench.Prepare(m.b.Context(), options))(m.b)
 	defer load.Close()
-	before := got(m.process.Stat())(m.b).CPUTime()
+	used := func() (seconds, bytes float64) {
+		return got(m.process().Stat())(m.b).CPUTime(), float64(got(m.process().IO())(m.b).WChar)
+	}
+	secondsBefore, bytesBefore := used()
 	result := got(load.Run(m.b.Context(), nil))(m.b)
-	seconds := got(m.process.Stat())(m.b).CPUTime() - before
-	return result, time.Duration(seconds * float64(time.Second) / float64(pairs))
+	seconds, bytes := used()
+	return run{result, time.Duration((seconds - secondsBefore) * float64(time.Second) / float64(pairs)), (bytes - bytesBefore) / float64(pairs)}
 }
 
-func median(durations []time.Duration) time.Duration {
-	slices.Sort(durations)
-	return durations[len(durations)/2]
-}
+func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
 
 func micro(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/service/files"
 )
@@ -12,9 +13,9 @@ import (
 // exceeds what it had before it took the largest file and served it again.
 func BenchmarkLargestUpload(b *testing.B) {
 	m := startMeasured(b)
-	web, before := probe.HTTP("http://"+m.address), m.memory().VmRSS
+	web, before := probe.HTTPOf(m.Direct()), m.memory().VmRSS
 	file := probe.NewFile(files.DefaultMaxSize)
-	check(b, web.Upload(b.Context(), file))
+	rig.Must(b, web.Upload(b.Context(), file))
 	if served := got(web.Download(b.Context(), file.Hash))(b); !bytes.Equal(served.Body, file.Bytes) {
 		b.Fatalf("%d other bytes came back", len(served.Body))
 	}

@@ -42,10 +42,17 @@ type relayed struct {
 }
 
 // StartRelay returns a relay that drops every connection until PointAt gives it a target.
-func StartRelay(t testing.TB) *Relay {
+func StartRelay(t testing.TB) *Relay { return StartRelayAt(t, "127.0.0.1:0") }
+
+// StartRelayAt is StartRelay for an address that a fixture names. It waits while another test has it.
+func StartRelayAt(t testing.TB, address string) *Relay {
 	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	Must(t, err)
+	var listener net.Listener
+	Eventually(t, address+" is free", func() bool {
+		var err error
+		listener, err = net.Listen("tcp", address)
+		return err == nil
+	})
 	r := &Relay{address: listener.Addr().String(), open: map[*relayed]bool{}}
 	ctx, stop := context.WithCancel(context.Background())
 	var running sync.WaitGroup
