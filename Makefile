@@ -11,7 +11,7 @@ WEB_TOOLS := web/node_modules/.package-lock.json
 CHROMIUM ?= $(shell command -v chromium || command -v chromium-browser || command -v google-chrome)
 NPM := $(shell command -v npm)
 
-.PHONY: run stack build bin/stack demo test test-go test-web lint soak mutants bench cost deploy release clean
+.PHONY: run stack build bin/stack demo test test-all test-go test-js test-browser lint soak mutants bench cost deploy release clean
 
 run: build ## Start the single binary on 127.0.0.1:7070
 	exec bin/shinedm serve $(ARGS)
@@ -25,21 +25,27 @@ build: ## Build bin/shinedm
 bin/stack:
 	go build -o $@ ./localstack/cmd/stack
 
-test: test-go test-web ## Run every test, on both homes
+test: $(EMULATOR) test-js ## Run the quick tests, which cross both deployments
+	go test -short -count=1 -p 3 ./...
 
+test-all: test-go test-js test-browser ## Run every test, with the race detector
+
+# The servers and functions that these tests start have the race detector too.
 test-go: $(EMULATOR)
-	go test -race -count=1 -p 2 -timeout 40m ./...
+	go test -race -count=1 -p 2 -timeout 60m ./...
 
-test-web: build bin/stack $(EMULATOR) $(if $(NPM),$(WEB_TOOLS))
+test-js: $(if $(NPM),$(WEB_TOOLS))
 ifeq ($(NPM),)
 	@echo "NOT RUN: the web chat's tests need Node.js and npm."
 else
 	cd web && npm test
-ifeq ($(CHROMIUM),)
-	@echo "NOT RUN: the browser tests need Chromium on PATH, or its path in CHROMIUM."
+endif
+
+test-browser: build bin/stack $(EMULATOR) $(if $(NPM),$(WEB_TOOLS))
+ifeq ($(and $(NPM),$(CHROMIUM)),)
+	@echo "NOT RUN: the browser tests need npm, and Chromium on PATH or its path in CHROMIUM."
 else
 	cd web && CHROMIUM="$(CHROMIUM)" SHINEDM_BIN="$(CURDIR)/bin/shinedm" SHINEDM_STACK_BIN="$(CURDIR)/bin/stack" npm run test:browser
-endif
 endif
 
 lint: $(GOLANGCI) $(PYTHON_LINTERS) $(WEB_TOOLS) ## Check all code and the template
@@ -61,7 +67,7 @@ soak: ## Run 100,000 simulated schedules, and kill the server 100 times
 mutants: ## Show that the simulation's checker catches broken code
 	go test ./e2e/sim -count=1 -timeout 0 -v -tags mutants -run Mutants
 
-bench: ## Measure the single binary (Linux; docs/performance.md)
+bench: ## Measure the single binary, and the release beside it (Linux; docs/performance.md)
 	go test ./e2e -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x $(ARGS)
 
 cost: $(EMULATOR) ## Count what the Lambda functions call, and price it

@@ -15,11 +15,12 @@ concurrency:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+          fetch-depth: 0 # some tests build the released commit
       - uses: actions/setup-go@v7
         with:
           go-version-file: go.mod

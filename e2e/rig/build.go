@@ -35,10 +35,15 @@ var root = func() string {
 // Binary returns the path of shinedm. It has the race detector if the test has.
 func Binary(t testing.TB) string {
 	t.Helper()
-	if info, ok := debug.ReadBuildInfo(); !ok || !slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if !hasRaceDetector() {
 		return PlainBinary(t)
 	}
 	return built(t, buildWithRace)
+}
+
+func hasRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // PlainBinary never has the race detector. It is for tests of memory, and those that need a great load.

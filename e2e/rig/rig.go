@@ -11,6 +11,7 @@ package rig
 import (
 	"bytes"
 	"context"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -68,6 +69,12 @@ func (l *Log) String() string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.buffer.String()
+}
+
+func (l *Log) failOnRace(t testing.TB, who string) {
+	if _, report, raced := strings.Cut(l.String(), "WARNING: DATA RACE"); raced {
+		t.Errorf("%s has a data race:%.8000s", who, report)
+	}
 }
 
 // showIfFailed adds the end of the log to the output of a test that has failed.

@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -132,9 +131,7 @@ func (s *Server) signal(signal os.Signal) error {
 	hung := time.AfterFunc(Patience, func() { _ = process.Kill() })
 	defer hung.Stop()
 	err := <-s.exited
-	if _, report, raced := strings.Cut(s.Log.String(), "WARNING: DATA RACE"); raced {
-		s.t.Errorf("the server has a data race:%.8000s", report)
-	}
+	s.Log.failOnRace(s.t, "the server")
 	return err
 }
 

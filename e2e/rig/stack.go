@@ -14,7 +14,12 @@ import (
 	"github.com/shine-dm/shinedm/localstack"
 )
 
-var buildFunctions = sync.OnceValues(func() (string, error) { return localstack.Build(context.Background()) })
+var buildFunctions = sync.OnceValues(func() (string, error) {
+	if hasRaceDetector() {
+		return localstack.BuildWithRace(context.Background())
+	}
+	return localstack.Build(context.Background())
+})
 
 // LocalStack starts the Lambda stack with nothing in front of it. The test fails if a function
 // makes a call that its role does not allow, even if the function ignores the refusal.
@@ -34,6 +39,7 @@ func LocalStack(t testing.TB, options localstack.Options) *localstack.Stack {
 		for _, denial := range stack.Denied() {
 			t.Errorf("template.yaml: %s", denial)
 		}
+		log.failOnRace(t, "a function")
 		log.showIfFailed(t, "the stack")
 	})
 	return stack
