@@ -13,6 +13,8 @@ import (
 // chain is a directory.Source.
 type chain map[string]store.User
 
+func (chain) Name() string { return wire.DirectorySolana }
+
 func (c chain) Fetch(_ context.Context, login string) (store.User, error) { return c[login], nil }
 
 func (c chain) publish(u probe.User, home *server) {

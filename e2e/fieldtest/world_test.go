@@ -110,9 +110,10 @@ func (w *world) start(name string) *server {
 	// The push service that never answers is given up on sooner than in production.
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, ResponseHeaderTimeout: 2 * time.Second}}
 	s.runner = &jobs.Runner{Outbox: s.store, Log: log, Jitter: func() float64 { return 0 }, Handlers: map[string]jobs.Handler{
-		store.LanePeer:  federation.Forwarder{Store: s.store, Peers: peers{s}, Self: s.url},
-		store.LaneErase: jobs.Eraser{Store: s.store},
-		store.LanePush:  &push.Notifier{Store: s.store, Connections: s.connections, Sockets: s.sockets, Client: client, Keys: keys, Contact: s.url, Log: log},
+		store.LanePeer:    federation.Forwarder{Store: s.store, Peers: peers{s}, Self: s.url},
+		store.LaneErase:   jobs.Eraser{Store: s.store},
+		store.LaneAccount: core.Accounts{Deps: deps},
+		store.LanePush:    &push.Notifier{Store: s.store, Connections: s.connections, Sockets: s.sockets, Client: client, Keys: keys, Contact: s.url, Log: log},
 	}}
 	w.servers[s.url] = s
 	return s

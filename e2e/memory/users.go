@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/store"
 )
@@ -41,7 +42,7 @@ func (s *Store) PutUser(_ context.Context, u store.User) error {
 }
 
 // ChangeUser implements store.Users.
-func (s *Store) ChangeUser(_ context.Context, login string, change func(*store.User) error) error {
+func (s *Store) ChangeUser(_ context.Context, login string, change func(*store.User) ([]store.Job, error)) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	u, ok := s.users[login]
@@ -49,8 +50,13 @@ func (s *Store) ChangeUser(_ context.Context, login string, change func(*store.U
 		return store.ErrNotFound
 	}
 	u = cloneUser(u)
-	if err := change(&u); err != nil {
+	jobs, err := change(&u)
+	if err != nil {
 		return err
+	}
+	for _, job := range jobs {
+		job.ID = s.newStamp(time.UnixMilli(job.CreatedMs))
+		s.addJob(job)
 	}
 	s.users[login] = cloneUser(u)
 	return nil
@@ -62,7 +68,7 @@ func (s *Store) SearchUsers(_ context.Context, prefix string, limit int) ([]stri
 	defer s.mu.Unlock()
 	var found []string
 	for _, login := range slices.Sorted(maps.Keys(s.users)) {
-		if strings.HasPrefix(login, prefix) && len(found) < limit {
+		if strings.HasPrefix(login, prefix) && !s.users[login].Deleted && len(found) < limit {
 			found = append(found, s.users[login].Login)
 		}
 	}
@@ -71,6 +77,7 @@ func (s *Store) SearchUsers(_ context.Context, prefix string, limit int) ([]stri
 
 func cloneUser(u store.User) store.User {
 	u.ClientKey, u.AccessServers = slices.Clone(u.ClientKey), slices.Clone(u.AccessServers)
+	u.PreviousKeys = slices.Clone(u.PreviousKeys)
 	return u
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/shine-dm/shinedm/e2e/memory"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // step comes before every call that leaves the process. Other tasks run meanwhile, and this
@@ -100,7 +101,7 @@ func (f faultyStore) PutUser(_ context.Context, u store.User) error {
 	return update(f.s, "PutUser", func() error { return f.s.store.PutUser(background, u) })
 }
 
-func (f faultyStore) ChangeUser(_ context.Context, login string, change func(*store.User) error) error {
+func (f faultyStore) ChangeUser(_ context.Context, login string, change func(*store.User) ([]store.Job, error)) error {
 	return update(f.s, "ChangeUser", func() error { return f.s.store.ChangeUser(background, login, change) })
 }
 
@@ -248,6 +249,8 @@ func (f faultyConnections) Remove(ctx context.Context, id string) error {
 
 // chain is the directory's source.
 type chain struct{ s *server }
+
+func (chain) Name() string { return wire.DirectorySolana }
 
 func (c chain) Fetch(_ context.Context, login string) (store.User, error) {
 	return read(c.s, "Fetch", func() (store.User, error) {

@@ -2,7 +2,6 @@ package storetest
 
 import (
 	"bytes"
-	"cmp"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
@@ -45,9 +44,9 @@ func users(f *fixture) {
 }
 
 func changeUser(f *fixture) {
-	count := func(u *store.User) error {
+	count := func(u *store.User) ([]store.Job, error) {
 		u.FetchedMs++
-		return nil
+		return nil, nil
 	}
 	f.wantErr("an unknown user", f.store.ChangeUser(f.ctx, "alice", count), store.ErrNotFound)
 	f.check(f.store.AddUser(f.ctx, store.User{Login: "Alice", ClientKey: publicKey(1)}))
@@ -58,7 +57,10 @@ func changeUser(f *fixture) {
 	}
 	f.check(writers.Wait())
 	declined := errors.New("declined")
-	f.wantErr("a change that declines", f.store.ChangeUser(f.ctx, "alice", func(u *store.User) error { return cmp.Or(count(u), declined) }), declined)
+	f.wantErr("a change that declines", f.store.ChangeUser(f.ctx, "alice", func(u *store.User) ([]store.Job, error) {
+		u.FetchedMs++
+		return nil, declined
+	}), declined)
 	if u, err := f.store.User(f.ctx, "alice"); err != nil || u.Login != "Alice" || u.FetchedMs != 8 {
 		f.Errorf("after 8 racing changes and one declined: %+v, %v", u, err)
 	}

@@ -1,4 +1,4 @@
-// Command deliver is the Lambda function that sends long backlogs and Web Push, and erases conversations.
+// Command deliver is the Lambda function that sends long backlogs and Web Push, and erases conversations and accounts.
 package main
 
 import (
@@ -25,12 +25,11 @@ func main() { cloud.Start(build) }
 func build(env *cloud.Env) (cloud.Handler[events.SQSEvent, events.SQSEventResponse], error) {
 	table := dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table)
 	connections, posts, sender := table.Connections(time.Now), sockets.New(env), queue.NewSender(env)
-	backlogs := core.New(core.Config{}, core.Deps{
-		Store: table, Connections: connections, Sockets: posts, Defer: sender.Defer, Now: time.Now, Log: env.Log,
-	})
+	deps := core.Deps{Store: table, Connections: connections, Sockets: posts, Defer: sender.Defer, Now: time.Now, Log: env.Log}
+	backlogs := core.New(core.Config{}, deps)
 
 	client := guard.Client(env.AllowPrivatePeers)
-	handlers := map[string]jobs.Handler{store.LaneErase: jobs.Eraser{Store: table}, store.LanePush: lanes.Discard{}}
+	handlers := map[string]jobs.Handler{store.LaneErase: jobs.Eraser{Store: table}, store.LaneAccount: core.Accounts{Deps: deps}, store.LanePush: lanes.Discard{}}
 	if env.PushSecret != "" {
 		keys, err := push.KeysFromSecret(env.PushSecret)
 		if err != nil {

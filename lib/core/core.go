@@ -23,6 +23,8 @@ const (
 	registrationsInAnHour = 60
 	resendBurst           = 10
 	resendsInAnHour       = 10
+	updateBurst           = 20
+	updatesInAnHour       = 60
 )
 
 // Config is the operator's settings.
@@ -68,6 +70,7 @@ type Core struct {
 	signers       *limit.Keyed
 	registrations *limit.Keyed
 	resends       *limit.Keyed
+	updates       *limit.Keyed
 	// drains holds the names of the drains that are running in this process.
 	drains sync.Map
 }
@@ -82,6 +85,7 @@ func New(config Config, deps Deps) *Core {
 		c.signers = limit.New(float64(config.RateLimit), config.RateLimit*signerBurstSeconds)
 		c.registrations = limit.New(registrationsInAnHour/time.Hour.Seconds(), registrationBurst)
 		c.resends = limit.New(resendsInAnHour/time.Hour.Seconds(), resendBurst)
+		c.updates = limit.New(updatesInAnHour/time.Hour.Seconds(), updateBurst)
 	}
 	return c
 }

@@ -29,6 +29,8 @@ var ops = map[string]op{
 	wire.OpAddUser:                 withPayload((*Core).addUser),
 	wire.OpGetUser:                 withPayload((*Core).getUser),
 	wire.OpSearchUsers:             withPayload((*Core).searchUsers),
+	wire.OpUpdateUser:              withPayload((*Core).updateUser),
+	wire.OpRefreshUser:             withPayload((*Core).refreshUser),
 	wire.OpAuthChallenge:           onSocket(withPayload((*Core).authChallenge)),
 	wire.OpCreateAuthSession:       onSocket(withPayload((*Core).createSession)),
 	wire.OpSessionChallenge:        onSocket(withPayload((*Core).sessionChallenge)),

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/shine-dm/shinedm/lib/service/directory"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -25,6 +26,7 @@ var (
 	errNoStep1      = wire.BadRequest("NO_STEP1_CONTEXT", "ask for an AuthChallenge on this connection first; one lasts 60 s and works once")
 	errNoChallenge  = wire.BadRequest("NO_CHALLENGE", "ask for a SessionChallenge on this connection first; one lasts 60 s and works once")
 	errTimeSkew     = wire.BadRequest(wire.CodeTimeSkew, "timeMs is more than 30 s from the server's clock; check this device's clock")
+	errKeyNotActual = wire.Unprocessable("DEVICE_KEY_NOT_ACTUAL", "deviceKey is not this user's key")
 	errBadSignature = wire.Unprocessable(wire.CodeBadSignature, "the signature does not match")
 )
 
@@ -42,8 +44,14 @@ func (c *Core) authChallenge(ctx context.Context, call *call, p *wire.Login) (an
 		return nil, wire.BadRequest("ALREADY_AUTHED", "this connection is already logged in")
 	}
 	user, err := c.lookup(ctx, strings.TrimSpace(p.Login))
+	if err == nil && user.Deleted { // The operator may just have undone that.
+		user, err = c.newest(ctx, user.Login)
+	}
 	if err != nil {
 		return nil, refuseIf(err, store.ErrNotFound, wire.Unprocessable("UNKNOWN_USER", "there is no such user"))
+	}
+	if user.Deleted {
+		return nil, userDeleted(user)
 	}
 	nonce, err := c.challenge(ctx, call, store.Challenge{Login: strings.ToLower(user.Login)})
 	return wire.AuthNonce{AuthNonce: nonce}, err
@@ -88,7 +96,10 @@ func (c *Core) createSession(ctx context.Context, call *call, p *wire.CreateSess
 	if err != nil {
 		return nil, err
 	}
-	user, err := c.lookup(ctx, conn.Challenge.Login)
+	user, err := c.recent(ctx, conn.Challenge.Login)
+	if err == nil && !namesKey(p, user) {
+		user, err = c.newest(ctx, conn.Challenge.Login)
+	}
 	if err != nil {
 		return nil, refuseIf(err, store.ErrNotFound, errNoStep1)
 	}
@@ -98,11 +109,15 @@ func (c *Core) createSession(ctx context.Context, call *call, p *wire.CreateSess
 	}
 	id, err := c.addSession(ctx, store.Session{
 		ID:  store.SessionID{Login: conn.Challenge.Login, Tag: rand.Text()[:sessionTagSize]},
-		Key: sessionKey, StoragePwd: p.StoragePwd,
+		Key: sessionKey, StoragePwd: p.StoragePwd, Epoch: user.Epoch,
 		ClientInfo: shorten(p.ClientInfo), RequestInfo: shorten(conn.Agent), LastAuthMs: c.deps.Now().UnixMilli(),
 	})
 	if err != nil {
 		return nil, doing("adding a session", err)
+	}
+	// A key change that came meanwhile may have ended the user's sessions before this one was among them.
+	if err := c.checkEpoch(ctx, id.Login, user.Epoch, errKeyNotActual); err != nil {
+		return nil, errors.Join(err, c.deps.Store.DeleteSession(ctx, id))
 	}
 	if p.SkipBacklog {
 		if err := c.skipBacklog(ctx, id); err != nil {
@@ -145,10 +160,29 @@ func (c *Core) checkCreateFields(challenge store.Challenge, p *wire.CreateSessio
 	return nil
 }
 
+func namesKey(p *wire.CreateSession, user store.User) bool {
+	key, err := wire.ParseKey(firstSet(p.DeviceKey, p.ClientKey))
+	return err == nil && key.Equal(user.ClientKey)
+}
+
+// checkEpoch returns outdated if the user's key has been replaced since the given epoch.
+func (c *Core) checkEpoch(ctx context.Context, login string, epoch int64, outdated *wire.Error) error {
+	user, err := c.reload(ctx, login, directory.Usual)
+	switch {
+	case err != nil:
+		return refuseIf(err, store.ErrNotFound, outdated)
+	case user.Deleted:
+		return userDeleted(user)
+	case epoch < user.Epoch:
+		return outdated
+	}
+	return nil
+}
+
 // verifyCreate returns the session key that the user vouched for.
 func verifyCreate(user store.User, p *wire.CreateSession) (ed25519.PublicKey, error) {
-	if key, err := wire.ParseKey(firstSet(p.DeviceKey, p.ClientKey)); err != nil || !key.Equal(user.ClientKey) {
-		return nil, wire.Unprocessable("DEVICE_KEY_NOT_ACTUAL", "deviceKey is not this user's key")
+	if !namesKey(p, user) {
+		return nil, errKeyNotActual
 	}
 	sessionKey, err := wire.ParseKey(p.SessionKey)
 	if errors.Is(err, wire.ErrKeyAlgorithm) {
@@ -190,9 +224,8 @@ func (c *Core) sessionLogin(ctx context.Context, call *call, p *wire.SessionLogi
 	if err != nil || !ed25519.Verify(session.Key, p.SignedText(conn.Challenge.Nonce), signature) {
 		return nil, errBadSignature
 	}
-	// If the directory has since given the login to another key, the look-up ends this session.
-	if _, err := c.lookup(ctx, session.ID.Login); err != nil {
-		return nil, refuseIf(err, store.ErrNotFound, errNoSession)
+	if err := c.checkEpoch(ctx, session.ID.Login, session.Epoch, errNoSession); err != nil {
+		return nil, err
 	}
 	err = c.deps.Store.UpdateSession(ctx, session.ID, func(s *store.Session) {
 		s.LastAuthMs, s.RequestInfo = c.deps.Now().UnixMilli(), shorten(conn.Agent)

@@ -5,12 +5,14 @@ import (
 	"errors"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/service/directory"
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
 // Store is the part of a store that requests use. Each of its parts is declared beside the ops that need it.
 type Store interface {
 	userStore
+	accountStore
 	sessionStore
 	submitStore
 	mailboxStore
@@ -21,6 +23,10 @@ type Directory interface {
 	// Lookup takes a login in any letter case. It returns store.ErrNotFound if there
 	// is no such user, and a *wire.Error if it cannot tell.
 	Lookup(ctx context.Context, login string) (store.User, error)
+	// Reload is Lookup for a record as the store has it now, and as fresh from the directory's source as is asked.
+	Reload(ctx context.Context, login string, freshness directory.Freshness) (store.User, error)
+	// Name returns where imported records are kept, as wire.ServerInfo names it.
+	Name() string
 }
 
 // Files admits uploaded files. Package files has it.

@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
@@ -13,16 +14,23 @@ const (
 	reasonClosed  = "closed"
 	reasonEvicted = "too_many_sessions"
 	reasonNewKey  = "key_changed"
+	reasonDeleted = "user_deleted"
 )
 
-// SignOut revokes the sessions of a user whose key is being replaced, and closes their
-// connections. It needs no Directory, so it can be given to the Directory before the core exists.
-func (d *Deps) SignOut(ctx context.Context, login string) error {
-	sessions, err := d.Store.Sessions(ctx, login)
-	for i := 0; i < len(sessions) && err == nil; i++ {
-		err = d.endSession(ctx, sessions[i].ID, reasonNewKey)
+// SignOut revokes the sessions that were made before a user's key was replaced or the user was deleted, and
+// closes their connections. It needs no Directory, so it can be given to the Directory before the core exists.
+func (d *Deps) SignOut(ctx context.Context, user store.User) error {
+	reason := reasonNewKey
+	if user.Deleted {
+		reason = reasonDeleted
 	}
-	return err
+	sessions, err := d.Store.Sessions(ctx, strings.ToLower(user.Login))
+	for _, session := range sessions {
+		if session.Epoch < user.Epoch {
+			err = errors.Join(err, d.endSession(ctx, session.ID, reason))
+		}
+	}
+	return doing("ending the user's sessions", err)
 }
 
 func (d *Deps) endSession(ctx context.Context, id store.SessionID, reason string) error {

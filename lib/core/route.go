@@ -24,8 +24,6 @@ func newRoute(from, to store.User, self, source string) route {
 	return r
 }
 
-func (r route) servedHere() bool { return lists(r.fromServers, r.self) || lists(r.toServers, r.self) }
-
 // forwards returns the jobs that pass sub on, should it be applied.
 func (r route) forwards(sub store.Submission) []store.Job {
 	incomingAlone := len(sub.Blocks) == 1 && sub.Blocks[0].Type.IsIncoming()

@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"errors"
-	"net/http"
 	"strings"
 	"time"
 
@@ -11,13 +10,6 @@ import (
 	"github.com/shine-dm/shinedm/lib/rules"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
-)
-
-// How far ahead of the server's clock a block may be. A boundary gets less,
-// since the two users cannot write to each other until it has passed.
-const (
-	maxBlockLead    = 5 * time.Minute
-	maxBoundaryLead = 30 * time.Second
 )
 
 type submitStore interface {
@@ -39,10 +31,11 @@ func submitting(parse func(*wire.Submit) ([]*envelope.Signed, error)) op {
 }
 
 func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed, p *wire.Submit) (*wire.Submitted, error) {
-	route, err := c.admit(ctx, blocks, p.SourceServer)
+	users, err := c.admit(ctx, blocks)
 	if err != nil {
 		return nil, err
 	}
+	route := newRoute(users.from, users.to, c.config.Info.URL, p.SourceServer)
 	var subscribers []store.SessionID
 	err = c.together(
 		func() (err error) { subscribers, err = c.subscribers(ctx, blocks[0]); return err },
@@ -58,6 +51,10 @@ func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed
 		sub.Jobs = append(sub.Jobs, store.NewJob(store.NewLane(store.LanePush, sub.Key().To), sub.Key(), sub.Now))
 	}
 	change, err := c.commitWithinLimit(ctx, sub)
+	if err == nil && c.outdates(users, change) {
+		sub.Outdated, sub.Now = change.Old.Deletion, c.deps.Now()
+		change, err = c.commitWithinLimit(ctx, sub)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -69,49 +66,6 @@ func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed
 	result.ForwardedServers = forwards
 	c.announce(ctx, call, change, subscribers, result)
 	return result, nil
-}
-
-// admit checks the users, signatures and times of blocks that share an ID.
-func (c *Core) admit(ctx context.Context, blocks []*envelope.Signed, source string) (route, error) {
-	from, err := c.party(ctx, blocks[0].From)
-	if err != nil {
-		return route{}, err
-	}
-	to, err := c.party(ctx, blocks[0].To)
-	if err != nil {
-		return route{}, err
-	}
-	r := newRoute(from, to, c.config.Info.URL, source)
-	if c.config.OwnUsersOnly && !r.servedHere() {
-		return r, wire.Forbidden(wire.CodeNotOurUser, "this server serves only its own users, and neither of these lists it")
-	}
-	key := from.ClientKey
-	if !strings.EqualFold(blocks[0].Signer(), from.Login) {
-		key = to.ClientKey
-	}
-	for _, b := range blocks {
-		if message, signature := b.Split(); !c.deps.Verify(key, message, signature) {
-			return r, wire.Unprocessable(wire.CodeBadSignature, "the type %d block is not signed with %s's key", b.Type, b.Signer())
-		}
-	}
-	for _, b := range blocks {
-		lead := maxBlockLead
-		if b.Type.IsBoundary() {
-			lead = maxBoundaryLead
-		}
-		if max(b.TimeMs, b.RevisionTimeMs, b.ReencryptedAtMs) > uint64(c.deps.Now().Add(lead).UnixMilli()) {
-			return r, wire.Unprocessable(wire.CodeTimeInFuture, "the block is more than %v ahead of the server's clock", lead)
-		}
-	}
-	return r, nil
-}
-
-func (c *Core) party(ctx context.Context, login string) (store.User, error) {
-	user, err := c.lookup(ctx, login)
-	if errors.Is(err, store.ErrNotFound) {
-		err = wire.Refuse(http.StatusNotFound, wire.CodeUserNotFound, "there is no user %s", login)
-	}
-	return user, err
 }
 
 // subscribers returns the sessions that b may have to be pushed to. They are read before the

@@ -63,18 +63,15 @@ func (c *Core) getUser(ctx context.Context, _ *call, p *wire.Login) (any, error)
 	if blank(p.Login) {
 		return nil, wire.Missing("login")
 	}
-	user, err := c.lookup(ctx, strings.TrimSpace(p.Login))
+	// Another server keeps the answer for minutes, so it must not be one that this instance has merely cached.
+	user, err := c.reload(ctx, strings.TrimSpace(p.Login), directory.Usual)
 	if errors.Is(err, store.ErrNotFound) {
 		return wire.FoundUser{}, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	key := wire.EncodeBase64(user.ClientKey)
-	return wire.FoundUser{Exists: true, User: &wire.User{
-		Login: user.Login, ClientKey: key, DeviceKey: key, AccessServers: append([]string{}, user.AccessServers...),
-		BlockchainName: user.BlockchainName, SolanaKey: user.SolanaKey, BlockchainKey: user.BlockchainKey,
-	}}, nil
+	return wire.FoundUser{Exists: true, User: directory.Describe(user)}, nil
 }
 
 func (c *Core) searchUsers(ctx context.Context, _ *call, p *wire.Search) (any, error) {
@@ -92,11 +89,27 @@ func (c *Core) searchUsers(ctx context.Context, _ *call, p *wire.Search) (any, e
 }
 
 func (c *Core) lookup(ctx context.Context, login string) (store.User, error) {
-	if !envelope.ValidLogin(login) {
-		return store.User{}, store.ErrNotFound
-	}
 	user, err := c.deps.Directory.Lookup(ctx, login)
 	return user, doing("looking up a user", err)
+}
+
+func (c *Core) reload(ctx context.Context, login string, freshness directory.Freshness) (store.User, error) {
+	user, err := c.deps.Directory.Reload(ctx, login, freshness)
+	return user, doing("looking up a user", err)
+}
+
+// recent is the look-up before what cannot be undone.
+func (c *Core) recent(ctx context.Context, login string) (store.User, error) {
+	return c.reload(ctx, login, directory.Recent)
+}
+
+// newest is the look-up before a refusal that may rest on an old record.
+func (c *Core) newest(ctx context.Context, login string) (store.User, error) {
+	user, err := c.reload(ctx, login, directory.Latest)
+	if _, refused := errors.AsType[*wire.Error](err); refused {
+		return c.recent(ctx, login)
+	}
+	return user, err
 }
 
 func blank(text string) bool { return strings.TrimSpace(text) == "" }

@@ -107,18 +107,20 @@ func (s *Server) assemble(source directory.Source) *core.Core {
 	outside := guard.Client(o.AllowPrivatePeers)
 	s.hub = sockets.NewHub(table, o.limited())
 	s.peers = federation.NewPool(outside, s.data.blobs)
+	deps := core.Deps{
+		Store: db, Connections: table, Sockets: s.hub, Now: time.Now, Log: o.Log, Verify: verify.NewCache().Verify,
+		Files: files.Catalog{Store: db, Blobs: s.data.blobs, Now: time.Now},
+	}
+	deps.Directory = directory.New(directory.Config{Store: db, Source: source, SignOut: deps.SignOut, Now: time.Now, Log: o.Log, Limited: o.limited()})
 	s.workers = startWorkers(db, &jobs.Runner{Outbox: db, Log: o.Log, Handlers: map[string]jobs.Handler{
-		store.LanePeer:  federation.Forwarder{Store: db, Peers: s.peers, Self: s.url},
-		store.LaneErase: jobs.Eraser{Store: db},
+		store.LanePeer:    federation.Forwarder{Store: db, Peers: s.peers, Self: s.url},
+		store.LaneErase:   jobs.Eraser{Store: db},
+		store.LaneAccount: core.Accounts{Deps: deps},
 		store.LanePush: &push.Notifier{
 			Store: db, Connections: table, Sockets: s.hub, Client: outside, Keys: s.data.keys, Contact: s.HTTPURL(), Log: o.Log,
 		},
 	}})
-	deps := core.Deps{
-		Store: db, Connections: table, Sockets: s.hub, Now: time.Now, Log: o.Log, Wake: s.workers.wake, Verify: verify.NewCache().Verify,
-		Files: files.Catalog{Store: db, Blobs: s.data.blobs, Now: time.Now},
-	}
-	deps.Directory = directory.New(directory.Config{Store: db, Source: source, SignOut: deps.SignOut, Now: time.Now, Log: o.Log, Limited: o.limited()})
+	deps.Wake = s.workers.wake
 	if s.metricsListener != nil {
 		m := newMetrics(s.hub, db)
 		deps.Observe = m.observe

@@ -15,12 +15,14 @@ const (
 	LanePeer  = "peer"  // forwards to the server at the target URL
 	LanePush  = "push"  // Web Pushes to the target user's devices
 	LaneErase = "erase" // erasing the target conversation below its boundary
+	// LaneAccount ends the sessions of the target user's replaced key, and erases their copies after a deletion.
+	LaneAccount = "account"
 )
 
 // NewLane joins a kind and a target.
 func NewLane(kind, target string) Lane { return Lane(kind + " " + target) }
 
-// Kind returns LanePeer, LanePush or LaneErase.
+// Kind returns one of the kinds of lane.
 func (l Lane) Kind() string {
 	kind, _, _ := strings.Cut(string(l), " ")
 	return kind

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
@@ -18,7 +19,9 @@ type Submission struct {
 	// AckedBy, unless it is zero, is the AckID of a session that has the blocks already.
 	// The entries that they get in its user's mailbox are written as acknowledged by it.
 	AckedBy SessionID
-	Now     time.Time
+	// Outdated, if set, is a stored deletion under a replaced key. The same deletion, signed anew, takes its place.
+	Outdated *envelope.Signed
+	Now      time.Time
 }
 
 // Key returns the key of the record where the blocks go.
@@ -50,7 +53,11 @@ func Plan(sub Submission, old Record, boundary *envelope.Signed, stamp Stamp) Ch
 	applied := false
 	for _, b := range sub.Blocks {
 		// The outgoing copy is last, so a pair that changes nothing has its outcome.
-		if c.Outcome = rules.Judge(stateFor(b, old, boundary), &b.Block); c.Outcome == rules.Applied {
+		c.Outcome = rules.Judge(stateFor(b, old, boundary), &b.Block)
+		if c.Outcome == rules.Duplicate && sub.Outdated != nil && bytes.Equal(sub.Outdated.Raw, Raw(old.Deletion)) {
+			c.Outcome = rules.Applied
+		}
+		if c.Outcome == rules.Applied {
 			c.place(b, stamp)
 			applied = true
 		}

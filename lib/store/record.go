@@ -15,6 +15,7 @@ const (
 	KindMessage  Kind = 1 // types 1 and 2, or their tombstone
 	KindReceipt  Kind = 2 // types 3 and 4
 	KindBoundary Kind = 3 // type 7 or 8
+	KindUser     Kind = 4 // no record: the key of a job that is about a user
 )
 
 // Key names a record. Its logins are in lower case. A conversation has one

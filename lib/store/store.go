@@ -45,12 +45,12 @@ type Users interface {
 	AddUser(ctx context.Context, u User) error
 	// PutUser adds or replaces a user.
 	PutUser(ctx context.Context, u User) error
-	// ChangeUser applies change to the stored user atomically, or returns ErrNotFound. If change
-	// returns an error, nothing is written and ChangeUser returns that error. change may
-	// run more than once, must not call the store, and must leave the Login alone.
-	ChangeUser(ctx context.Context, login string, change func(*User) error) error
+	// ChangeUser applies change to the stored user and adds the jobs that it returns (up to 40), all or
+	// nothing, or returns ErrNotFound. If change returns an error, nothing is written and ChangeUser returns
+	// that error. change may run more than once, must not call the store, and may change only the Login's letter case.
+	ChangeUser(ctx context.Context, login string, change func(*User) ([]Job, error)) error
 	// SearchUsers returns logins as their records spell them, ordered by their lower case.
-	// prefix is a valid login in lower case.
+	// It leaves out deleted users. prefix is a valid login in lower case.
 	SearchUsers(ctx context.Context, prefix string, limit int) ([]string, error)
 }
 
@@ -89,6 +89,9 @@ type Messages interface {
 	// key, each atomically with its mailbox entries and file references (see Erasure).
 	// It reports whether none is left. Running it twice, even at once, is harmless.
 	Erase(ctx context.Context, boundary Key, limit int) (done bool, err error)
+	// EraseCopies writes what CopiesErasure plans for each key, each record atomically. It leaves no
+	// tombstone, so the caller must see to it that the copies are not taken again. Keys may repeat.
+	EraseCopies(ctx context.Context, keys []Key, owner string) error
 }
 
 // Mailboxes keeps, for each user, an entry for every current block that belongs to them.

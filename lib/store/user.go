@@ -9,18 +9,6 @@ import (
 	"github.com/shine-dm/shinedm/lib/envelope"
 )
 
-// User is an account. Its JSON form is stored, so its names are fixed.
-type User struct {
-	Login          string            `json:"login"` // as it was registered
-	ClientKey      ed25519.PublicKey `json:"clientKey"`
-	AccessServers  []string          `json:"accessServers,omitempty"` // each a wire.ServerURL
-	BlockchainName string            `json:"blockchainName,omitempty"`
-	SolanaKey      string            `json:"solanaKey,omitempty"`
-	BlockchainKey  string            `json:"blockchainKey,omitempty"`
-	// FetchedMs is when the directory last gave this record; 0 for a user who registered here.
-	FetchedMs int64 `json:"fetchedMs,omitempty"`
-}
-
 // MaxSessions is the number of slots that a user has for devices.
 const MaxSessions = 32
 
@@ -63,6 +51,8 @@ type Session struct {
 	RequestInfo string            `json:"requestInfo,omitempty"`
 	LastAuthMs  int64             `json:"lastAuthMs"`
 	Push        *Subscription     `json:"push,omitempty"`
+	// Epoch is the user's when the session was made. The session ends when that rises.
+	Epoch int64 `json:"epoch,omitempty"`
 	// Unsettled are the parts of the mailbox, in order, that may hold something this session is
 	// still owed; none means all of it. A login reads only these, and skips what is acknowledged there.
 	Unsettled []Span `json:"unsettled,omitempty"`

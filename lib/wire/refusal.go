@@ -20,6 +20,8 @@ type Details struct {
 	RetryAfterMs int64 `json:"retryAfterMs,omitempty"`
 	// Revoked, on SESSION_NOT_FOUND, says that the user closed the session, and that the server did not just lose it.
 	Revoked bool `json:"revoked,omitempty"`
+	// Directory, on RECORD_ELSEWHERE, is where the record is changed, as in ServerInfo.
+	Directory string `json:"directory,omitempty"`
 }
 
 // RetryAfter returns how long the server asked the caller to wait, or 0. It is at most a day.

@@ -31,6 +31,7 @@ type world struct {
 	failure        error
 	delay          time.Duration
 	deletionFails  bool
+	log            strings.Builder
 	reads, fetches atomic.Int64
 }
 
@@ -44,7 +45,7 @@ func run(t *testing.T, test func(w *world)) {
 }
 
 func (w *world) restart(source directory.Source) {
-	w.cache = directory.New(directory.Config{Store: w, Source: source, SignOut: w.signOut, Now: time.Now, Log: slog.New(slog.DiscardHandler), Limited: true})
+	w.cache = directory.New(directory.Config{Store: w, Source: source, SignOut: w.signOut, Now: time.Now, Log: slog.New(slog.NewTextHandler(&w.log, nil)), Limited: true})
 }
 
 func (w *world) User(ctx context.Context, login string) (store.User, error) {
@@ -52,12 +53,14 @@ func (w *world) User(ctx context.Context, login string) (store.User, error) {
 	return w.Store.User(ctx, login)
 }
 
-func (w *world) signOut(ctx context.Context, login string) error {
+func (w *world) signOut(ctx context.Context, user store.User) error {
 	if w.deletionFails {
 		return errors.New("the store failed")
 	}
-	return (&core.Deps{Store: w.Store, Connections: conntable.New(), Now: time.Now}).SignOut(ctx, login)
+	return (&core.Deps{Store: w.Store, Connections: conntable.New(), Now: time.Now}).SignOut(ctx, user)
 }
+
+func (*world) Name() string { return "wss://directory.example/ws" }
 
 func (w *world) Fetch(ctx context.Context, login string) (store.User, error) {
 	w.fetches.Add(1)
@@ -138,9 +141,12 @@ func TestWithNoSourceOnlyFoundUsersAreKept(t *testing.T) {
 		alice := w.register("Alice")
 		w.finds(alice)
 		w.want("reads", &w.reads, 2)
-		time.Sleep(24 * time.Hour)
+		time.Sleep(9 * time.Second)
 		w.finds(alice)
 		w.want("reads", &w.reads, 0)
+		time.Sleep(time.Second)
+		w.finds(alice)
+		w.want("reads", &w.reads, 1)
 	})
 }
 
@@ -178,30 +184,85 @@ func TestNoSuchUserLastsThirtySeconds(t *testing.T) {
 	})
 }
 
-func TestALocalUserStandsUntilTheSourceHasTheLogin(t *testing.T) {
+func TestADirectoryNeverReplacesALocalUser(t *testing.T) {
 	run(t, func(w *world) {
 		w.misses("alice")
 		local := w.register("alice")
 		w.addDevice("alice")
 		w.finds(local)
+
+		w.publish("ALICE")
 		time.Sleep(time.Hour)
 		w.finds(local)
 		w.wantDevices("alice", 1)
-
-		owner := w.publish("ALICE")
-		time.Sleep(30 * time.Second)
-		w.deletionFails = true
-		if _, err := w.cache.Lookup(w.t.Context(), "alice"); err == nil {
-			w.t.Error("the record was replaced while the other key's session remained")
+		if !strings.Contains(w.log.String(), "admin user set-key") {
+			w.t.Errorf("the operator is not told: %s", &w.log)
 		}
-		w.deletionFails = false
-		w.finds(owner)
-		w.wantDevices("alice", 0)
 
+		w.records["alice"] = local // The user enters the directory, whose record then counts.
+		time.Sleep(time.Hour)
+		w.finds(local)
+		time.Sleep(time.Hour)
+		w.finds(w.publish("alice"))
+	})
+}
+
+func TestANewKeyEndsTheSessionsAndIsRemembered(t *testing.T) {
+	run(t, func(w *world) {
+		first := w.publish("alice")
+		w.finds(first)
 		w.addDevice("alice")
 		time.Sleep(time.Hour)
-		w.finds(owner)
-		w.wantDevices("alice", 1)
+		w.deletionFails = true
+		second := w.publish("alice")
+		w.finds(second)
+		if jobs, _ := w.Jobs(w.t.Context(), store.NewLane(store.LaneAccount, "alice"), store.Job{}, 9); len(jobs) != 1 {
+			w.t.Errorf("jobs that would end the session later: %v", jobs)
+		}
+
+		w.deletionFails = false
+		time.Sleep(time.Hour)
+		w.finds(w.publish("alice"))
+		w.wantDevices("alice", 0)
+		got, _ := w.cache.Lookup(w.t.Context(), "alice")
+		if keys := got.PreviousKeys; len(keys) != 2 || !keys[0].Key.Equal(second.ClientKey) || !keys[1].Key.Equal(first.ClientKey) ||
+			keys[0].UntilMs != time.Now().Add(5*time.Minute).UnixMilli() {
+			w.t.Errorf("previous keys: %v", keys)
+		}
+	})
+}
+
+func TestFreshnessAndVersions(t *testing.T) {
+	run(t, func(w *world) {
+		publish := func(version int64) {
+			user := w.publish("alice")
+			user.Version = version
+			w.records["alice"] = user
+		}
+		want := func(freshness directory.Freshness, version int64) {
+			w.t.Helper()
+			if got, err := w.cache.Reload(w.t.Context(), "alice", freshness); err != nil || got.Version != version {
+				w.t.Errorf("version %d, %v; want %d", got.Version, err, version)
+			}
+		}
+		publish(1)
+		want(directory.Usual, 1)
+		publish(2)
+		want(directory.Recent, 1)
+		time.Sleep(10 * time.Second)
+		want(directory.Usual, 1)
+		want(directory.Recent, 2)
+		publish(3)
+		want(directory.Latest, 3)
+		publish(2)
+		want(directory.Latest, 3)
+
+		w.failure = errors.New("down")
+		time.Sleep(time.Minute)
+		want(directory.Recent, 3)
+		if _, err := w.cache.Reload(w.t.Context(), "alice", directory.Latest); err == nil {
+			w.t.Error("a forced look-up passed though the directory is down")
+		}
 	})
 }
 

@@ -2,6 +2,9 @@ package directory
 
 import (
 	"cmp"
+	"crypto/ed25519"
+	"errors"
+	"fmt"
 	"strings"
 
 	"filippo.io/edwards25519"
@@ -42,6 +45,41 @@ func ParseUser(p *wire.User) (store.User, error) {
 		Login: p.Login, ClientKey: key, AccessServers: servers,
 		BlockchainName: p.BlockchainName, SolanaKey: p.SolanaKey, BlockchainKey: p.BlockchainKey,
 	}, nil
+}
+
+// parseHistory reads the fields of a record that only UpdateUser sets.
+func parseHistory(user *store.User, p *wire.User) error {
+	if p.Version < 0 || len(p.PreviousKeys) > wire.MaxPreviousKeys {
+		return fmt.Errorf("it has version %d and %d previous keys", p.Version, len(p.PreviousKeys))
+	}
+	user.Version, user.Deleted = p.Version, p.Deleted
+	for _, previous := range p.PreviousKeys {
+		key, err := wire.ParseKey(previous.ClientKey)
+		if err != nil || !usableKey(key) {
+			return errors.New("a previous key is not a usable Ed25519 public key")
+		}
+		signature, err := wire.DecodeBase64(previous.SignatureB64)
+		if err != nil || len(signature) != 0 && len(signature) != ed25519.SignatureSize {
+			return errors.New("a previous key's signature is not 64 bytes in base64")
+		}
+		user.PreviousKeys = append(user.PreviousKeys, store.PreviousKey{Key: key, UntilMs: previous.UntilMs, Signature: signature})
+	}
+	return nil
+}
+
+// Describe returns a record as GetUser spells it.
+func Describe(user store.User) *wire.User {
+	key := wire.EncodeBase64(user.ClientKey)
+	record := &wire.User{
+		Login: user.Login, ClientKey: key, DeviceKey: key, AccessServers: append([]string{}, user.AccessServers...),
+		BlockchainName: user.BlockchainName, SolanaKey: user.SolanaKey, BlockchainKey: user.BlockchainKey,
+		Version: user.Version, Deleted: user.Deleted, PreviousKeys: []wire.PreviousKey{},
+	}
+	for _, previous := range user.PreviousKeys {
+		retired := wire.Retired{UntilMs: previous.UntilMs, SignatureB64: wire.EncodeBase64(previous.Signature)}
+		record.PreviousKeys = append(record.PreviousKeys, wire.PreviousKey{ClientKey: wire.EncodeBase64(previous.Key), Retired: retired})
+	}
+	return record
 }
 
 // usableKey reports false for bytes that are not a point on the curve, and for a point of

@@ -12,23 +12,28 @@ import (
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-// Source is where the truth about users is kept.
+// Source is a directory: the place outside this server where users' records are kept and changed.
 type Source interface {
 	// Fetch takes a valid login in lower case, and returns a checked record that names it,
 	// or store.ErrNotFound. It ends with ctx. Its errors are logged, so they hold no secret.
 	Fetch(ctx context.Context, login string) (store.User, error)
+	// Name returns the directory as wire.ServerInfo names it.
+	Name() string
 }
 
 // ErrBadRecord says that a Source works, but that this user's record cannot be used.
 var ErrBadRecord = errors.New("the user's record is not valid")
 
-// Check holds a record that a Source has read to the rules of AddUser.
-// One that names somebody else is no record of login's.
+// Check parses a record that a Source has read, by the rules of AddUser.
+// It returns store.ErrNotFound for a record that names somebody else.
 func Check(login string, record wire.User) (store.User, error) {
 	if !strings.EqualFold(record.Login, login) {
 		return store.User{}, store.ErrNotFound
 	}
 	user, err := ParseUser(&record)
+	if err == nil {
+		err = parseHistory(&user, &record)
+	}
 	if err != nil {
 		return store.User{}, fmt.Errorf("%w: %w", ErrBadRecord, err)
 	}
@@ -42,6 +47,19 @@ type Busy struct {
 
 func (Busy) Error() string { return "too many requests (429)" }
 
+// Loop is the error of a directory server that would ask this server in turn.
+type Loop struct {
+	Self, Directory string
+}
+
+func (l Loop) Error() string {
+	if wire.SameServer(l.Self, l.Directory) {
+		return fmt.Sprintf("%s names itself as its directory, which is a loop; its operator must drop that setting", l.Self)
+	}
+	return fmt.Sprintf("%s and %s name each other as their directory, which is a loop. Their operators must drop that setting on at least one; "+
+		"servers that each keep their own users exchange messages by address (bob@b.example), with --federate-with", l.Self, l.Directory)
+}
+
 const (
 	shortestPause = time.Second
 	longestPause  = time.Minute
@@ -49,9 +67,11 @@ const (
 
 // health remembers a Source's failures, so that few requests have to wait for the next one.
 type health struct {
-	mu          sync.Mutex
-	pausedUntil time.Time // the Source asked for quiet
-	nextProbe   time.Time // zero while the Source is up
+	mu sync.Mutex
+	// pausedUntil is the end of a wait that the Source asked for.
+	pausedUntil time.Time
+	// nextProbe is when a refresh may next try a Source that is down. It is zero while the Source is up.
+	nextProbe time.Time
 }
 
 // admits reports whether the Source may be asked now. During an outage only one refresh in
@@ -60,13 +80,16 @@ func (h *health) admits(refresh bool, now time.Time) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
-	case now.Before(h.pausedUntil), refresh && now.Before(h.nextProbe):
+	case isAhead(h.pausedUntil, now), refresh && isAhead(h.nextProbe, now):
 		return false
 	case refresh && !h.nextProbe.IsZero():
-		h.nextProbe = now.Add(staleFor)
+		h.nextProbe = now.Add(retryEvery)
 	}
 	return true
 }
+
+// isAhead reports whether the end of a wait is still to come. One that is further off than any wait was set by a wrong clock.
+func isAhead(end, now time.Time) bool { return now.Before(end) && end.Sub(now) <= longestPause }
 
 // record takes the result of a Fetch.
 func (h *health) record(err error, now time.Time) {
@@ -78,6 +101,6 @@ func (h *health) record(err error, now time.Time) {
 	case err == nil, errors.Is(err, store.ErrNotFound), errors.Is(err, ErrBadRecord):
 		h.nextProbe = time.Time{}
 	default:
-		h.nextProbe = now.Add(staleFor)
+		h.nextProbe = now.Add(retryEvery)
 	}
 }

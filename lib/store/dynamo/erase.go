@@ -31,10 +31,14 @@ func (s *Store) Erase(ctx context.Context, key store.Key, limit int) (done bool,
 			return false, err
 		}
 		done = len(found) <= limit
-		for rest := found[:min(len(found), limit)]; len(rest) > 0; {
+		var rest []store.Change
+		for _, r := range found[:min(len(found), limit)] {
+			rest = append(rest, store.Erasure(r.key, r.record))
+		}
+		for len(rest) > 0 {
 			actions, n := s.erasure(rest)
 			if err := s.write(ctx, actions...); err != nil {
-				return false, onConflict(err, nil) // another eraser was quicker: look again
+				return false, onConflict(err, nil) // Another eraser was quicker, so look again.
 			}
 			rest, limit = rest[n:], limit-n
 		}
@@ -43,22 +47,50 @@ func (s *Store) Erase(ctx context.Context, key store.Key, limit int) (done bool,
 	return done && err == nil, err
 }
 
-// erasure returns a transaction that erases the first n records, as many as are sure to fit.
-func (s *Store) erasure(records []keyed) (actions []action, n int) {
+// EraseCopies implements store.Messages.
+func (s *Store) EraseCopies(ctx context.Context, keys []store.Key, owner string) error {
+	return retryUntilDone(ctx, func(ctx context.Context) (bool, error) {
+		records, err := s.Records(ctx, keys)
+		if err != nil {
+			return false, err
+		}
+		var rest []store.Change
+		planned := map[store.Key]bool{} // A transaction may name an item only once.
+		for i, key := range keys {
+			if change, found := store.CopiesErasure(key, records[i], owner); found && !planned[key] {
+				rest, planned[key] = append(rest, change), true
+			}
+		}
+		for len(rest) > 0 {
+			actions, n := s.erasure(rest)
+			if err := s.write(ctx, actions...); err != nil {
+				return false, onConflict(err, nil)
+			}
+			rest = rest[n:]
+		}
+		return true, nil
+	})
+}
+
+// erasure returns a transaction that makes the first n changes, as many as are sure to fit. They only remove blocks.
+func (s *Store) erasure(changes []store.Change) (actions []action, n int) {
 	released, size := map[envelope.Hash]int64{}, 0
-	for _, r := range records {
-		change := store.Erasure(r.key, r.record)
+	for _, change := range changes {
 		if len(actions)+len(released)+1+len(change.Removed)+len(change.Files) > maxActions || size > erasedAtOnce {
 			break
 		}
-		actions = append(actions, s.remove(recordKey(r.key), unchanged(r.record)))
+		if change.New.IsZero() {
+			actions = append(actions, s.remove(recordKey(change.Key), unchanged(change.Old)))
+		} else {
+			actions = append(actions, s.put(recordItem(change.Key, change.New), unchanged(change.Old)))
+		}
 		for _, d := range change.Removed {
 			actions = append(actions, s.remove(entryKey(d.Login, d.Stamp), always))
 		}
 		for _, file := range change.Files {
 			released[file.Hash] += file.Delta
 		}
-		size += len(store.Raw(r.record.Incoming)) + len(store.Raw(r.record.Outgoing))
+		size += len(store.Raw(change.Old.Incoming)) + len(store.Raw(change.Old.Outgoing))
 		n++
 	}
 	for hash, delta := range released {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
@@ -49,26 +50,41 @@ func (s *Store) PutUser(ctx context.Context, u store.User) error {
 }
 
 // ChangeUser implements store.Users.
-func (s *Store) ChangeUser(ctx context.Context, login string, change func(*store.User) error) error {
+func (s *Store) ChangeUser(ctx context.Context, login string, change func(*store.User) ([]store.Job, error)) error {
 	return retryUntilDone(ctx, func(ctx context.Context) (bool, error) {
 		u, old, err := s.user(ctx, login)
-		if err == nil {
-			err = change(&u)
-		}
 		if err != nil {
 			return false, err
 		}
-		err = s.write(ctx, s.put(userItem(u), sameDocument(old)))
+		jobs, err := change(&u)
+		if err != nil {
+			return false, err
+		}
+		actions := []action{s.put(userItem(u), sameDocument(old))}
+		for _, job := range jobs {
+			job.ID = s.stamps(time.UnixMilli(job.CreatedMs), 1)
+			actions = append(actions, s.put(jobItem(job), absent))
+		}
+		err = s.write(ctx, actions...)
 		return err == nil, onConflict(err, nil)
 	})
 }
 
 // SearchUsers implements store.Users.
 func (s *Store) SearchUsers(ctx context.Context, prefix string, limit int) ([]string, error) {
-	return query(ctx, s, where(userPartition(prefix), "begins_with(#sk, :sk)", prefix), limit, func(it item) (string, error) {
-		user, err := parseDocument[store.User](it)
-		return user.Login, err
-	})
+	// Deleted users are few, so a page that holds some is simply read again at twice the size.
+	for size := limit; ; size *= 2 {
+		users, err := query(ctx, s, where(userPartition(prefix), "begins_with(#sk, :sk)", prefix), size, parseDocument[store.User])
+		var logins []string
+		for _, user := range users {
+			if !user.Deleted && len(logins) < limit {
+				logins = append(logins, user.Login)
+			}
+		}
+		if err != nil || len(logins) == limit || len(users) < size {
+			return logins, err
+		}
+	}
 }
 
 // EachUser implements store.Scanner.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/store"
 )
@@ -33,7 +34,7 @@ func (s *Store) PutUser(ctx context.Context, u store.User) error {
 }
 
 // ChangeUser implements store.Users.
-func (s *Store) ChangeUser(ctx context.Context, login string, change func(*store.User) error) error {
+func (s *Store) ChangeUser(ctx context.Context, login string, change func(*store.User) ([]store.Job, error)) error {
 	var declined error // It is kept from the writer, which would undo the whole batch for it.
 	err := s.write(ctx, func(w *writer) error {
 		declined = nil
@@ -41,8 +42,15 @@ func (s *Store) ChangeUser(ctx context.Context, login string, change func(*store
 		if err != nil {
 			return err
 		}
-		if declined = change(&u); declined != nil {
+		var jobs []store.Job
+		if jobs, declined = change(&u); declined != nil {
 			return nil
+		}
+		for _, job := range jobs {
+			job.ID = w.stamps(time.UnixMilli(job.CreatedMs), 1)
+			if err := w.addJobs(job); err != nil {
+				return err
+			}
 		}
 		return w.exec("UPDATE users SET data = ? WHERE login = ?", toJSON(u), login)
 	})
@@ -53,6 +61,7 @@ func (s *Store) ChangeUser(ctx context.Context, login string, change func(*store
 func (s *Store) SearchUsers(ctx context.Context, prefix string, limit int) ([]string, error) {
 	return fetch(ctx, s, func(c *conn) ([]string, error) {
 		// "~" sorts after every character of a login.
-		return all(c, scanValue[string], "SELECT data ->> 'login' FROM users WHERE login >= ?1 AND login < ?1 || '~' ORDER BY login LIMIT ?2", prefix, limit)
+		return all(c, scanValue[string], `SELECT data ->> 'login' FROM users
+			WHERE login >= ?1 AND login < ?1 || '~' AND data ->> 'deleted' IS NULL ORDER BY login LIMIT ?2`, prefix, limit)
 	})
 }

@@ -33,6 +33,9 @@ func New(serverURL string) (*Source, error) {
 	return &Source{url: url, client: &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}}}, nil
 }
 
+// Name implements directory.Source.
+func (s *Source) Name() string { return s.url }
+
 // Fetch implements directory.Source.
 func (s *Source) Fetch(ctx context.Context, login string) (store.User, error) {
 	reply, err := s.getUser(ctx, login)

@@ -17,6 +17,7 @@ import (
 
 	"github.com/shine-dm/shinedm/lib/service/directory"
 	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 const maxReplySize = 1 << 20
@@ -43,6 +44,9 @@ func New(rpcURL, programID string) (*Source, error) {
 	return &Source{client: rpc.NewWithCustomRPCClient(client), program: program}, nil
 }
 
+// Name implements directory.Source.
+func (*Source) Name() string { return wire.DirectorySolana }
+
 // Fetch implements directory.Source.
 func (s *Source) Fetch(ctx context.Context, login string) (store.User, error) {
 	if len(login) > solana.MaxSeedLength {
@@ -50,22 +54,22 @@ func (s *Source) Fetch(ctx context.Context, login string) (store.User, error) {
 	}
 	address, _, err := solana.FindProgramAddress([][]byte{[]byte("login="), []byte(login)}, s.program)
 	if err != nil {
-		return store.User{}, err
+		return store.User{}, fmt.Errorf("finding the address of the user's account: %w", err)
 	}
-	// Not GetAccountInfo, which takes any result that lacks a value for "no such account".
+	// GetAccountInfo is not used, because it takes any result that lacks a value for "no such account".
 	var account rpc.GetAccountInfoResult
 	options := rpc.M{"encoding": solana.EncodingBase64, "commitment": rpc.CommitmentConfirmed}
 	err = s.client.RPCCallForInto(ctx, &account, "getAccountInfo", []any{address, options})
 	switch refusal, refused := errors.AsType[*jsonrpc.RPCError](err); {
 	case refused && refusal.Code == http.StatusTooManyRequests:
 		return store.User{}, directory.Busy{}
-	case refused: // its message may quote the access key
+	case refused: // Its message is left out, as it may quote the access key.
 		return store.User{}, fmt.Errorf("the Solana node answered with JSON-RPC error %d", refusal.Code)
 	case err != nil:
-		return store.User{}, err
+		return store.User{}, fmt.Errorf("asking the Solana node: %w", err)
 	case account.Context.Slot == 0:
 		return store.User{}, errors.New("the Solana node's answer is not that of getAccountInfo")
-	case account.Value == nil || account.Value.Owner != s.program: // anyone can create an account by paying into it
+	case account.Value == nil || account.Value.Owner != s.program: // Anyone can create an account by paying into it.
 		return store.User{}, store.ErrNotFound
 	}
 	record, err := decode(account.GetBinary())
@@ -87,7 +91,7 @@ func (n *node) Do(request *http.Request) (*http.Response, error) {
 	request.URL = n.address
 	response, err := n.Client.Do(request)
 	if err != nil {
-		return nil, errors.Unwrap(err) // the *url.Error around it quotes the URL
+		return nil, errors.Unwrap(err) // The *url.Error around it quotes the URL.
 	}
 	if response.StatusCode == http.StatusOK {
 		response.Body = http.MaxBytesReader(nil, response.Body, maxReplySize)

@@ -1,0 +1,144 @@
+package core
+
+import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"crypto/sha256"
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/shine-dm/shinedm/lib/service/directory"
+	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
+)
+
+const (
+	// keyChangesInADay keeps a thief from pushing the user's keys off the list of previous ones before anyone notices.
+	keyChangesInADay = 3
+	day              = 24 * time.Hour
+)
+
+// errRepeated says that an update is the one that was applied last.
+var errRepeated = errors.New("the update has been applied already")
+
+func (c *Core) updateUser(ctx context.Context, call *call, p *wire.UpdateUser) (any, error) {
+	switch {
+	case blank(p.Login):
+		return nil, wire.Missing("login")
+	case blank(p.SignatureB64):
+		return nil, wire.Missing("signatureB64")
+	}
+	user, err := findParty(ctx, c.lookup, strings.TrimSpace(p.Login))
+	if err != nil {
+		return nil, err
+	}
+	if where := c.deps.Directory.Name(); where != "" && user.FetchedMs != 0 {
+		return nil, recordElsewhere(user, where)
+	}
+	var jobs []store.Job
+	err = c.deps.Store.ChangeUser(ctx, strings.ToLower(user.Login), func(u *store.User) ([]store.Job, error) {
+		old, now := *u, c.deps.Now()
+		if err := c.applyUpdate(u, p, now); err != nil {
+			return nil, err
+		}
+		jobs = append(store.AccountJobs(old, *u, now), store.RefreshJobs(old, *u, c.config.Info.URL, now)...)
+		return jobs, nil
+	})
+	if err != nil && !errors.Is(err, errRepeated) {
+		return nil, doing("changing the user", err)
+	}
+	// The caller may use a new key at once, so this instance must forget the old record before it replies.
+	if user, err = c.reload(ctx, user.Login, directory.Usual); err != nil {
+		return nil, err
+	}
+	// The jobs wait for the reply, since one of them may close the caller's own connection.
+	call.afterReply = func(ctx context.Context) error {
+		defer c.wake(jobs)
+		return c.deps.SignOut(ctx, user)
+	}
+	return wire.Empty{}, nil
+}
+
+func recordElsewhere(user store.User, where string) *wire.Error {
+	refusal := wire.Forbidden(wire.CodeRecordElsewhere, "the record of %s is kept at %s; change it there", user.Login, where)
+	if where == wire.DirectorySolana {
+		refusal = wire.Forbidden(wire.CodeRecordElsewhere, "the record of %s is kept on Solana; change it on chain", user.Login)
+	}
+	refusal.Directory = where
+	return refusal
+}
+
+// applyUpdate checks an update against the stored record, and changes the record.
+func (c *Core) applyUpdate(u *store.User, p *wire.UpdateUser, now time.Time) error {
+	signature, _ := wire.DecodeBase64(p.SignatureB64) // What cannot be decoded does not verify.
+	hash := sha256.Sum256(append(p.SignedText(), signature...))
+	switch {
+	case p.Version == u.Version && bytes.Equal(hash[:], u.LastUpdate):
+		return errRepeated
+	case p.Version != u.Version+1:
+		return wire.Refuse(http.StatusConflict, wire.CodeVersionConflict, "the record has version %d, so an update must have %d", u.Version, u.Version+1)
+	case !ed25519.Verify(u.ClientKey, p.SignedText(), signature):
+		return wire.Unprocessable(wire.CodeBadSignature, "the update is not signed with %s's present key", u.Login)
+	case u.Deleted:
+		return userDeleted(*u)
+	}
+	next, err := directory.ParseUser(&wire.User{Login: u.Login, ClientKey: p.ClientKey, AccessServers: p.AccessServers})
+	if err != nil {
+		return err
+	}
+	if !next.ClientKey.Equal(u.ClientKey) {
+		if err := c.limitKeyChanges(*u, now); err != nil {
+			return err
+		}
+		u.ReplaceKey(next.ClientKey, now)
+		if err := vouch(u, p.Retired, now); err != nil {
+			return err
+		}
+	} else if login := strings.ToLower(u.Login); !c.updates.Allow(login, now, 1) {
+		// A new key has a limit of its own, so that a thief cannot put it off by using this one up.
+		return wire.RateLimited(c.updates.Wait(login, now, 1), "%s has changed the record too often; try again in a minute", u.Login)
+	}
+	u.SetDeleted(p.Deleted, now)
+	u.AccessServers, u.Version, u.LastUpdate, u.FetchedMs = next.AccessServers, p.Version, hash[:], 0
+	return nil
+}
+
+func (c *Core) limitKeyChanges(u store.User, now time.Time) error {
+	if len(u.PreviousKeys) < keyChangesInADay {
+		return nil
+	}
+	if wait := time.UnixMilli(u.PreviousKeys[keyChangesInADay-1].ReplacedMs).Add(day).Sub(now); wait > 0 {
+		return wire.RateLimited(wait, "a key can be replaced %d times in a day; the server's operator can do it sooner", keyChangesInADay)
+	}
+	return nil
+}
+
+// vouch adds the new key's statement, if there is one, to the key that was just replaced.
+func vouch(u *store.User, retired *wire.Retired, now time.Time) error {
+	if retired == nil {
+		return nil
+	}
+	previous := &u.PreviousKeys[0]
+	signature, _ := wire.DecodeBase64(retired.SignatureB64) // What cannot be decoded does not verify.
+	if !ed25519.Verify(u.ClientKey, wire.RetiredText(u.Login, previous.Key, retired.UntilMs), signature) {
+		return wire.Unprocessable(wire.CodeBadSignature, "retired is not signed with the new key")
+	}
+	if retired.UntilMs > now.Add(store.KeyOverlap+maxBlockLead).UnixMilli() {
+		return wire.Unprocessable(wire.CodeTimeInFuture, "retired.untilMs is too far ahead; check this device's clock")
+	}
+	previous.UntilMs, previous.Signature = retired.UntilMs, signature
+	return nil
+}
+
+func (c *Core) refreshUser(ctx context.Context, _ *call, p *wire.Login) (any, error) {
+	if blank(p.Login) {
+		return nil, wire.Missing("login")
+	}
+	if _, err := c.reload(ctx, strings.TrimSpace(p.Login), directory.Latest); err != nil && !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	return wire.Empty{}, nil
+}

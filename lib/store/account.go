@@ -1,0 +1,131 @@
+package store
+
+import (
+	"crypto/ed25519"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/wire"
+)
+
+const (
+	// KeyOverlap is how far past its replacement a key's blocks may be dated, since a block may be ahead of the clock.
+	KeyOverlap = 5 * time.Minute
+	// DeletionGrace is how long a deleted user's copies are kept, so that an operator can undo a thief's deletion.
+	DeletionGrace = 7 * 24 * time.Hour
+	// lateSendsEnd is when no send that began before a deletion can still commit.
+	lateSendsEnd = 5 * time.Minute
+)
+
+// User is an account. Its JSON form is stored, so its names are fixed.
+type User struct {
+	Login          string            `json:"login"` // as it was registered
+	ClientKey      ed25519.PublicKey `json:"clientKey"`
+	AccessServers  []string          `json:"accessServers,omitempty"` // each a wire.ServerURL
+	BlockchainName string            `json:"blockchainName,omitempty"`
+	SolanaKey      string            `json:"solanaKey,omitempty"`
+	BlockchainKey  string            `json:"blockchainKey,omitempty"`
+	// Version counts the updates of the record at the server that keeps it.
+	Version int64 `json:"version,omitempty"`
+	// PreviousKeys are the keys that ClientKey has replaced, newest first.
+	PreviousKeys []PreviousKey `json:"previousKeys,omitempty"`
+	Deleted      bool          `json:"deleted,omitempty"`
+
+	// The fields below are this server's own, and no directory changes them.
+
+	// FetchedMs is when the directory last gave this record; 0 for a user who registered here.
+	FetchedMs int64 `json:"fetchedMs,omitempty"`
+	// LastUpdate is a hash of the UpdateUser request that made this Version, by which a repeat is known.
+	LastUpdate []byte `json:"lastUpdate,omitempty"`
+	// Epoch counts the key changes and deletions that this server has seen. Each of them
+	// ends the sessions that were made in an earlier epoch.
+	Epoch int64 `json:"epoch,omitempty"`
+	// EraseAtMs is when a deleted user's copies are erased.
+	EraseAtMs int64 `json:"eraseAtMs,omitempty"`
+	// Removed says that this server's operator deleted the user, whatever a directory says.
+	Removed bool `json:"removed,omitempty"`
+}
+
+// PreviousKey is a key that a user has replaced. Its JSON form is stored.
+type PreviousKey struct {
+	Key ed25519.PublicKey `json:"key"`
+	// UntilMs is above all times of the blocks that count as signed with Key.
+	UntilMs int64 `json:"untilMs"`
+	// Signature is the next key's over wire.RetiredText, if it gave one.
+	Signature []byte `json:"signature,omitempty"`
+	// ReplacedMs is when this server replaced Key; 0 if a directory server did.
+	ReplacedMs int64 `json:"replacedMs,omitempty"`
+}
+
+// ReplaceKey makes key the user's, and puts the present one first among the previous keys.
+// It does nothing if key is the present one.
+func (u *User) ReplaceKey(key ed25519.PublicKey, now time.Time) {
+	if key.Equal(u.ClientKey) {
+		return
+	}
+	old := PreviousKey{Key: u.ClientKey, UntilMs: now.Add(KeyOverlap).UnixMilli(), ReplacedMs: now.UnixMilli()}
+	kept := u.PreviousKeys[:min(len(u.PreviousKeys), wire.MaxPreviousKeys-1)]
+	u.ClientKey, u.PreviousKeys = key, append([]PreviousKey{old}, kept...)
+	u.Epoch++
+}
+
+// SetDeleted deletes the account, which starts its DeletionGrace, or undoes that.
+func (u *User) SetDeleted(deleted bool, now time.Time) {
+	switch {
+	case !deleted:
+		u.Deleted, u.Removed, u.EraseAtMs = false, false, 0
+	case !u.Deleted:
+		u.Deleted, u.EraseAtMs = true, now.Add(DeletionGrace).UnixMilli()
+		u.Epoch++
+	}
+}
+
+// KeysAt returns the keys under which a stored block counts as the user's, the present one first.
+func (u User) KeysAt(b *envelope.Block) []ed25519.PublicKey {
+	keys := []ed25519.PublicKey{u.ClientKey}
+	for _, previous := range u.PreviousKeys {
+		if previous.UntilMs > 0 && max(b.TimeMs, b.RevisionTimeMs, b.ReencryptedAtMs) < uint64(previous.UntilMs) {
+			keys = append(keys, previous.Key)
+		}
+	}
+	return keys
+}
+
+// UserKey returns the Key of a job that is about a user's record. No Record is stored under it.
+func UserKey(login string) Key {
+	login = strings.ToLower(login)
+	return Key{ID: envelope.ID{From: login, To: login}, Kind: KindUser}
+}
+
+// AccountJob returns the job that makes a user's sessions, connections and copies agree with their record.
+func AccountJob(login string, now time.Time) Job {
+	return NewJob(NewLane(LaneAccount, strings.ToLower(login)), UserKey(login), now)
+}
+
+// AccountJobs returns the work that this server must do because a record has changed from old to next.
+func AccountJobs(old, next User, now time.Time) (jobs []Job) {
+	if next.Epoch != old.Epoch {
+		jobs = append(jobs, AccountJob(next.Login, now))
+	}
+	if next.Deleted && next.EraseAtMs != old.EraseAtMs {
+		erasure := AccountJob(next.Login, now)
+		erasure.DueMs = max(next.EraseAtMs, now.Add(lateSendsEnd).UnixMilli())
+		jobs = append(jobs, erasure)
+	}
+	return jobs
+}
+
+// RefreshJobs returns the jobs that ask a user's old and new access servers, other
+// than self, to look the user up again. The server that keeps the record runs them.
+func RefreshJobs(old, next User, self string, now time.Time) (jobs []Job) {
+	told := []string{self}
+	for _, server := range slices.Concat(old.AccessServers, next.AccessServers) {
+		if !slices.ContainsFunc(told, func(other string) bool { return wire.SameServer(other, server) }) {
+			told = append(told, server)
+			jobs = append(jobs, NewJob(NewLane(LanePeer, server), UserKey(next.Login), now))
+		}
+	}
+	return jobs
+}

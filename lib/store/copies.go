@@ -1,0 +1,19 @@
+package store
+
+import "github.com/shine-dm/shinedm/lib/rules"
+
+// CopiesErasure plans the removal of the copies in a record that belong to owner, or of both
+// copies if owner is empty. It reports false if there are none. A deletion is never removed.
+func CopiesErasure(key Key, old Record, owner string) (Change, bool) {
+	c := Change{Key: key, Outcome: rules.Applied, Old: old, New: old}
+	if old.Incoming != nil && (owner == "" || owner == key.To) {
+		c.release(old.Incoming)
+		c.New.Incoming, c.New.ToStamp = nil, 0
+	}
+	if old.Outgoing != nil && (owner == "" || owner == key.From) {
+		c.release(old.Outgoing)
+		c.New.Outgoing, c.New.FromStamp = nil, 0
+	}
+	c.diffMailboxes()
+	return c, len(c.Removed) > 0
+}

@@ -1,0 +1,25 @@
+package sqlite
+
+import (
+	"context"
+
+	"github.com/shine-dm/shinedm/lib/store"
+)
+
+// EraseCopies implements store.Messages.
+func (s *Store) EraseCopies(ctx context.Context, keys []store.Key, owner string) error {
+	return s.write(ctx, func(w *writer) error {
+		for _, key := range keys {
+			stored, err := w.records(key)
+			if err != nil {
+				return err
+			}
+			if change, found := store.CopiesErasure(key, stored[0], owner); found {
+				if err := w.apply(&change); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+}
