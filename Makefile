@@ -11,7 +11,7 @@ WEB_TOOLS := web/node_modules/.package-lock.json
 CHROMIUM ?= $(shell command -v chromium || command -v chromium-browser || command -v google-chrome)
 NPM := $(shell command -v npm)
 
-.PHONY: run stack build bin/stack demo test test-all test-go test-js test-browser lint soak mutants bench cost deploy release clean
+.PHONY: run stack build bin/stack demo test test-all test-go test-js test-browser test-localstack lint soak mutants bench cost deploy release clean
 
 run: build ## Start the single binary on 127.0.0.1:7070
 	exec bin/shinedm serve $(ARGS)
@@ -48,13 +48,16 @@ else
 	cd web && CHROMIUM="$(CHROMIUM)" SHINEDM_BIN="$(CURDIR)/bin/shinedm" SHINEDM_STACK_BIN="$(CURDIR)/bin/stack" npm run test:browser
 endif
 
+test-localstack: $(EMULATOR) ## Run the stack's tests on LocalStack (docs/local-stack.md)
+	localstack/test.sh $(ARGS)
+
 lint: $(GOLANGCI) $(PYTHON_LINTERS) $(WEB_TOOLS) ## Check all code and the template
 	go vet ./...
 	$(GOLANGCI) run ./...
 	.tools/lint/bin/cfn-lint template.yaml
 	.tools/lint/bin/ruff check --no-cache localstack
 	.tools/lint/bin/mypy --cache-dir .tools/mypy --ignore-missing-imports localstack/emulator/serve.py
-	shellcheck .ci/run e2e/*.sh infra/*.sh
+	shellcheck .ci/run e2e/*.sh infra/*.sh localstack/*.sh
 	cd web && npm run lint
 
 demo: build ## Show two servers federating

@@ -101,3 +101,12 @@ REPORT
 # CloudFormation never starts a function, so it accepts a setting that the functions refuse.
 curl --fail --silent --show-error --retry 5 --retry-all-errors --output /dev/null "https://$(output EdgeDomain)/healthz" ||
 	fail "the stack is deployed but does not answer; see: aws logs tail $(output LogGroup) --region $region"
+
+# A Ping needs no user, and passes through CloudFront, $connect, the ws function and @connections.
+# New routes and roles can take a moment to work.
+tries=0
+until go run ./cmd/shinedm check "wss://$(output EdgeDomain)/ws" --only "Ping tells the time"; do
+	tries=$((tries + 1))
+	[ $tries -lt 5 ] || fail "the stack is deployed but its WebSocket does not answer; see: aws logs tail $(output LogGroup) --region $region"
+	sleep 10
+done

@@ -1,8 +1,9 @@
 # LocalStack in place of MiniStack, for the same stack and tests. This file has not been tried.
 #
+# `make test-localstack` uses it. For the stack itself:
+#
 #   docker compose -f localstack/compose.yaml up --wait
 #   AWS_ENDPOINT_URL=http://127.0.0.1:4566 make stack
-#   AWS_ENDPOINT_URL=http://127.0.0.1:4566 make test
 name: shinedm
 services:
   localstack:

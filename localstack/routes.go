@@ -19,6 +19,7 @@ type api struct {
 	CorsConfiguration *gateway.CORS
 
 	id, stage string
+	throttle  gateway.Throttle
 	routes    map[string]gateway.Invoker
 }
 
@@ -70,12 +71,15 @@ func (s *Stack) readAPI(protocol string) (*api, error) {
 
 func (s *Stack) readStage(a *api) error {
 	for _, id := range s.template.IDs("AWS::ApiGatewayV2::Stage") {
-		var stage struct{ APIID, StageName string }
+		var stage struct {
+			APIID, StageName     string
+			DefaultRouteSettings gateway.Throttle
+		}
 		if err := s.template.Properties(id, &stage); err != nil {
 			return err
 		}
 		if stage.APIID == a.id {
-			a.stage = stage.StageName
+			a.stage, a.throttle = stage.StageName, stage.DefaultRouteSettings
 			return nil
 		}
 	}
@@ -98,7 +102,7 @@ func (s *Stack) readRoutes(a *api) error {
 		if err != nil {
 			return fmt.Errorf("the template's %s: %w", id, err)
 		}
-		a.routes[route.RouteKey] = s.functions[function]
+		a.routes[route.RouteKey] = a.throttle.Limit(s.functions[function])
 	}
 	return nil
 }

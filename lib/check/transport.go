@@ -18,8 +18,8 @@ var ping = op("Ping", nil)
 // badRequest is a text that is refused before any op runs, and the requestId that a server can find in it.
 type badRequest struct{ code, id, text string }
 
+// An empty message is not among these, since API Gateway may not pass one on.
 var badRequests = []badRequest{
-	{"EMPTY_JSON", "", ``},
 	{"EMPTY_JSON", "", " \r\n"},
 	{"NO_OP", "r", `{"requestId":"r","payload":{}}`},
 	{"UNKNOWN_OP", "r", `{"op":"NoSuchOp","requestId":"r","payload":{}}`},
@@ -70,9 +70,10 @@ var transportCases = []Case{
 	{Name: "SendDirectMessage is switched off", run: func(t *trial) {
 		t.refused(t.dial(), op("SendDirectMessage", object{"toLogin": "bob", "text": "hello"}), 400, "UNKNOWN_OP")
 	}},
-	{Name: "a request may be 128 KiB, and one byte more closes the socket with 1009", Ours: true, run: func(t *trial) {
+	{Name: "a request may be 120 KB, and one over 128 KiB closes the socket with 1009", Ours: true, run: func(t *trial) {
 		conn := t.dial()
-		reply, err := conn.Exchange(t.patiently(), "r", pingOfSize(maxRequest))
+		// API Gateway's own limit is "128 KB", so the last few bytes below ours cannot be relied on.
+		reply, err := conn.Exchange(t.patiently(), "r", pingOfSize(120_000))
 		t.must(err)
 		t.must(reply.Err())
 		_, err = conn.Exchange(t.patiently(), "r", pingOfSize(maxRequest+1))
@@ -93,7 +94,7 @@ var transportCases = []Case{
 		t.arrives(bob, m.Block(5))
 	}},
 	{Name: "/rpc refuses as the socket does, under the same HTTP status", Ours: true, run: func(t *trial) {
-		for _, bad := range append(notJSON[:1:1], badRequests...) {
+		for _, bad := range append([]badRequest{notJSON[0], {"EMPTY_JSON", "", ``}}, badRequests...) {
 			t.step = fmt.Sprintf("sending %.80q", bad.text)
 			reply, err := t.http.Exchange(t.patiently(), []byte(bad.text))
 			t.must(err)

@@ -52,7 +52,7 @@ echo "$*" | sed -n "s/.*OutputKey=='\([A-Za-z]*\)'.*/the\1/p"
 // deploy runs the script with stubs for its tools. Each ends with the shell commands in behaviour.
 func deploy(t *testing.T, behaviour string, arguments ...string) (calls, output string, err error) {
 	dir := t.TempDir()
-	for _, name := range []string{"sam", "aws", "go", "curl"} {
+	for _, name := range []string{"sam", "aws", "go", "curl", "sleep"} {
 		must(t, os.WriteFile(filepath.Join(dir, name), []byte(stub+behaviour), 0o700))
 	}
 	script := exec.CommandContext(t.Context(), filepath.Join(root, "infra", "deploy-aws.sh"), arguments...)
@@ -100,8 +100,10 @@ func TestADeclinedChangeLeavesTheChatAlone(t *testing.T) {
 }
 
 func TestDeployFailsIfTheStackDoesNotAnswer(t *testing.T) {
-	_, output, err := deploy(t, `case $* in *https://theEdgeDomain/healthz) exit 22 ;; esac`)
-	if err == nil || !strings.Contains(output, "aws logs tail theLogGroup") {
-		t.Errorf("%v: %s", err, output)
+	for _, address := range []string{"https://theEdgeDomain/healthz", "wss://theEdgeDomain/ws"} {
+		_, output, err := deploy(t, `case $* in *`+address+`*) exit 22 ;; esac`)
+		if err == nil || !strings.Contains(output, "aws logs tail theLogGroup") {
+			t.Errorf("with %s down: %v: %s", address, err, output)
+		}
 	}
 }

@@ -1,5 +1,6 @@
 // Package emulator provides DynamoDB, S3 and SQS on loopback: the emulator at
-// $AWS_ENDPOINT_URL, or else a MiniStack process of its own.
+// $AWS_ENDPOINT_URL, or else a MiniStack process of its own. With the second,
+// $LOCALSTACK_S3_SQS_URL names another emulator for S3 and SQS.
 package emulator
 
 import (
@@ -21,6 +22,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials"
 
 	"github.com/shine-dm/shinedm/lib/cloud"
+	"github.com/shine-dm/shinedm/localstack/internal/loopback"
 	"github.com/shine-dm/shinedm/localstack/internal/project"
 )
 
@@ -41,7 +43,8 @@ var serveScript string
 type Emulator struct {
 	url       string
 	transport *http.Transport
-	process   *exec.Cmd // nil if someone else runs the emulator
+	process   *exec.Cmd        // nil if someone else runs the emulator
+	front     *loopback.Server // nil unless there are two
 }
 
 // Start returns an emulator that answers. One that it starts ends with this process at the latest.
@@ -55,6 +58,11 @@ func Start(ctx context.Context) (*Emulator, error) {
 		e.url, err = loopbackURL(endpoint)
 	} else {
 		err = e.startMiniStack(ctx)
+	}
+	if other := os.Getenv("LOCALSTACK_S3_SQS_URL"); other != "" && err == nil {
+		if other, err = loopbackURL(other); err == nil {
+			err = e.split(other)
+		}
 	}
 	if err == nil {
 		err = e.checkHealth(ctx)
@@ -77,7 +85,7 @@ func loopbackURL(endpoint string) (string, error) {
 			return "http://" + u.Host, nil
 		}
 	}
-	return "", fmt.Errorf("AWS_ENDPOINT_URL is %q: name an emulator on loopback, such as http://127.0.0.1:4566, or unset it", endpoint)
+	return "", fmt.Errorf("the emulator's endpoint is %q: name one on loopback, such as http://127.0.0.1:4566, or unset AWS_ENDPOINT_URL", endpoint)
 }
 
 func (e *Emulator) startMiniStack(ctx context.Context) error {
@@ -160,6 +168,9 @@ func Env(endpoint, accessKey string) []string {
 
 // Stop closes the connections of Config's client, and ends the emulator if Start started it.
 func (e *Emulator) Stop() {
+	if e.front != nil {
+		e.front.Close()
+	}
 	e.transport.CloseIdleConnections()
 	if e.process != nil {
 		_ = e.process.Process.Kill() // its data is in memory only

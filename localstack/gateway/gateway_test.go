@@ -119,8 +119,8 @@ func text(size, frameSize int) (frames []ws.Frame) {
 
 func TestTheLargestMessageGetsThrough(t *testing.T) {
 	p := dial(t, accept)
-	p.write(text(128<<10, 32<<10)...)
-	if got := len(<-p.messages); got != 128<<10 {
+	p.write(text(128_000, 32<<10)...)
+	if got := len(<-p.messages); got != 128_000 {
 		t.Errorf("the function got %d bytes", got)
 	}
 }
@@ -132,7 +132,7 @@ func TestWhatEndsAConnection(t *testing.T) {
 	}{
 		"a frame over 32 KB":       {text(32<<10+1, 64<<10), 1009},
 		"a later frame over 32 KB": {append(text(2, 1)[:1], ws.NewFrame(ws.OpContinuation, true, make([]byte, 32<<10+1))), 1009},
-		"a message over 128 KB":    {text(128<<10+1, 30_000), 1009},
+		"a message over 128 KB":    {text(128_000+1, 30_000), 1009},
 		"a binary frame":           {[]ws.Frame{ws.NewBinaryFrame([]byte("a"))}, 1003},
 		"text that is not UTF-8":   {[]ws.Frame{ws.NewTextFrame([]byte{0xff})}, 1007},
 		"a close frame":            {[]ws.Frame{ws.NewCloseFrame(ws.NewCloseFrameBody(1001, ""))}, 1001},
@@ -171,7 +171,7 @@ func TestMessagesRunConcurrentlyAndFailInTheGatewaysWords(t *testing.T) {
 func TestPostsComeBeforeTheClose(t *testing.T) {
 	p := dial(t, accept)
 	got := []int{
-		p.call("POST", p.id, strings.Repeat("a", 128<<10+1)), p.call("POST", p.id, "bye"), p.call("GET", p.id, ""),
+		p.call("POST", p.id, strings.Repeat("a", 128_000+1)), p.call("POST", p.id, "bye"), p.call("GET", p.id, ""),
 		p.call("DELETE", p.id, ""), p.call("POST", p.id, "late"), p.call("GET", p.id, ""), p.call("DELETE", p.id, ""),
 	}
 	if want := []int{413, 200, 200, 204, 410, 410, 410}; !slices.Equal(got, want) {
@@ -185,7 +185,7 @@ func TestPostsComeBeforeTheClose(t *testing.T) {
 func TestAStalledReaderRefusesPosts(t *testing.T) {
 	p := dial(t, accept)
 	status := http.StatusOK
-	for post := strings.Repeat("a", 128<<10); status == http.StatusOK; {
+	for post := strings.Repeat("a", 128_000); status == http.StatusOK; {
 		status = p.call("POST", p.id, post)
 	}
 	if status != http.StatusTooManyRequests {

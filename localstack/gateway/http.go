@@ -86,6 +86,8 @@ func serveRoute(w http.ResponseWriter, r *http.Request, key string, function Inv
 		content, err = base64.StdEncoding.DecodeString(response.Body)
 	}
 	switch {
+	case errors.Is(err, errThrottled):
+		refuse(w, http.StatusTooManyRequests, "Too Many Requests")
 	case errors.Is(err, lambda.ErrTooLarge):
 		refuse(w, http.StatusRequestEntityTooLarge, "Request Entity Too Large")
 	case errors.Is(err, context.DeadlineExceeded):

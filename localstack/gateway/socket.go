@@ -13,10 +13,10 @@ import (
 	"github.com/gobwas/ws/wsutil"
 )
 
-// API Gateway's limits.
+// API Gateway's limits. AWS does not say whether its "128 KB" is decimal, so this takes the lower.
 const (
 	maxFrame    = 32 << 10
-	maxMessage  = 128 << 10
+	maxMessage  = 128_000
 	maxIdle     = 10 * time.Minute
 	maxLifetime = 2 * time.Hour
 )
@@ -67,7 +67,8 @@ func (s *socket) run(ctx context.Context, onMessage func([]byte)) {
 	var err error
 	for err == nil {
 		var message []byte
-		if message, err = s.read(frames); message != nil && !s.isClosing() {
+		// AWS does not promise that an empty message reaches a function.
+		if message, err = s.read(frames); len(message) > 0 && !s.isClosing() {
 			onMessage(message)
 		}
 		idle.Reset(maxIdle)

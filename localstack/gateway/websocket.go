@@ -125,7 +125,9 @@ func (a *WebSocketAPI) connect(r *http.Request, connection events.APIGatewayWebs
 		event.Headers[name] = values[len(values)-1]
 	}
 	status, err := a.invoke(a.routes.Connect, event)
-	if err != nil {
+	if errors.Is(err, errThrottled) {
+		return http.StatusTooManyRequests
+	} else if err != nil {
 		return http.StatusBadGateway
 	}
 	return status
@@ -152,6 +154,8 @@ func (a *WebSocketAPI) serve(s *socket, connection events.APIGatewayWebsocketPro
 				text := "Internal server error"
 				if errors.Is(err, context.DeadlineExceeded) {
 					text = "Endpoint request timed out"
+				} else if errors.Is(err, errThrottled) {
+					text = "Too Many Requests"
 				}
 				_ = s.send(fmt.Appendf(nil, `{"message": %q, "connectionId":%q, "requestId":%q}`,
 					text, connection.ConnectionID, event.RequestContext.RequestID))

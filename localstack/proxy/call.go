@@ -37,7 +37,9 @@ type Call struct {
 	Request, Reply []byte
 	Status         int
 	Fault          Fault
-	Start, End     time.Time
+	// Conflicted says that it was refused because another call under way held its item or object.
+	Conflicted bool
+	Start, End time.Time
 }
 
 // Writes reports whether the call would change the table.

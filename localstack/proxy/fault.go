@@ -14,7 +14,7 @@ type Fault string
 const (
 	// Throttle refuses the call as its service does under load.
 	Throttle Fault = "throttle"
-	// Conflict fails a write to the table as if a transaction held its item. Other calls pass.
+	// Conflict fails a write to the table or the bucket as if another held its item or object. Other calls pass.
 	Conflict Fault = "conflict"
 	// ServerError answers 500.
 	ServerError Fault = "server error"
@@ -40,9 +40,13 @@ func throttle(w http.ResponseWriter, c *Call) {
 }
 
 func conflict(w http.ResponseWriter, c *Call) {
-	if c.Operation == "TransactWriteItems" {
+	switch c.Operation {
+	case "TransactWriteItems":
 		cancelTransaction(w, c, "TransactionConflict")
-	} else {
+	case "PutObject":
+		c.Status = http.StatusConflict
+		refuse(w, c, c.Status, "ConditionalRequestConflict", "A conflicting conditional operation is currently in progress against this resource.")
+	default:
 		refuse(w, c, http.StatusBadRequest, "TransactionConflictException", "Transaction is ongoing for the item")
 	}
 }

@@ -43,11 +43,15 @@ type Config struct {
 type Proxy struct {
 	config    Config
 	transport *http.Transport
+	underWay  underWay
 }
 
 // New returns a proxy.
 func New(config Config) *Proxy {
-	return &Proxy{config: config, transport: &http.Transport{MaxIdleConnsPerHost: 128, IdleConnTimeout: time.Minute, DisableCompression: true}}
+	return &Proxy{
+		config: config, underWay: underWay{held: map[string]bool{}},
+		transport: &http.Transport{MaxIdleConnsPerHost: 128, IdleConnTimeout: time.Minute, DisableCompression: true},
+	}
 }
 
 // Close ends the connections to the emulator.
@@ -74,7 +78,7 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if p.config.Inject != nil {
 			c.Fault = p.config.Inject(*c)
 		}
-		if c.Fault == Conflict && !c.Writes() {
+		if c.Fault == Conflict && !c.Writes() && c.Operation != "PutObject" {
 			c.Fault = ""
 		}
 		if c.Service == S3 && c.Fault == "" {
@@ -136,6 +140,12 @@ func (p *Proxy) make(w http.ResponseWriter, r *http.Request, c *Call) {
 	case c.Service == Connections:
 		p.config.Connections.ServeHTTP(w, r)
 	default:
+		leave, ok := p.underWay.enter(r, c)
+		if c.Conflicted = !ok; c.Conflicted {
+			conflict(w, c)
+			return
+		}
+		defer leave()
 		p.forward(w, r, c)
 	}
 }
