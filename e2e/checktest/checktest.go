@@ -2,6 +2,7 @@
 package checktest
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/shine-dm/shinedm/lib/check"
@@ -22,7 +23,9 @@ func Run(t *testing.T, url string) {
 	for _, r := range results {
 		t.Run(r.Topic+"/"+r.Name, func(t *testing.T) {
 			t.Logf("took %v", r.Took)
-			if r.Err != nil {
+			if errors.Is(r.Err, check.ErrNotOffered) {
+				t.Skip(r.Err)
+			} else if r.Err != nil {
 				t.Error(r.Err)
 			}
 		})

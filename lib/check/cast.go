@@ -3,6 +3,7 @@ package check
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/shine-dm/shinedm/lib/check/probe"
@@ -76,13 +77,12 @@ func (t *trial) unknownUser() probe.User { return probe.NewUser(t.cast.prefix) }
 // newUser registers a user whose only access server is the one under test.
 func (t *trial) newUser() probe.User {
 	u := t.unknownUser()
-	request := u.Add()
-	if self := t.info.Text("url"); self != "" {
-		request = u.Add(self)
-	}
-	t.register(request)
+	t.register(u.Add(t.ownServers()...))
 	return u
 }
+
+// ownServers lists the server under test, if it knows its URL.
+func (t *trial) ownServers() []string { return strings.Fields(t.info.Text("url")) }
 
 func (t *trial) register(request probe.Request) {
 	t.expect(t.tryToRegister(request), object{"status": 200, "payload": object{}})

@@ -19,6 +19,8 @@ const (
 	parallel = 6
 	// patience is how long one reply or event may take.
 	patience = 60 * time.Second
+	// longestLag is more than the minute by which a server's caches and counts may lag.
+	longestLag = 90 * time.Second
 )
 
 // Case is one claim about a server.
@@ -28,7 +30,7 @@ type Case struct {
 	// Ours says that the case relies on a decision of this project, marked [D] in
 	// the protocol. Another SHiNE server may fail it and be right.
 	Ours bool `json:"ownDecision"`
-	// Slow says that it waits for 30 or 60 real seconds.
+	// Slow says that it may wait for 30 real seconds or more.
 	Slow bool `json:"slow"`
 	// Feature, if set, must be among the server's features, or the case is skipped.
 	Feature string `json:"feature,omitempty"`
@@ -42,7 +44,9 @@ var Cases = slices.Concat(
 	topic("sessions", sessionCases), topic("blocks", blockCases), topic("refusals", refusalCases),
 	topic("outcomes", outcomeCases), topic("conversations", conversationCases),
 	topic("delivery", deliveryCases), topic("acks", ackCases), topic("files", fileCases),
-	feature("history", historyCases),
+	feature("history", historyCases), feature("invites", inviteCases), feature("blocking", blockingCases),
+	feature("usage", usageCases), feature("warrants", warrantCases), feature("user-updates", accountCases),
+	feature("addresses", addressCases), feature("undelivered", undeliveredCases),
 )
 
 func topic(name string, cases []Case) []Case {

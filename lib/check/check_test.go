@@ -97,7 +97,7 @@ func TestWithClosedRegistrationNoCaseFails(t *testing.T) {
 		switch {
 		case r.Err == nil:
 			passed++
-		case errors.Is(r.Err, ErrNoUsers):
+		case errors.Is(r.Err, ErrNoUsers), errors.Is(r.Err, ErrNotOffered):
 			untried++
 		default:
 			t.Errorf("%s: %v", r.Name, r.Err)

@@ -116,6 +116,13 @@ func (t *trial) sleep(d time.Duration) {
 	}
 }
 
+// eventually waits for what a server may do late. what completes the sentence "waited until".
+func (t *trial) eventually(what string, done func() bool) {
+	for deadline := time.Now().Add(longestLag); !done(); t.sleep(time.Second) {
+		t.require(time.Now().Before(deadline), "waited %v until %s", longestLag, what)
+	}
+}
+
 func (t *trial) dial() *probe.Conn {
 	conn, err := probe.Dial(t.patiently(), t.url)
 	t.must(err)
