@@ -15,7 +15,7 @@ linters:
     exhaustive:
       # A switch on one of our enumerations names every value, so a new block type cannot fall into a default.
       default-signifies-exhaustive: false
-      ignore-enum-types: "^(reflect|go/|github.com/(aws|coder|gobwas)/)"
+      ignore-types: "^(reflect|go/|github.com/(aws|coder|gobwas)/)"
     depguard:
       # Each rule is a row of the list in docs/architecture.md, and denies the rows above it.
       rules:

@@ -82,7 +82,9 @@ func (o observer) ops(url string) {
 		o.fields(strings.TrimSpace(fmt.Sprintf("op %s %d %s", r.Op, reply.Status, reply.Code))+" reply", reply.Whole)
 		return reply.Payload
 	}
-	op := func(name string, payload probe.Object) probe.Request { return probe.Request{Op: name, Payload: payload} }
+	op := func(name string, payload probe.Object) probe.Request {
+		return probe.Request{Op: name, Payload: payload}
+	}
 	event := func(c rig.Client, name string) probe.Frame {
 		event, err := c.Next(rig.Soon(t), func(f probe.Frame) bool { return f.Op == name })
 		rig.Must(t, err)

@@ -78,9 +78,9 @@ func TestATable(t *testing.T) {
 
 // The home is dora's. These are its passphrase, the file that she was sent, and a message that waits on the server.
 const (
-	passphrase  = "correct horse"
-	menu        = "Soup, then pie.\n"
-	whileAway   = "sent while dora was away"
+	passphrase   = "correct horse"
+	menu         = "Soup, then pie.\n"
+	whileAway    = "sent while dora was away"
 	homeCommands = "whoami --recovery, chats --offline, history erik --offline --keep-unread"
 )
 
