@@ -4,12 +4,13 @@ import globals from 'globals';
 const markupSinks = ['innerHTML', 'outerHTML', 'insertAdjacentHTML', 'setHTMLUnsafe'];
 
 export default [
-  { ignores: ['static/third-party'] },
+  { ignores: ['static/third-party', 'types'] },
   js.configs.recommended,
   {
     rules: {
       eqeqeq: 'error',
       'no-eval': 'error',
+      'no-unused-vars': ['error', { argsIgnorePattern: '^_' }],
       'no-var': 'error',
       'prefer-const': 'error',
       'no-restricted-properties': [
@@ -18,9 +19,9 @@ export default [
       ],
     },
   },
-  { files: ['static/js/**'], languageOptions: { globals: globals.browser } },
+  { files: ['static/js/**', 'static/sdk/**'], languageOptions: { globals: globals.browser } },
   { files: ['static/sw.js'], languageOptions: { sourceType: 'script', globals: globals.serviceworker } },
-  { files: ['test/**', 'tools/**'], languageOptions: { globals: globals.node } },
+  { files: ['examples/**', 'node/**', 'test/**', 'tools/**'], languageOptions: { globals: globals.node } },
   // These also hold functions that run in the page.
   { files: ['test/browser/**'], languageOptions: { globals: globals.browser } },
 ];

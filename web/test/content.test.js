@@ -3,18 +3,21 @@ import { createHash } from 'node:crypto';
 import { test } from 'node:test';
 import en from '../static/js/locales/en.js';
 import ru from '../static/js/locales/ru.js';
-import { decryptFile, encryptFile, fromPlaintext, toPlaintext } from '../static/js/protocol/attachments.js';
-import { MAX_BODY } from '../static/js/protocol/block.js';
-import { MAX_PLAINTEXT, openBody, sealBody } from '../static/js/protocol/body.js';
-import { toBase64, toBase64Url, utf8 } from '../static/js/protocol/bytes.js';
-import { fingerprint, identityFromSeed, parseRecovery, recoveryText } from '../static/js/protocol/keys.js';
+import { decryptFile, describeFile, encryptFile as encrypt, fromPlaintext, toPlaintext } from '../static/sdk/protocol/attachments.js';
+import { MAX_BODY } from '../static/sdk/protocol/block.js';
+import { MAX_PLAINTEXT, openBody, sealBody } from '../static/sdk/protocol/body.js';
+import { toBase64, toBase64Url, utf8 } from '../static/sdk/protocol/bytes.js';
+import { fingerprint, identityFromSeed } from '../static/sdk/protocol/keys.js';
+import { parseNote } from '../static/sdk/protocol/notes.js';
+import { parseRecovery, recoveryText } from '../static/sdk/protocol/recovery.js';
 
 // Its base64 has both of the characters in which the two alphabets differ.
 const seed = new Uint8Array(32).fill(0xfb);
 const identity = await identityFromSeed(seed);
 const binding = { from: 'alice', to: 'bob', timeMs: 1, nonce: 2, type: 1, revisionTimeMs: 0 };
 const seal = (plaintext) => sealBody(plaintext, identity.encryptionKey, binding);
-const listOf = (...files) => files.map((file) => ({ hash: file.encHash, size: file.encSize }));
+const listOf = (...files) => ({ ...binding, attachments: files.map((file) => ({ hash: file.encHash, size: file.encSize })) });
+const encryptFile = (file) => encrypt(file, describeFile(file));
 
 test('the longest plaintext fills a body exactly', async () => {
   const text = 'x'.repeat(MAX_PLAINTEXT);
@@ -70,15 +73,31 @@ test('a received file keeps only a plain base name', async () => {
 
 test('a recovery key is read as people paste it', () => {
   const key = toBase64(seed);
-  for (const text of [key, toBase64Url(seed), ` ${key}\n`, key.replace(/.{8}/g, '$& \r\n'), `Key: ${key}`]) {
-    assert.deepEqual(parseRecovery(text), { login: undefined, seed }, text);
+  for (const text of [key, toBase64Url(seed), ` ${key}\n`, key.replace(/.{8}/g, '$& \r\n'), `Key: ${key}`, `"${key}"`, `«${key}»`, `My key:\n${key}\nKeep it safe.`]) {
+    assert.deepEqual(parseRecovery(text), { login: undefined, server: undefined, seed, retired: [] }, text);
   }
-  const file = recoveryText('Alice', 'wss://a.example/ws', seed);
+  const account = { login: 'Alice', server: 'wss://a.example/ws', seed, retired: [] };
+  const file = recoveryText(account);
   assert.equal(file, `login: Alice\nserver: wss://a.example/ws\nkey: ${key}\n`);
   for (const text of [file, `\uFEFF${file.replaceAll('\n', '\r\n')}`, file.replaceAll('\n', ' '), file.split('\n').reverse().join('\n')]) {
-    assert.deepEqual(parseRecovery(text), { login: 'Alice', seed }, text);
+    assert.deepEqual(parseRecovery(text), account, text);
   }
+  const replaced = { ...account, retired: [1, 2].map((byte) => new Uint8Array(32).fill(byte)) };
+  assert.deepEqual(parseRecovery(recoveryText(replaced)), replaced);
   for (const text of ['', key.slice(1), `A${key}`, key.replace('+', '!')]) assert.equal(parseRecovery(text).seed, undefined, text);
+});
+
+test('a reply names a message of its own conversation, or stays text', () => {
+  const content = { text: 'yes', files: [], reply: { from: 'Bob', timeMs: 5, nonce: 6 } };
+  assert.equal(toPlaintext(content), 'yes\n<<reply:reply-format(1.0):Bob|5|6>>');
+  assert.deepEqual(fromPlaintext(toPlaintext(content), listOf()), content);
+  const foreign = toPlaintext({ ...content, reply: { ...content.reply, from: 'carol' } });
+  assert.deepEqual(fromPlaintext(foreign, listOf()), { text: foreign, files: [] });
+});
+
+test('a note keeps what is well formed', () => {
+  for (const text of ['', 'null', '[]', '7']) assert.equal(parseNote(text), undefined);
+  assert.deepEqual(parseNote('{"read": [[1, 2], [-1, 2], "x"], "react": {"from": 1}, "other": 0}'), { read: [[1, 2]], react: undefined });
 });
 
 test('a fingerprint is half of a SHA-256 in eight groups', async () => {

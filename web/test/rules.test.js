@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
-import { belongsTo, encodeHeader, readByReceipt } from '../static/js/protocol/block.js';
-import { isChallengeFor } from '../static/js/protocol/challenge.js';
-import { judge } from '../static/js/protocol/rules.js';
+import { belongsTo, encodeHeader, readByReceipt } from '../static/sdk/protocol/block.js';
+import { isChallengeFor, parseUser, sameLogin, serverUrl } from '../static/sdk/protocol/address.js';
+import { judge } from '../static/sdk/protocol/rules.js';
 
 const version = (revisionTimeMs, reencryptedAtMs = 0) => ({ revisionTimeMs, reencryptedAtMs });
 
@@ -30,7 +30,7 @@ for (const [name, known, block, outcome] of [
 }
 
 test('each type belongs to its users, in any letter case', () => {
-  const typesOf = (login) => [1, 2, 3, 4, 5, 6, 7, 8].filter((type) => belongsTo({ from: 'Alice', to: 'bob', type }, login));
+  const typesOf = (login) => [1, 2, 3, 4, 5, 6, 7, 8].filter((type) => belongsTo({ from: 'Alice', to: 'bob', type }, (name) => sameLogin(name, login)));
   assert.deepEqual(typesOf('alice'), [2, 4, 5, 6, 7, 8]);
   assert.deepEqual(typesOf('BOB'), [1, 3, 5, 6, 7, 8]);
   assert.deepEqual(typesOf('carol'), []);
@@ -60,3 +60,15 @@ for (const [nonce, dialled, signed] of [
     assert.equal(isChallengeFor(nonce, dialled), signed);
   });
 }
+
+test('a typed user has one spelling, and a bad one is named', () => {
+  const typed = [' Bob ', 'bob@A.Example', 'bob@b.example.', 'bob@b.example:443', 'bob@b.example:08443', 'bob@пример.рф'];
+  assert.deepEqual(typed.map((text) => parseUser(text, 'a.example')), ['Bob', 'bob', 'bob@b.example', 'bob@b.example', 'bob@b.example:8443', 'bob@xn--e1afmkfd.xn--p1ai']);
+  for (const text of ['', 'bob@', '@b.example', 'bob@b@c', 'bob@b.example/x', 'боб']) assert.throws(() => parseUser(text, ''), { code: 'BAD_LOGIN' }, text);
+  assert.throws(() => parseUser(`bob@${'b'.repeat(50)}.example`, ''), { code: 'ADDRESS_TOO_LONG' });
+});
+
+test('a typed server has one spelling', () => {
+  assert.deepEqual(['A.example', 'https://a.example/', 'localhost:7070'].map(serverUrl), ['wss://a.example/ws', 'wss://a.example/ws', 'ws://localhost:7070/ws']);
+  assert.throws(() => serverUrl('two words'), { code: 'BAD_SERVER' });
+});

@@ -3,10 +3,10 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
-import { messageKey, parseBlock, signBlock, signerOf, verifyBlock } from '../static/js/protocol/block.js';
-import { openBody } from '../static/js/protocol/body.js';
-import { fromBase64, toBase64 } from '../static/js/protocol/bytes.js';
-import { encryptionKeyOf, identityFromSeed } from '../static/js/protocol/keys.js';
+import { messageKey, parseBlock, signBlock, signerOf, verifyBlock } from '../static/sdk/protocol/block.js';
+import { openBody } from '../static/sdk/protocol/body.js';
+import { fromBase64, toBase64 } from '../static/sdk/protocol/bytes.js';
+import { encryptionKeyOf, identityFromSeed } from '../static/sdk/protocol/keys.js';
 
 const load = (name) => JSON.parse(readFileSync(new URL(`../../testdata/vectors/${name}.json`, import.meta.url)));
 const blocks = load('blocks');

@@ -5,7 +5,7 @@ import { randomBytes } from 'node:crypto';
 import { after, test } from 'node:test';
 import { MAX_PLAINTEXT } from '../../static/js/protocol/body.js';
 import { cast, eventually, launchBrowser } from './person.js';
-import { startServer } from './servers.js';
+import { startServer } from '../servers.js';
 import { craft, submit } from './wire.js';
 
 const server = await startServer('--max-file-size', '5MiB');

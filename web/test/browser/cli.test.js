@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { promisify } from 'node:util';
 import { cast, eventually, launchBrowser } from './person.js';
-import { program, scratch, startServer } from './servers.js';
+import { program, scratch, startServer } from '../servers.js';
 
 const server = await startServer();
 const browser = await launchBrowser();

@@ -6,7 +6,7 @@ import { after, test } from 'node:test';
 import { toBase64 } from '../../static/js/protocol/bytes.js';
 import { identityFromSeed } from '../../static/js/protocol/keys.js';
 import { Person, cast, eventually, launchBrowser } from './person.js';
-import { startServer } from './servers.js';
+import { startServer } from '../servers.js';
 import { Tap, craft, submit } from './wire.js';
 
 const server = await startServer();

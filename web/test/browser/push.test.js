@@ -8,7 +8,7 @@ import { createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { after, test } from 'node:test';
 import { cast, eventually, launchBrowser } from './person.js';
-import { startServer } from './servers.js';
+import { startServer } from '../servers.js';
 
 const server = await startServer('--allow-private-peers');
 const browser = await launchBrowser();

@@ -5,7 +5,7 @@ import { randomBytes } from 'node:crypto';
 import { after, test } from 'node:test';
 import { MAX_PLAINTEXT } from '../../static/js/protocol/body.js';
 import { cast, launchBrowser } from './person.js';
-import { startStack } from './servers.js';
+import { startStack } from '../servers.js';
 
 const stack = await startStack();
 const browser = await launchBrowser();

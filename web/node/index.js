@@ -1,0 +1,23 @@
+// The shinedm package, as Node gets it.
+
+import WebSocket from 'ws';
+import { platform } from '../static/sdk/net/platform.js';
+
+export * from '../static/sdk/index.js';
+export { SqliteStore } from './sqlite.js';
+
+platform.deviceName = () => `Node.js, ${process.platform}`;
+
+platform.openSocket = (url) => /** @type {any} */ (new WebSocket(url));
+
+platform.upload = ({ method, url, headers }, body, signal, onProgress) => {
+  let loaded = 0;
+  const counter = new TransformStream({
+    transform(chunk, output) {
+      output.enqueue(chunk);
+      onProgress((loaded += chunk.length));
+    },
+  });
+  const request = { method, headers: { ...headers, 'content-length': String(body.size) }, body: body.stream().pipeThrough(counter), duplex: 'half', signal };
+  return fetch(url, request);
+};

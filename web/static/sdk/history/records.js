@@ -1,0 +1,191 @@
+// Everything that a client stores, and under which key. A change to either needs a migration step in each durable store.
+
+import { hostOf, sameLogin } from '../protocol/address.js';
+import { Type, idOf, newBlock } from '../protocol/block.js';
+
+/**
+ * @import { Cause } from '../errors.js'
+ * @import { Content, FileInfo, Reply } from '../protocol/attachments.js'
+ * @import { Header, MessageId, Version } from '../protocol/block.js'
+ * @import { Problem } from '../protocol/body.js'
+ * @import { Bytes } from '../protocol/bytes.js'
+ * @import { Note } from '../protocol/notes.js'
+ * @import { Range, Transaction } from '../store/store.js'
+ */
+
+/**
+ * @typedef {object} ChatRecord
+ * @property {string} peer the other user's login or address, in lower case
+ * @property {string} login as that user spells it
+ * @property {number} boundaryMs
+ * @property {boolean} listed
+ * @property {number} openedMs when the user started the chat, to place it while it is empty
+ * @property {number} unread
+ * @property {boolean} [hasIncoming]
+ * @property {boolean} [accepted] whether the user has signed a message, a receipt or a note here
+ * @property {boolean} [knowsNotes] whether the other user has ever sent a note
+ * @property {boolean} [muted]
+ * @property {boolean} [blocked]
+ *
+ * @typedef {{emoji: string, timeMs: number, nonce: number}} Reaction The time and nonce are those of its note.
+ *
+ * @typedef {object} Marks What other blocks say about a message. They are kept alone until the message arrives.
+ * @property {boolean} [read] by its recipient
+ * @property {{mine?: Reaction, theirs?: Reaction}} [reactions]
+ * @property {Cause} [undelivered]
+ *
+ * @typedef {{id: string, kind: string, name: string, size: number}} LocalFile An attached file that is not yet encrypted.
+ *
+ * @typedef {object} UnsentFields
+ * @property {string} slot the key of its job
+ * @property {string} text
+ * @property {(FileInfo | LocalFile)[]} files
+ * @property {Reply} [reply]
+ * @property {string[]} uploads the ids of the files that the store keeps for it
+ * @property {boolean} [attempted] whether the server may have it already
+ * @property {Cause} [error] a final refusal; it then waits for the user
+ * @property {Cause} [waiting] why the last try failed
+ *
+ * @typedef {UnsentFields & Version} Unsent A new message or an edit that the server has not confirmed.
+ * @typedef {Content & Version & {problem?: Problem}} Stored
+ * @typedef {MessageId & Marks & {peer: string, outgoing: boolean, stored?: Stored, unsent?: Unsent}} MessageRecord It has one of the two, or both.
+ *
+ * @typedef {MessageId & Partial<Version> & {peer: string, type?: number, blob?: Bytes, unreadable?: boolean}} BlockRecord
+ * A signed block as it came. A deletion that is unsent has no blob, and neither has what the first release stored.
+ *
+ * @typedef {'messages' | 'deletions' | 'notes'} Lane Each chat has these three. A lane's jobs go out in order.
+ *
+ * @typedef {object} JobFields
+ * @property {string} slot its key
+ * @property {string} peer
+ * @property {'message' | 'delete' | 'clear' | 'note' | 'receipt'} kind
+ * @property {number} [revisionTimeMs] when a message was deleted
+ * @property {MessageId} [read] what a receipt is for
+ * @property {Note} [note]
+ * @property {number} [dueMs] by this device's clock; until then a note gathers more messages
+ * @property {Reaction} [replaced] the reaction that stands again if this one is refused
+ * @property {Cause} [error] the final refusal of a deletion
+ *
+ * @typedef {MessageId & JobFields} Job What the user has done and the server has not yet confirmed.
+ * @typedef {{text: string, files: LocalFile[], replyTo?: string, editing?: {id: string, text: string}}} Draft While a message is being edited, the text waits.
+ * @typedef {{login: string, host: string}} Me The host is empty if the user has no address.
+ */
+
+/** @type {Lane[]} */
+export const LANES = ['messages', 'deletions', 'notes'];
+
+const END = '\x7f';
+
+/** @param {number} number */
+const sortable = (number) => String(number).padStart(16, '0');
+
+/** Later times sort first, because IndexedDB reads a range quickly only forwards. @param {number} timeMs */
+const newestFirst = (timeMs) => sortable(Number.MAX_SAFE_INTEGER - timeMs);
+
+/** @param {string} kind @returns {(peer: string, id: Reply) => string} */
+const byTime = (kind) => (peer, { from, timeMs, nonce }) => `${kind}/${peer}/${newestFirst(timeMs)}/${from.toLowerCase()}/${nonce}`;
+
+/** @param {string} kind @returns {(name: string) => string} */
+const byName = (kind) => (name) => `${kind}/${name}`;
+
+/** The second part of a key is the peer, wherever the record belongs to a chat. */
+export const Key = {
+  account: 'account',
+  /** The last number given to a job or an event. */
+  serial: 'serial',
+  /** Rises with every commit that the server is told of, so that it can tell us when the store is an old copy. */
+  checkpoint: 'checkpoint',
+  /** Present while the server has yet to be asked for the whole history. */
+  resend: 'resend',
+  /** Present once a program has listened for events. */
+  listening: 'listening',
+  /** The blocks that other servers did not take, as our server last listed them. */
+  undelivered: 'undelivered',
+  prepared: byName('prepared'),
+  /** A server's block list, as a session last saw it. */
+  blockList: byName('blocklist'),
+  file: byName('file'),
+  contact: byName('contact'),
+  chat: byName('chat'),
+  draft: byName('draft'),
+  boundary: byName('boundary'),
+  message: byTime('message'),
+  marks: byTime('marks'),
+  unread: byTime('unread'),
+  tombstone: byTime('tombstone'),
+  /** @param {string} peer @param {Header} header */
+  block: (peer, header) => `${byTime('block')(peer, header)}/${header.type}`,
+  /** @param {Lane} lane @param {string} peer @param {number} serial */
+  job: (lane, peer, serial) => `${lane}/${peer}/${sortable(serial)}`,
+  /** @param {number} serial */
+  event: (serial) => `event/${sortable(serial)}`,
+  /** A change to the block list that one access server has yet to hear of. @param {string} peer @param {string} server */
+  blocking: (peer, server) => `blocking/${peer}/${server}`,
+};
+
+/** All keys that begin with these parts. @param {...string} parts @returns {Range} */
+export const under = (...parts) => [`${parts.join('/')}/`, `${parts.join('/')}/${END}`];
+
+/** The part of a range that follows a key. @param {string} key @param {Range} range @returns {Range} */
+export const following = (key, range) => [`${key} `, range[1]];
+
+/** @param {string} kind @param {string} peer @param {number} timeMs @returns {Range} */
+export const olderThan = (kind, peer, timeMs) => [`${kind}/${peer}/${newestFirst(timeMs)}${END}`, under(kind, peer)[1]];
+
+/** @param {string} login @returns {ChatRecord} */
+export const newChat = (login) => ({ peer: login.toLowerCase(), login, boundaryMs: 0, listed: false, openedMs: 0, unread: 0 });
+
+/** @param {Transaction} tx @param {string} login @returns {Promise<ChatRecord>} */
+export const chatWith = async (tx, login) => (await tx.get(Key.chat(login.toLowerCase()))) ?? newChat(login);
+
+/** @param {Transaction} tx @param {string} login @param {Partial<ChatRecord>} changes */
+export async function updateChat(tx, login, changes) {
+  const chat = { ...(await chatWith(tx, login)), ...changes };
+  tx.put(Key.chat(chat.peer), chat);
+}
+
+/** @param {Transaction} tx @param {string} key of a counter @returns {Promise<number>} its new value */
+export async function raise(tx, key) {
+  const value = ((await tx.get(key)) ?? 0) + 1;
+  tx.put(key, value);
+  return value;
+}
+
+/** @param {Me} me @param {string} login */
+export const isMe = (me, login) => sameLogin(login, me.login) || sameLogin(login, `${me.login}@${me.host}`);
+
+/** @param {Me} me @param {MessageId} id */
+export const otherLogin = (me, { from, to }) => (isMe(me, from) ? to : from);
+
+/** @param {Me} me @param {MessageId} id */
+export const peerOf = (me, id) => otherLogin(me, id).toLowerCase();
+
+/** How a block to this user names its sender. @param {Me} me @param {string} to */
+export const myNameFor = (me, to) => (hostOf(to) ? `${me.login}@${me.host}` : me.login);
+
+/** @param {FileInfo | LocalFile} file */
+export const fileId = (file) => ('encHash' in file ? file.encHash : file.id);
+
+/** What a message says now. @param {MessageRecord} message */
+export const contentOf = (message) => /** @type {Stored | Unsent} */ (message.unsent ?? message.stored);
+
+/** @param {Transaction} tx @param {Me} me @param {MessageId} id @returns {Promise<MessageRecord | undefined>} */
+export const messageWith = (tx, me, id) => tx.get(Key.message(peerOf(me, id), id));
+
+/** @param {Transaction} tx @param {MessageRecord} message */
+export const putMessage = (tx, message) => tx.put(Key.message(message.peer, message), message);
+
+export const randomNonce = () => crypto.getRandomValues(new Uint32Array(1))[0];
+
+/** @param {Transaction} tx @param {Lane} lane @param {Omit<Job, 'slot'>} job @returns {Promise<string>} its slot */
+export async function addJob(tx, lane, job) {
+  const slot = Key.job(lane, job.peer, await raise(tx, Key.serial));
+  tx.put(slot, { ...job, slot });
+  return slot;
+}
+
+/** @param {Me} me @param {'delete' | 'clear'} kind @param {MessageId & {revisionTimeMs?: number}} id */
+export function deletionBlock(me, kind, id) {
+  const [asSender, asRecipient] = kind === 'clear' ? [Type.clearedByFrom, Type.clearedByTo] : [Type.deletedBySender, Type.deletedByRecipient];
+  return newBlock({ ...idOf(id), type: isMe(me, id.from) ? asSender : asRecipient, revisionTimeMs: id.revisionTimeMs ?? 0 });
+}

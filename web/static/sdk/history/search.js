@@ -1,0 +1,77 @@
+// Reads through whole chats. Search keeps no index, so a deletion leaves nothing of a message behind.
+
+import { Key, contentOf, following, under } from './records.js';
+import { listChats, viewMessage } from './views.js';
+
+/**
+ * @import { Store } from '../store/store.js'
+ * @import { MessageRecord } from './records.js'
+ * @import { Message } from './views.js'
+ */
+
+// The first read is small, because most of what people look for is recent.
+const FIRST_READ = 200;
+const LARGEST_READ = 3200;
+
+/** Drops case and accents. Going through upper case makes ß equal to ss. @param {string} text */
+const fold = (text) => text.normalize('NFKD').toUpperCase().toLowerCase().replace(/[\u0300-\u036f]/g, '').replaceAll('ς', 'σ');
+
+/** A chat's messages, newest first, in reads that let other work run between them. @param {Store} store @param {string} peer */
+async function* batches(store, peer) {
+  let range = under('message', peer);
+  for (let limit = FIRST_READ; ; limit = Math.min(limit * 2, LARGEST_READ)) {
+    /** @type {MessageRecord[]} */
+    const batch = await store.read((tx) => tx.scan(range, { limit }));
+    yield batch;
+    if (batch.length < limit) return;
+    range = following(Key.message(peer, batch[limit - 1]), range);
+  }
+}
+
+/** @param {Store} store @param {string} query @param {{peer?: string, signal?: AbortSignal}} options @returns {AsyncGenerator<Message>} */
+export async function* search(store, query, { peer, signal }) {
+  const words = fold(query).split(/\s+/).filter(Boolean);
+  if (words.length === 0) return;
+  /** @param {MessageRecord} record */
+  const matches = (record) => {
+    const { text, files } = contentOf(record);
+    const folded = fold(files.reduce((all, file) => `${all} ${file.name}`, text));
+    return words.every((word) => folded.includes(word));
+  };
+  for (const chat of peer ? [{ peer }] : await store.read(listChats)) {
+    for await (const batch of batches(store, chat.peer)) {
+      for (const record of batch.filter(matches)) {
+        if (signal?.aborted) return;
+        // The caller may have paused since the batch was read, and the message may be gone.
+        const message = await store.read(async (tx) => {
+          const current = await tx.get(Key.message(chat.peer, record));
+          return current && matches(current) ? viewMessage(tx, current) : undefined;
+        });
+        if (message) yield message;
+      }
+      if (signal?.aborted) return;
+    }
+  }
+}
+
+/** @param {Store} store @param {string} peer */
+export async function lastOwnMessage(store, peer) {
+  for await (const batch of batches(store, peer)) {
+    const own = batch.find((record) => record.outgoing);
+    if (own) return store.read((tx) => viewMessage(tx, own));
+  }
+  return undefined;
+}
+
+/** A chat as plain text. A message's further lines are indented, so that they cannot pass for another message. @param {Store} store @param {string} peer */
+export async function exportChat(store, peer) {
+  const entries = [];
+  for await (const batch of batches(store, peer)) {
+    for (const record of batch) {
+      const { text, files } = contentOf(record);
+      const lines = [...text.split(/\r\n|[\n\r\u2028\u2029]/), ...files.map((file) => `[${file.name}, ${file.size} bytes]`)];
+      entries.push(`${new Date(record.timeMs).toJSON()} ${record.from}: ${lines.join('\n    ').trim()}\n`);
+    }
+  }
+  return entries.reverse().join('');
+}

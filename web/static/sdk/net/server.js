@@ -1,0 +1,167 @@
+// A connection to a server: its ops, its clock and its HTTP routes.
+
+import { ShineError, codeOf } from '../errors.js';
+import { hostOf, sameLogin, serverUrl } from '../protocol/address.js';
+import { fromBase64, toBase64 } from '../protocol/bytes.js';
+import { backoffMs, retryAfterMs, sleep } from '../retry.js';
+import { SILENCE_MS, Socket } from './socket.js';
+
+/**
+ * @typedef {object} ServerInfo
+ * @property {string} url
+ * @property {string} httpUrl
+ * @property {string} vapidPublicKey
+ * @property {number} maxFileSize
+ * @property {string[]} features
+ * @property {string} addressHost empty if the server has none
+ * @property {'open' | 'closed'} [registration]
+ * @property {number} [pingIntervalMs]
+ * @property {string} [directory] the server that holds its users' records, or "solana"; empty if it holds them itself
+ *
+ * @typedef {{clientKey: string, untilMs: number, signatureB64?: string}} PreviousKey
+ * @typedef {{login: string, clientKey: string, accessServers: string[], version: number, deleted: boolean, previousKeys: PreviousKey[]}} User
+ */
+
+// API Gateway closes a socket on a frame over 32 KB, and browsers do not split frames that small.
+export const MAX_SOCKET_PAYLOAD = 30_000;
+const HTTP_TIMEOUT_MS = 120_000;
+const MAX_PREVIOUS_KEYS = 16;
+const MAX_TRIES = 6;
+const MAX_WAIT_MS = 30_000;
+
+/** @param {string} key */
+const padded = (key) => toBase64(fromBase64(key.replace(/^ed25519\//, '')));
+
+/** It is not logged in until account/login.js makes it so. */
+export class Server {
+  /** How far the server's clock is ahead of this device's. */
+  clockOffsetMs = -Infinity;
+
+  /** @param {Socket} socket */
+  constructor(socket) {
+    this.socket = socket;
+    this.url = socket.url;
+    /** @type {ServerInfo} */
+    this.info = { url: this.url, httpUrl: '', vapidPublicKey: '', maxFileSize: Infinity, features: [], addressHost: '' };
+  }
+
+  /** @param {string} url */
+  static async dial(url, silenceMs = SILENCE_MS) {
+    const server = new Server(await Socket.open(url, silenceMs));
+    try {
+      const [info] = await Promise.all([server.request('GetServerInfo'), server.ping()]);
+      const httpUrl = (info.httpUrl || url.replace(/^ws/, 'http').replace(/\/ws$/, '')).replace(/\/$/, '');
+      server.info = { ...server.info, ...info, url: serverUrl(info.url || url), httpUrl, features: info.features ?? [] };
+      return server;
+    } catch (error) {
+      server.close();
+      throw error;
+    }
+  }
+
+  /** Dials for one piece of work. @template T @param {string} url @param {(server: Server) => Promise<T>} work */
+  static async visit(url, work) {
+    const server = await Server.dial(url);
+    try {
+      return await work(server);
+    } finally {
+      server.close();
+    }
+  }
+
+  close() {
+    this.socket.close();
+  }
+
+  /** Where to look for its users' records next. */
+  get recordServer() {
+    const { directory = '' } = this.info;
+    return directory.includes('://') ? serverUrl(directory) : this.url;
+  }
+
+  /** @param {string} feature */
+  offers(feature) {
+    return this.info.features.includes(feature);
+  }
+
+  /** @param {string} feature */
+  require(feature) {
+    if (!this.offers(feature)) throw new ShineError('SERVER_TOO_OLD', { details: { feature, server: this.url } });
+  }
+
+  /**
+   * The server read its clock between the request and the reply. The offset changes only if it contradicts that, since a
+   * reply can be minutes late. It errs early, so that no block is refused as being from the future.
+   */
+  async ping() {
+    const sentMs = Date.now();
+    const { ts } = await this.request('Ping');
+    const least = ts - Date.now();
+    if (this.clockOffsetMs < least || this.clockOffsetMs > ts - sentMs) this.clockOffsetMs = least;
+  }
+
+  now() {
+    return Date.now() + this.clockOffsetMs;
+  }
+
+  /** Waits out a busy server a few times, so the op must be safe to repeat. @param {string} op @param {object} [payload] @returns {Promise<any>} */
+  async request(op, payload = {}) {
+    for (let tries = 1; ; tries++) {
+      try {
+        return await this.requestOnce(op, payload);
+      } catch (error) {
+        const waitMs = retryAfterMs(error) || backoffMs(tries - 1);
+        if (!['SERVER_BUSY', 'RATE_LIMITED'].includes(codeOf(error) ?? '') || tries === MAX_TRIES || waitMs > MAX_WAIT_MS) throw error;
+        await sleep(waitMs);
+      }
+    }
+  }
+
+  /** @param {string} op @param {object} payload @returns {Promise<any>} the reply's payload */
+  async requestOnce(op, payload) {
+    if (JSON.stringify(payload).length <= MAX_SOCKET_PAYLOAD) return this.socket.request(op, payload);
+    return (await this.post('/rpc', { op, requestId: crypto.randomUUID(), payload })).payload;
+  }
+
+  /** @param {string} path @param {object} [json] @returns {Promise<any>} the JSON answer */
+  async post(path, json) {
+    try {
+      const signal = AbortSignal.timeout(HTTP_TIMEOUT_MS);
+      const response = await fetch(this.info.httpUrl + path, { method: 'POST', body: json && JSON.stringify(json), signal });
+      if (!response.ok) throw await refusalOf(response);
+      return await response.json();
+    } catch (error) {
+      throw error instanceof ShineError ? error : new ShineError('OFFLINE', { details: { server: this.url }, cause: error });
+    }
+  }
+
+  /** @param {string} login @param {boolean} [afresh] past the server's cache, if it can do that @returns {Promise<User | undefined>} */
+  async user(login, afresh = false) {
+    if (hostOf(login)) this.require('addresses');
+    const refreshed = afresh && this.offers('user-updates') ? await this.request('RefreshUser', { login }) : {};
+    const user = 'exists' in refreshed ? refreshed : await this.request('GetUser', { login });
+    if (!user.exists || !sameLogin(user.login, login)) return undefined;
+    /** @type {PreviousKey[]} */
+    const previousKeys = (user.previousKeys ?? []).slice(0, MAX_PREVIOUS_KEYS);
+    return {
+      login: user.login,
+      clientKey: padded(user.clientKey),
+      accessServers: (user.accessServers ?? []).map(serverUrl),
+      version: user.version ?? 0,
+      deleted: user.deleted ?? false,
+      previousKeys: previousKeys.map((previous) => ({ ...previous, clientKey: padded(previous.clientKey) })),
+    };
+  }
+}
+
+/** Proxies and buckets refuse in their own words, not in the protocol's JSON. @param {Response} response */
+export async function refusalOf(response) {
+  const { status } = response;
+  const body = (await response.json().catch(() => null)) ?? {};
+  const retryAfterMs = body.payload?.retryAfterMs ?? body.retryAfterMs ?? Number(response.headers.get('Retry-After')) * 1000;
+  const details = { ...body.payload, ...(retryAfterMs > 0 && { retryAfterMs }) };
+  return new ShineError(/^[A-Z_]+$/.test(body.error) ? body.error : `HTTP_${status}`, { status, message: body.message, details });
+}
+
+/** What a server says of itself. @param {string} server a URL or a host */
+export const serverInfo = (server) => Server.visit(serverUrl(server), async ({ info }) => info);

@@ -1,0 +1,75 @@
+// Byte strings, and the big-endian fields that blocks are made of.
+
+/** @typedef {Uint8Array<ArrayBuffer>} Bytes */
+
+/** @param {string} text @returns {Bytes} */
+export const utf8 = (text) => new TextEncoder().encode(text);
+
+/** Throws on anything but UTF-8. @param {Bytes} bytes */
+export const fromUtf8 = (bytes) => new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(bytes);
+
+/** @param {Bytes} bytes */
+export const toBase64 = (bytes) => btoa(String.fromCharCode(...bytes));
+
+/** @param {Bytes} bytes */
+export const toBase64Url = (bytes) => toBase64(bytes).replaceAll('+', '-').replaceAll('/', '_').replaceAll('=', '');
+
+/** Takes either alphabet, padded or not. @param {string} text @returns {Bytes} */
+export const fromBase64 = (text) =>
+  Uint8Array.from(atob(text.replaceAll('-', '+').replaceAll('_', '/')), (c) => c.charCodeAt(0));
+
+/** @param {Bytes} bytes */
+export const toHex = (bytes) => Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join('');
+
+/** @param {number} length @returns {Bytes} */
+export const randomBytes = (length) => crypto.getRandomValues(new Uint8Array(length));
+
+/** @param {BufferSource} data @returns {Promise<Bytes>} */
+export const sha256 = async (data) => new Uint8Array(await crypto.subtle.digest('SHA-256', data));
+
+/** @param {...ArrayLike<number>} parts @returns {Bytes} */
+export function concat(...parts) {
+  const joined = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
+  let offset = 0;
+  for (const part of parts) {
+    joined.set(part, offset);
+    offset += part.length;
+  }
+  return joined;
+}
+
+/** An unsigned big-endian integer. @param {number} width in bytes @param {number} value @returns {Bytes} */
+export function uint(width, value) {
+  const bytes = new Uint8Array(8);
+  new DataView(bytes.buffer).setBigUint64(0, BigInt(value));
+  return bytes.subarray(8 - width);
+}
+
+/** Reads fields in order, and throws when the bytes do not hold them. */
+export class Reader {
+  #rest;
+
+  /** @param {Bytes} bytes */
+  constructor(bytes) {
+    this.#rest = bytes;
+  }
+
+  /** @param {number} length @returns {Bytes} */
+  bytes(length) {
+    if (length > this.#rest.length) throw new Error('truncated');
+    const taken = this.#rest.slice(0, length);
+    this.#rest = this.#rest.subarray(length);
+    return taken;
+  }
+
+  /** @param {number} width in bytes */
+  uint(width) {
+    const value = this.bytes(width).reduce((sum, byte) => sum * 256 + byte, 0);
+    if (!Number.isSafeInteger(value)) throw new Error('number out of range');
+    return value;
+  }
+
+  end() {
+    if (this.#rest.length > 0) throw new Error('trailing bytes');
+  }
+}

@@ -1,0 +1,142 @@
+// Takes one unsent message a step further: it encrypts a file, or uploads the files and submits the pair.
+
+import { ShineError, asShineError } from '../errors.js';
+import { discardUnsent } from '../history/apply.js';
+import { Key, chatWith, putMessage } from '../history/records.js';
+import { restamp } from '../history/writing.js';
+import { toBlob, upload } from '../net/files.js';
+import { encryptFile, toPlaintext } from '../protocol/attachments.js';
+import { Type, idOf } from '../protocol/block.js';
+import { toBase64 } from '../protocol/bytes.js';
+import { compareVersions } from '../protocol/rules.js';
+import { sealPair, submitPair } from './pairs.js';
+
+/**
+ * @import { Contacts } from '../account/contacts.js'
+ * @import { Device } from '../account/device.js'
+ * @import { Job, LocalFile, MessageRecord, Unsent } from '../history/records.js'
+ * @import { Server } from '../net/server.js'
+ * @import { FileInfo } from '../protocol/attachments.js'
+ * @import { Transaction } from '../store/store.js'
+ * @import { Connection } from './session.js'
+ */
+
+// A message that is dated further ahead than this was written while the device's clock was wrong.
+const MAX_AHEAD_MS = 60_000;
+
+/** @param {Transaction} tx @param {Job} job @returns {Promise<MessageRecord & {unsent: Unsent} | undefined>} */
+async function unsentOf(tx, job) {
+  const message = await tx.get(Key.message(job.peer, job));
+  return message?.unsent ? message : undefined;
+}
+
+/** Whether the user has left a message as it was. @param {Unsent} a @param {Unsent} b */
+const unchanged = (a, b) => compareVersions(a, b) === 0 && a.text === b.text && a.files.length === b.files.length;
+
+export class MessageSender {
+  #device;
+  #contacts;
+
+  /** @param {Device} device @param {Contacts} contacts */
+  constructor(device, contacts) {
+    this.#device = device;
+    this.#contacts = contacts;
+  }
+
+  /** @param {Connection} connection @param {Job} job */
+  async send(connection, job) {
+    const { store, identity } = this.#device;
+    const { server } = connection;
+    const [message, { boundaryMs }] = await store.read((tx) => Promise.all([unsentOf(tx, job), chatWith(tx, job.peer)]));
+    // It was deleted since its job was read.
+    if (!message) return store.write(async (tx) => tx.delete(job.slot));
+    const { unsent } = message;
+    if (!message.stored && (job.timeMs < boundaryMs || (!unsent.attempted && job.timeMs > server.now() + MAX_AHEAD_MS))) {
+      return store.write((tx) => this.#stampAgain(tx, job, unsent, Math.max(server.now(), boundaryMs)));
+    }
+    const local = unsent.files.find((file) => !('encHash' in file));
+    if (local) return this.#encrypt(job, /** @type {LocalFile} */ (local));
+
+    const { text, reply, revisionTimeMs, reencryptedAtMs } = unsent;
+    const content = { text, files: /** @type {FileInfo[]} */ (unsent.files), reply };
+    const attachments = content.files.map((file) => ({ hash: file.encHash, size: file.encSize }));
+    const fields = { ...idOf(job), type: Type.incoming, revisionTimeMs, reencryptedAtMs, attachments };
+    const blocks = await sealPair(fields, toPlaintext(content), await this.#contacts.encryptionKey(server, job.peer), identity.encryptionKey);
+    // The warrant is the sender's own copy, which gives the recipient nothing if the message is then cancelled.
+    for (const hash of unsent.uploads) await this.#upload(server, hash, toBase64(await this.#device.sign(blocks[1])));
+
+    if (!(await this.#setAttempted(job, unsent, true))) return undefined;
+    try {
+      return await submitPair(this.#device, connection, blocks, { content }, async (tx, { outcome, boundaryMs = 0 }) => {
+        const left = await unsentOf(tx, job);
+        if (!left || !unchanged(left.unsent, unsent)) return;
+        if (outcome === 'conversation_deleted' && !left.stored) await this.#stampAgain(tx, job, unsent, Math.max(server.now(), boundaryMs));
+        // It has been deleted or replaced, or a boundary that arrived during the request has cleared it with the rest.
+        else discardUnsent(tx, left);
+      });
+    } catch (error) {
+      // A refusal changes nothing, so the server has the message only if it had it before.
+      const { status } = asShineError(error);
+      if (status >= 400 && status < 500 && !server.socket.lostReplies) await this.#setAttempted(job, unsent, unsent.attempted);
+      throw error;
+    }
+  }
+
+  /**
+   * If an earlier attempt got through, the message was cleared with the rest, and a new time would bring it back. Only the user can decide that.
+   * @param {Transaction} tx @param {Job} job @param {Unsent} unsent as it was before this attempt @param {number} timeMs
+   */
+  async #stampAgain(tx, job, unsent, timeMs) {
+    if (unsent.attempted) throw new ShineError('CLEARED_MEANWHILE');
+    await restamp(tx, job, timeMs);
+  }
+
+  /** @param {Job} job @param {Unsent} unsent @param {boolean | undefined} attempted @returns {Promise<boolean>} false if the message has changed or is gone */
+  #setAttempted(job, unsent, attempted) {
+    return this.#device.store.write(async (tx) => {
+      const message = await unsentOf(tx, job);
+      if (!message || !unchanged(message.unsent, unsent)) return false;
+      putMessage(tx, { ...message, unsent: { ...message.unsent, attempted } });
+      return true;
+    });
+  }
+
+  /** Replaces a stored file with its ciphertext. @param {Job} job @param {LocalFile} local */
+  async #encrypt(job, local) {
+    const { store } = this.#device;
+    const { info, ciphertext } = await encryptFile(await store.get(Key.file(local.id)), local).catch((cause) => {
+      throw new ShineError('FILE_UNREADABLE', { details: { name: local.name }, cause });
+    });
+    const blob = await toBlob(ciphertext);
+    await store.write(async (tx) => {
+      const message = await unsentOf(tx, job);
+      if (!message?.unsent.uploads.includes(local.id)) return;
+      const { unsent } = message;
+      unsent.files = unsent.files.map((file) => ('id' in file && file.id === local.id ? info : file));
+      unsent.uploads = unsent.uploads.map((id) => (id === local.id ? info.encHash : id));
+      putMessage(tx, message);
+      tx.put(Key.file(info.encHash), blob);
+      tx.delete(Key.file(local.id));
+    });
+  }
+
+  /** Deleting the message, in any tab, stops its upload. @param {Server} server @param {string} hash @param {string} blobB64 the warrant */
+  async #upload(server, hash, blobB64) {
+    const device = this.#device;
+    const stop = new AbortController();
+    const { signal } = stop;
+    device.store.addEventListener('change', (event) => /** @type {CustomEvent} */ (event).detail.keys.includes(Key.file(hash)) && stop.abort(), { signal });
+    device.life.signal.addEventListener('abort', () => stop.abort(), { signal });
+    try {
+      /** @type {Blob | undefined} */
+      const ciphertext = await device.store.get(Key.file(hash));
+      if (!ciphertext) return;
+      const { size } = ciphertext;
+      const target = await server.post(`/upload-url?hash=${hash}&size=${size}`, server.offers('warrants') ? { blobB64 } : undefined);
+      if (!target.exists) await upload(server.info.httpUrl, target, ciphertext, signal, (loaded) => device.emit('progress', { id: hash, fraction: loaded / size }));
+    } finally {
+      stop.abort();
+      device.emit('progress', { id: hash });
+    }
+  }
+}

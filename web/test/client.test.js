@@ -1,0 +1,243 @@
+// The SDK against `shinedm serve`: messages, and catching up.
+
+import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
+import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { after, test } from 'node:test';
+import { Client, MAX_PLAINTEXT, MemoryStore, SqliteStore } from 'shinedm';
+import { clients, everything, messages, reads, say, tap } from './clients.js';
+import { scratch, startServer, terminal } from './servers.js';
+import { eventually } from './waiting.js';
+
+const server = await startServer('--max-file-size', '1MiB');
+after(() => server.stop());
+
+const bytesOf = async (blob) => Buffer.from(await blob.arrayBuffer());
+
+async function found(client, query, options) {
+  const texts = [];
+  for await (const { text } of client.search(query, options)) texts.push(text);
+  return texts;
+}
+
+test('send, reply, react, edit, read, delete and clear', async (t) => {
+  const store = new MemoryStore();
+  const [alice, bob] = await clients(t, server).friends({}, { store });
+  const question = await say(alice, bob.login.toUpperCase(), 'question');
+  await reads(bob, alice.login, ['question']);
+  const answer = await say(bob, alice.login, 'answer', { replyTo: question.id });
+  await reads(alice, bob.login, ['question', 'answer']);
+  assert.equal((await alice.message(answer.id)).quoted.text, 'question');
+
+  for (const emoji of ['👍', '🎉']) await bob.react(question.id, emoji);
+  await eventually(async () => (await alice.message(question.id)).reactions, [{ login: bob.login, mine: false, emoji: '🎉' }]);
+  await bob.react(question.id, '');
+  await eventually(async () => (await alice.message(question.id)).reactions, []);
+
+  await alice.edit(question.id, 'a secret');
+  await reads(bob, alice.login, ['a secret', 'answer']);
+  assert.equal((await bob.chat(alice.login)).unread, 1);
+  await bob.markRead(alice.login);
+  await eventually(async () => (await alice.message(question.id)).status, 'read');
+
+  await alice.delete(question.id);
+  await reads(bob, alice.login, ['answer']);
+  assert.doesNotMatch(JSON.stringify(await everything(store)), /secret/);
+  await bob.clear(alice.login);
+  await reads(alice, bob.login, []);
+});
+
+test('files go up with progress and come back whole; what cannot be sent is refused', async (t) => {
+  const store = new MemoryStore();
+  const [alice, bob] = await clients(t, server).friends({ store });
+  const content = randomBytes(300_000);
+  const fractions = [];
+  alice.addEventListener('progress', ({ detail }) => fractions.push(detail.fraction));
+  await say(alice, bob.login, 'a file', { files: [new File([content], 'отчёт.bin')] });
+  await reads(bob, alice.login, ['a file']);
+  const [file] = (await messages(bob, alice.login))[0].files;
+  assert.deepEqual([file.name, await bytesOf(await bob.download(file))], ['отчёт.bin', content]);
+  assert.ok(fractions.includes(1));
+  assert.ok(!(await everything(store)).some((value) => value instanceof Blob));
+
+  await assert.rejects(alice.send(bob.login, ' '), { code: 'EMPTY_MESSAGE' });
+  await assert.rejects(alice.send(bob.login, 'x'.repeat(MAX_PLAINTEXT + 1)), { code: 'TEXT_TOO_LONG' });
+  await assert.rejects(alice.send('two words', 'x'), { code: 'BAD_LOGIN' });
+  await assert.rejects(alice.send(bob.login, '', { files: [new File([Buffer.alloc(1 << 20)], 'large')] }), { code: 'FILE_TOO_LARGE' });
+  await assert.rejects(say(alice, 'nobody', 'x'), { code: 'USER_NOT_FOUND' });
+  await say(alice, bob.login, 'x'.repeat(MAX_PLAINTEXT));
+});
+
+test('a draft keeps its good files, and is sent once', async (t) => {
+  const [alice, bob] = await clients(t, server).friends();
+  const problems = await alice.attach(bob.login, [new File(['1'], 'good'), new File([], 'empty'), new File([Buffer.alloc(1 << 20)], 'large')]);
+  assert.deepEqual(problems.map(({ code, details }) => [code, details.name]), [['FILE_EMPTY', 'empty'], ['FILE_TOO_LARGE', 'large']]);
+  await Promise.all([alice.sendDraft(bob.login, ''), alice.sendDraft(bob.login, '')]);
+  await alice.flush();
+  await bob.sync();
+  assert.deepEqual((await messages(alice, bob.login)).map(({ files }) => files.map(({ name }) => name)), [['good']]);
+});
+
+test('pages, the first unread message, and search in any case and script', async (t) => {
+  const [alice, bob] = await clients(t, server).friends();
+  const texts = ['Straße', 'ПРИВЕТ, Ёжик', ...Array.from({ length: 8 }, (_, i) => `number ${i}`)];
+  for (const text of texts) await alice.send(bob.login, text);
+  await reads(bob, alice.login, texts);
+  const ids = (await messages(bob, alice.login)).map(({ id }) => id);
+  const page = async (options) => {
+    const { messages, hasEarlier, hasLater } = await bob.history(alice.login, { limit: 4, ...options });
+    return [hasEarlier, messages.map(({ id }) => ids.indexOf(id)), hasLater];
+  };
+  assert.deepEqual(await page({}), [true, [6, 7, 8, 9], false]);
+  assert.deepEqual(await page({ before: ids[3] }), [false, [0, 1, 2], true]);
+  assert.deepEqual(await page({ after: ids[3] }), [true, [4, 5, 6, 7], true]);
+  assert.deepEqual(await page({ around: ids[4] }), [true, [3, 4, 5, 6], true]);
+  await bob.markRead(alice.login, ids.slice(0, 3));
+  assert.equal(await bob.firstUnread(alice.login), ids[3]);
+  assert.deepEqual(await found(bob, 'STRASSE'), ['Straße']);
+  assert.deepEqual(await found(bob, 'ежик привет', { user: alice.login }), ['ПРИВЕТ, Ёжик']);
+  await bob.delete(ids[1]);
+  assert.deepEqual(await found(bob, 'ежик'), []);
+});
+
+test('reading 520 messages takes two notes, and every device agrees', async (t) => {
+  const wire = tap(t);
+  const { friends, device } = clients(t, server);
+  const [alice, bob] = await friends();
+  for (let i = 0; i < 520; i++) await alice.send(bob.login, `number ${i}`);
+  await eventually(async () => (await bob.chat(alice.login)).unread, 520);
+  await alice.flush();
+  const own = wire.received.filter(({ payload }) => payload.messageType === 2);
+  assert.deepEqual(own, [], 'the sender gets no echo');
+
+  await bob.markRead(alice.login);
+  await eventually(async () => (await messages(alice, bob.login)).every(({ read }) => read), true);
+  assert.equal(wire.received.filter(({ payload }) => payload.messageType === 3 && payload.fromLogin === bob.login).length, 3, 'one accepted the chat');
+
+  wire.received.length = 0;
+  const phone = await device(bob, { newestFirst: true });
+  await phone.sync();
+  assert.equal((await phone.chat(alice.login)).unread, 0);
+  assert.equal((await messages(phone, alice.login)).length, 520);
+  assert.ok(phone.status.received > 520);
+});
+
+test('a first message is a request, which sends no receipt until any device accepts it', async (t) => {
+  const { user, device } = clients(t, server);
+  const [alice, bob] = await Promise.all([user('Alice'), user('bob')]);
+  const phone = await device(bob);
+  const { id } = await say(alice, bob.login, 'hello, stranger');
+  await eventually(async () => (await bob.chat(alice.login)).request && (await phone.chat(alice.login)).request, true);
+  await bob.markRead(alice.login);
+  await bob.flush();
+  await alice.sync();
+  assert.equal((await alice.message(id)).status, 'sent');
+  await bob.accept(alice.login);
+  await eventually(async () => (await phone.chat(alice.login)).request, false);
+});
+
+test('messages written offline around a clear keep their order', async (t) => {
+  const { friends } = clients(t, server);
+  const [first, bob] = await friends();
+  const alice = await Client.signIn(new MemoryStore(), { recovery: first.account.recovery });
+  t.after(() => alice.close());
+  const one = await alice.send(bob.login, 'one');
+  await alice.send(bob.login, 'two', { replyTo: one.id });
+  await eventually(() => Date.now() > one.timeMs + 50, true);
+  await bob.clear(alice.login);
+  await bob.flush();
+  await alice.send(bob.login, 'three');
+  await alice.flush();
+  await reads(bob, alice.login, ['one', 'two', 'three']);
+  assert.equal((await messages(bob, alice.login))[1].quoted.text, 'one');
+});
+
+test('a store that is put back from a copy is put right, and a second run fetches nothing', async (t) => {
+  const wire = tap(t);
+  const path = join(scratch(), 'bob.db');
+  const [alice, first] = await clients(t, server).friends({}, { store: new SqliteStore(path) });
+  const doomed = await say(alice, first.login, 'deleted words');
+  await reads(first, alice.login, ['deleted words']);
+  await first.close();
+  copyFileSync(path, `${path}.copy`);
+
+  async function run(work) {
+    const bob = await Client.open(new SqliteStore(path));
+    await bob.sync();
+    await work(bob).finally(() => bob.close());
+  }
+  await say(alice, first.login, 'new');
+  await alice.delete(doomed.id);
+  await alice.flush();
+  await run((bob) => say(bob, alice.login, 'own'));
+  await reads(alice, first.login, ['new', 'own']);
+  assert.ok(!readFileSync(path).includes('deleted words'));
+  wire.received.length = 0;
+  await run(async () => assert.deepEqual(wire.received.filter(({ op }) => op === 'SignedMessageArrived'), []));
+
+  copyFileSync(`${path}.copy`, path);
+  await run(async (bob) => assert.deepEqual((await messages(bob, alice.login)).map(({ text }) => text), ['new', 'own']));
+  assert.equal(wire.count('ResendHistory'), 1);
+});
+
+test("a gateway's throttle frame and a 429 are waited out on the same connection, and no ack is dropped", async (t) => {
+  const wire = tap(t);
+  const [alice, bob] = await clients(t, server).friends();
+  const sockets = wire.sockets.length;
+  const refusals = {
+    SendMessagePair: [() => ({ message: 'Too Many Requests', connectionId: 'c', requestId: 'r' })],
+    AckSessionDelivery: [(frame) => ({ ...frame, ok: false, status: 429, error: 'RATE_LIMITED', payload: { retryAfterMs: 50 } })],
+  };
+  wire.filter = (frame) => refusals[frame.op]?.pop()?.(frame) ?? frame;
+  await say(alice, bob.login, 'once');
+  await reads(bob, alice.login, ['once']);
+  await bob.sync();
+  assert.equal(wire.sent.filter(({ payload }) => payload.acks?.some((ack) => ack.messageKey.endsWith('|1'))).length, 2);
+  assert.equal(wire.sockets.length, sockets);
+});
+
+test("a client whose clock is two minutes slow goes by the server's", async (t) => {
+  const now = Date.now;
+  t.mock.method(Date, 'now', () => now() - 120_000);
+  const [alice, bob] = await clients(t, server).friends();
+  const { timeMs } = await say(alice, bob.login, 'on time');
+  assert.ok(timeMs > now() - 60_000);
+});
+
+test('listen gives an event again after a restart, unless the next was asked for', async (t) => {
+  const path = join(scratch(), 'bot.db');
+  const [alice, first] = await clients(t, server).friends({}, { store: new SqliteStore(path) });
+  const events = first.listen();
+  const coming = events.next();
+  await first.sync();
+  for (const text of ['one', 'two']) await say(alice, first.login, text);
+  assert.equal((await coming).value.message.text, 'one');
+  assert.equal((await events.next()).value.message.text, 'two');
+  await first.close();
+  const bot = clients(t, server).keep(await Client.open(new SqliteStore(path)));
+  assert.equal((await bot.listen().next()).value.message.text, 'two');
+});
+
+test('the Go client and this one read each other', async (t) => {
+  const alice = await clients(t, server).user('Alice');
+  const carol = terminal();
+  const folder = scratch();
+  await carol.run('register', 'Carol', '--server', server.url);
+  const content = randomBytes(50_000);
+  const sent = await say(alice, 'carol', 'Привет 👋', { files: [new File([content], 'a.bin')] });
+  await carol.reads(alice.login, ['Привет 👋']);
+  await eventually(async () => (await alice.message(sent.id)).status, 'read');
+  const [received] = await carol.history(alice.login);
+  await carol.run('download', received.id, '--dir', folder);
+  assert.deepEqual(readFileSync(join(folder, 'a.bin')), content);
+
+  writeFileSync(join(folder, 'b.txt'), 'from Go');
+  await carol.run('send', alice.login, 'Ответ', '--file', join(folder, 'b.txt'));
+  await reads(alice, 'carol', ['Привет 👋', 'Ответ']);
+  assert.equal(await (await alice.download((await messages(alice, 'carol'))[1].files[0])).text(), 'from Go');
+  await alice.markRead('carol');
+  await eventually(async () => (await carol.history(alice.login))[1].read, true);
+  await alice.delete(sent.id);
+  await carol.reads(alice.login, ['Ответ']);
+});

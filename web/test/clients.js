@@ -1,0 +1,64 @@
+// Clients for the SDK's tests, and a way to stand between them and their server.
+
+import { Client, MemoryStore } from 'shinedm';
+import { platform } from '../static/sdk/net/platform.js';
+import { eventually } from './waiting.js';
+
+let serial = 0;
+
+/** The clients of one test. They are closed when it ends. */
+export function clients(t, server) {
+  const keep = (client) => {
+    t.after(() => client.close());
+    client.start();
+    return client;
+  };
+  const user = async (name, options = {}) => keep(await Client.register(options.store ?? new MemoryStore(), { server: server.url, login: `${name}${++serial}`, ...options }));
+  const device = async (owner, options = {}) => keep(await Client.signIn(options.store ?? new MemoryStore(), { recovery: owner.account.recovery, ...options }));
+
+  /** Two users who have each written to the other, and have cleared nothing. */
+  async function friends(aliceOptions, bobOptions) {
+    const [alice, bob] = await Promise.all([user('Alice', aliceOptions), user('bob', bobOptions)]);
+    await Promise.all([alice.accept(bob.login), bob.accept(alice.login)]);
+    await Promise.all([alice.flush(), bob.flush()]);
+    await Promise.all([alice.sync(), bob.sync()]);
+    return [alice, bob];
+  }
+  return { keep, user, device, friends };
+}
+
+export const messages = async (client, peer) => (await client.history(peer, { limit: 10_000 })).messages;
+
+/** Waits until a chat has exactly these texts. */
+export const reads = (client, peer, texts) => eventually(async () => (await messages(client, peer)).map(({ text }) => text), texts);
+
+export const say = async (client, to, text, options) => client.sent(await client.send(to, text, options));
+
+export const everything = (store) => store.read((tx) => tx.scan(['', '\x7f']));
+
+/** Sees every frame of the sockets that are opened during a test. What filter returns reaches the client. */
+export function tap(t) {
+  const { openSocket } = platform;
+  t.after(() => (platform.openSocket = openSocket));
+  const wire = { sent: [], received: [], sockets: [], filter: (frame) => frame, count: (op) => wire.sent.filter((frame) => frame.op === op).length };
+  platform.openSocket = (url) => {
+    const real = openSocket(url);
+    const socket = {
+      bufferedAmount: 0,
+      close: () => real.close(),
+      send(text) {
+        wire.sent.push(JSON.parse(text));
+        real.send(text);
+      },
+    };
+    for (const name of ['onopen', 'onclose', 'onerror']) real[name] = () => socket[name]();
+    real.onmessage = ({ data }) => {
+      wire.received.push(JSON.parse(data));
+      const frame = wire.filter(JSON.parse(data));
+      if (frame) socket.onmessage({ data: JSON.stringify(frame) });
+    };
+    wire.sockets.push(real);
+    return socket;
+  };
+  return wire;
+}

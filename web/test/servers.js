@@ -1,0 +1,102 @@
+// The programs that the tests run, each on a loopback port of its own.
+
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { createInterface } from 'node:readline';
+import { fileURLToPath } from 'node:url';
+import { promisify } from 'node:util';
+import { eventually } from './waiting.js';
+
+const ROOT = fileURLToPath(new URL('../..', import.meta.url));
+
+const cleanUps = [];
+process.on('exit', () => cleanUps.reverse().forEach((cleanUp) => cleanUp()));
+
+/** A folder that lasts as long as this process. */
+export function scratch() {
+  const folder = mkdtempSync(join(tmpdir(), 'shinedm-web-'));
+  cleanUps.push(() => rmSync(folder, { recursive: true, force: true }));
+  return folder;
+}
+
+const BUILT = { SHINEDM_BIN: 'bin/shinedm', SHINEDM_STACK_BIN: 'bin/stack' };
+
+export function program(variable) {
+  const path = resolve(ROOT, process.env[variable] || BUILT[variable]);
+  if (!existsSync(path)) throw new Error(`There is no ${path}. Run make build bin/stack, or set ${variable}.`);
+  return path;
+}
+
+const output = async (args) => (await promisify(execFile)(program('SHINEDM_BIN'), args)).stdout;
+
+/** The command line, with a home of its own. */
+export function terminal() {
+  const home = join(scratch(), 'home');
+  const run = (...args) => output([...args, '--home', home]);
+  const history = async (peer) => (await run('history', peer, '--json')).split('\n').filter(Boolean).map((line) => JSON.parse(line));
+  const reads = (peer, texts) => eventually(async () => (await history(peer)).map((message) => message.text), texts);
+  return { run, history, reads };
+}
+
+/** Resolves once the program has printed its address. */
+async function start(command, args) {
+  const child = spawn(command, args, { cwd: ROOT, stdio: ['ignore', 'pipe', 'pipe'] });
+  const exited = once(child, 'exit');
+  cleanUps.push(() => child.kill());
+  let log = '';
+  child.stderr.on('data', (chunk) => (log += chunk));
+  const url = await new Promise((resolve, reject) => {
+    createInterface(child.stdout).on('line', (line) => {
+      const address = /http:\/\/[\w.]+:\d+/.exec(line);
+      if (address) resolve(address[0]);
+    });
+    exited.then(() => reject(new Error(`${command} ended before it was ready:\n${log}`)), reject);
+  });
+  return {
+    url,
+    async stop() {
+      child.kill();
+      await exited;
+    },
+  };
+}
+
+export async function startServer(...flags) {
+  const data = scratch();
+  const serve = (listen) => start(program('SHINEDM_BIN'), ['serve', '--listen', listen, '--data', data, '--rate-limit', '0', ...flags]);
+  let running = await serve('127.0.0.1:0');
+  const { url } = running;
+  return {
+    url,
+    data,
+    host: new URL(url).host,
+    admin: (...args) => output(['admin', ...args, '--data', data]),
+    stop: () => running.stop(),
+    async startAgain() {
+      running = await serve(new URL(url).host);
+    },
+  };
+}
+
+export const startStack = () => start(program('SHINEDM_STACK_BIN'), ['--listen', '127.0.0.1:0']);
+
+/** Two servers that share no directory, and deal with each other by address. */
+export const startNeighbours = (...flagsOfSecond) =>
+  Promise.all([[], flagsOfSecond].map((flags) => startServer('--allow-private-peers', '--federate-with', '*', ...flags)));
+
+/** A server that holds the users' records, and two that ask it. */
+export async function startGroup() {
+  const directory = await startServer('--allow-private-peers');
+  const members = await Promise.all([1, 2].map(() => startServer('--allow-private-peers', '--directory', directory.url)));
+  return [directory, ...members];
+}
+
+/** Stops the servers when the test ends. */
+export async function running(t, starting) {
+  const servers = await starting;
+  t.after(() => Promise.all(servers.map(({ stop }) => stop())));
+  return servers;
+}
