@@ -38,6 +38,7 @@ type root struct {
 	Serve   serveCmd         `cmd:"" group:"Server" help:"Run a server."`
 	Admin   adminCmd         `cmd:"" group:"Server" help:"Look after a server's data: backups, clean-up, peers."`
 	Check   checkCmd         `cmd:"" group:"Server" help:"Test a server against the protocol."`
+	Doctor  doctorCmd        `cmd:"" group:"Server" help:"Say whether a server's address, certificate, proxy and clock are right."`
 	Bench   benchCmd         `cmd:"" group:"Server" help:"Measure a server under load."`
 	Version kong.VersionFlag `help:"Print the version and exit."`
 }

@@ -67,6 +67,7 @@ func (l *listenCmd) show(event client.Event) error {
 		return l.print(value, messageLines(event.Message))
 	case client.EventDeleted, client.EventRead:
 		return l.print(value, fmt.Sprintf("%s (%s)", heading(event.Message), event.Kind))
+	case client.EventReaction, client.EventUndelivered:
 	case client.EventCleared:
 		return l.print(value, clearedLine(event.Peer, event.Message.Time))
 	case client.EventCaughtUp:

@@ -123,10 +123,15 @@ func (a Account) secretOf(public ed25519.PublicKey) ed25519.PrivateKey {
 	return nil
 }
 
-// open decrypts a block's body with whichever of the account's keys it was encrypted to.
-func (a Account) open(b *envelope.Signed) (plaintext string, err error) {
+// open decrypts a block's body.
+func (a Account) open(b *envelope.Signed) (string, error) {
+	return a.unseal(b.Key(), b.RevisionTimeMs, b.Body)
+}
+
+// unseal is e2ee.Open with whichever of the account's keys body was encrypted to.
+func (a Account) unseal(messageKey string, revisionTimeMs uint64, body []byte) (plaintext string, err error) {
 	for _, key := range a.Keys() {
-		if plaintext, err = e2ee.Open(key, b.Key(), b.RevisionTimeMs, b.Body); !errors.Is(err, e2ee.ErrDecrypt) {
+		if plaintext, err = e2ee.Open(key, messageKey, revisionTimeMs, body); !errors.Is(err, e2ee.ErrDecrypt) {
 			break
 		}
 	}

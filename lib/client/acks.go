@@ -1,66 +1,110 @@
 package client
 
 import (
-	"slices"
+	"context"
 	"sync"
 
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
+// maxAcksInFlight is enough requests for acks to keep up with a backlog on a distant link.
+const maxAcksInFlight = 16
+
 // acker sends acks beside the receiver, which must keep reading for their answers to get through.
-// What gathers while one request is in flight goes out together in the next.
+// If a server will not take them it closes the connection, so that the next login is sent those blocks again.
 type acker struct {
 	cn   *conn
-	wake chan struct{}
-	done chan struct{}
+	life context.Context
 
-	mu      sync.Mutex
-	pending []wire.Ack
+	mu         sync.Mutex
+	pending    []wire.Ack
+	checkpoint uint64
+	// sentCheckpoint is the highest that a request has carried.
+	sentCheckpoint uint64
+	senders        int
+	idle           chan struct{} // closed while there are no senders
+	err            error
 }
 
-func startAcker(cn *conn) *acker {
-	a := &acker{cn: cn, wake: make(chan struct{}, 1), done: make(chan struct{})}
-	cn.workers.Go(a.run)
+func newAcker(life context.Context, cn *conn) *acker {
+	a := &acker{cn: cn, life: life, idle: make(chan struct{})}
+	close(a.idle)
 	return a
 }
 
-func (a *acker) add(acks []wire.Ack) {
+// add queues acks, with the checkpoint of the commit that stored their blocks.
+// What gathers while a request is in flight goes out together, unless it fills a request of its own.
+func (a *acker) add(acks []wire.Ack, checkpoint uint64) {
 	a.mu.Lock()
+	defer a.mu.Unlock()
 	a.pending = append(a.pending, acks...)
-	a.mu.Unlock()
-	select {
-	case a.wake <- struct{}{}:
-	default:
+	if a.cn.info.Offers(wire.FeatureHistory) {
+		a.checkpoint = max(a.checkpoint, checkpoint)
 	}
-}
-
-// finish says that nothing more will be added. done is closed once all has been sent.
-func (a *acker) finish() { close(a.wake) }
-
-func (a *acker) run() {
-	defer close(a.done)
-	for range a.wake {
-		a.mu.Lock()
-		pending := a.pending
-		a.pending = nil
-		a.mu.Unlock()
-		for batch := range slices.Chunk(pending, wire.MaxAcks) {
-			a.send(batch)
-		}
-	}
-}
-
-func (a *acker) send(batch []wire.Ack) {
-	if a.cn.isOlderServer() {
-		for _, ack := range batch {
-			_ = a.cn.call(a.cn.life, wire.OpAckSessionDelivery, ack, nil)
-		}
+	switch {
+	case a.senders == 0:
+		a.idle = make(chan struct{})
+	case a.senders == maxAcksInFlight || len(a.pending) < wire.MaxAcks:
 		return
 	}
-	for failures := 0; ; failures++ {
-		err := a.cn.call(a.cn.life, wire.OpAckSessionDelivery, wire.Acks{Acks: batch}, nil)
-		if !worthRetrying(err) || sleep(a.cn.life, backoff(failures)) != nil {
+	a.senders++
+	go a.run()
+}
+
+// settled returns a channel that is closed once all that was added has been answered, or has failed.
+func (a *acker) settled() <-chan struct{} {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.idle
+}
+
+func (a *acker) failure() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.err
+}
+
+func (a *acker) run() {
+	var err error
+	for {
+		batch, more := a.next(err)
+		if !more {
 			return
 		}
+		passing := func(err error) bool { return worthRetrying(err) && a.cn.err() == nil }
+		if err = retryWhile(a.life, silenceLimit, passing, func() error { return a.send(batch) }); err != nil {
+			a.cn.close()
+		}
 	}
+}
+
+// next takes the result of a sender's last request, and gives it another or retires it.
+func (a *acker) next(last error) (batch wire.Acks, more bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.err == nil {
+		a.err = last
+	}
+	if a.err != nil || len(a.pending) == 0 && a.sentCheckpoint == a.checkpoint {
+		if a.senders--; a.senders == 0 {
+			close(a.idle)
+		}
+		return batch, false
+	}
+	n := min(len(a.pending), wire.MaxAcks)
+	batch = wire.Acks{Acks: a.pending[:n:n], Checkpoint: a.checkpoint}
+	a.pending, a.sentCheckpoint = a.pending[n:], a.checkpoint
+	return batch, true
+}
+
+func (a *acker) send(batch wire.Acks) error {
+	if !a.cn.isOlderServer() {
+		return a.cn.call(a.life, wire.OpAckSessionDelivery, batch, nil)
+	}
+	for _, ack := range batch.Acks {
+		if err := a.cn.call(a.life, wire.OpAckSessionDelivery, ack, nil); worthRetrying(err) {
+			return err
+		}
+	}
+	return nil
 }

@@ -14,7 +14,7 @@ import (
 // Deletions still pass. If a server could not be told, the error names it: call Block again.
 func (c *Client) Block(ctx context.Context, login string) error {
 	// Only a sure "no such user" stops it: a harasser's server may be down, or barred.
-	contact, _, err := c.findContact(ctx, login)
+	contact, _, err := c.findContact(ctx, c.tryServers, login)
 	if errors.Is(err, ErrNotFound) {
 		return err
 	} else if err == nil {

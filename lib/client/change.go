@@ -13,8 +13,18 @@ import (
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-// Edit replaces the text of one of the user's own messages, and keeps its files.
+// Edit replaces the text of one of the user's own messages, and keeps its files and what it answers.
 func (c *Client) Edit(ctx context.Context, id, text string) (Message, error) {
+	return c.edit(ctx, id, func(_ string, files []e2ee.File) (string, []e2ee.File) { return text, files })
+}
+
+// DropFiles takes the files off one of the user's own messages, for both users. So its
+// text can still reach someone whose server refused a file.
+func (c *Client) DropFiles(ctx context.Context, id string) (Message, error) {
+	return c.edit(ctx, id, func(text string, _ []e2ee.File) (string, []e2ee.File) { return text, nil })
+}
+
+func (c *Client) edit(ctx context.Context, id string, change func(string, []e2ee.File) (string, []e2ee.File)) (Message, error) {
 	stored, err := c.find(ctx, id)
 	if err != nil {
 		return Message{}, err
@@ -23,13 +33,21 @@ func (c *Client) Edit(ctx context.Context, id, text string) (Message, error) {
 	if err != nil {
 		return Message{}, err
 	}
+	now, err := c.serverNowMs(ctx)
+	if err != nil {
+		return Message{}, err
+	}
 	return c.revise(ctx, stored.BaseKey(), recipient.Key, func(draft *envelope.Block, old string) (string, error) {
-		_, files := e2ee.Split(old, draft.Attachments)
+		old, answered := e2ee.SplitReply(old, draft.ID)
+		text, files := change(e2ee.Split(old, draft.Attachments))
 		if text == "" && len(files) == 0 {
 			return "", errEmpty
 		}
-		draft.Version = envelope.Version{RevisionTimeMs: max(nowMs(), draft.RevisionTimeMs+1, draft.TimeMs)}
-		return e2ee.Compose(text, files), nil
+		if len(files) == 0 {
+			draft.Attachments = nil
+		}
+		draft.Version = envelope.Version{RevisionTimeMs: max(now, draft.RevisionTimeMs+1, draft.TimeMs)}
+		return e2ee.ComposeReply(e2ee.Compose(text, files), answered), nil
 	})
 }
 
@@ -43,7 +61,7 @@ func (c *Client) Reencrypt(ctx context.Context, peer string) (done int, err erro
 	if err != nil {
 		return 0, err
 	}
-	if expected, err := c.expectedKey(ctx, peer); err != nil {
+	if expected, err := c.expectedKey(ctx, contact.Login); err != nil {
 		return 0, err
 	} else if !expected.Equal(contact.Key) {
 		return 0, fmt.Errorf("the new key of %s is not trusted yet", contact.Login)
@@ -59,10 +77,7 @@ func (c *Client) Reencrypt(ctx context.Context, peer string) (done int, err erro
 		}
 	}
 	for i, id := range own {
-		_, err := c.revise(ctx, id, contact.Key, func(draft *envelope.Block, old string) (string, error) {
-			draft.ReencryptedAtMs = max(nowMs(), draft.ReencryptedAtMs+1)
-			return old, nil
-		})
+		_, err := c.revise(ctx, id, contact.Key, c.sameText)
 		if err == nil {
 			done++
 		} else if !errors.Is(err, ErrNotFound) {
@@ -76,6 +91,12 @@ func (c *Client) Reencrypt(ctx context.Context, peer string) (done int, err erro
 // A revision raises draft's version, and returns the plaintext that follows old.
 type revision func(draft *envelope.Block, old string) (string, error)
 
+// sameText is the revision that only encrypts and signs afresh.
+func (c *Client) sameText(draft *envelope.Block, old string) (string, error) {
+	draft.ReencryptedAtMs = max(c.clock.nowMs(), draft.ReencryptedAtMs+1)
+	return old, nil
+}
+
 // revise sends the version that change makes of a stored message. If a server
 // has a newer one, it fetches that and starts again from it.
 func (c *Client) revise(ctx context.Context, id string, recipient ed25519.PublicKey, change revision) (Message, error) {
@@ -88,8 +109,8 @@ func (c *Client) revise(ctx context.Context, id string, recipient ed25519.Public
 		if err != nil {
 			return Message{}, err
 		}
-		reply, err := c.submitPair(ctx, p, nil)
-		if err != nil {
+		var reply submission
+		if err := c.withServer(ctx, func(cn *conn) error { return c.submitAt(ctx, cn, p, nil, &reply) }); err != nil {
 			return Message{}, err
 		}
 		switch reply.Outcome {
@@ -99,9 +120,10 @@ func (c *Client) revise(ctx context.Context, id string, recipient ed25519.Public
 			if err := c.Sync(ctx); err != nil {
 				return Message{}, err
 			}
-		default:
+		case rules.Applied, "": // A server without this project's additions names no outcome.
 			c.keep(ctx, p.outgoing)
-			return c.open(storedMessage{p.outgoing, stored.read}), nil
+			stored.Signed, stored.undelivered = p.outgoing, nil
+			return c.open(stored), nil
 		}
 	}
 	return Message{}, errors.New("another device keeps changing the message; try again")
@@ -111,7 +133,7 @@ func (c *Client) nextVersion(stored *envelope.Signed, recipient ed25519.PublicKe
 	if !c.isMe(stored.From) {
 		return pair{}, fmt.Errorf("only %s, who wrote this message, can change it", stored.From)
 	}
-	old, err := c.decrypt(stored)
+	old, err := c.account.open(stored)
 	if err != nil {
 		return pair{}, err
 	}
@@ -130,39 +152,45 @@ func (c *Client) Delete(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	return c.bury(ctx, stored.ID)
+	if _, err := c.serverNowMs(ctx); err != nil {
+		return err
+	}
+	return c.deleteMessage(ctx, stored.ID)
 }
 
-func (c *Client) bury(ctx context.Context, id envelope.ID) error {
-	tombstone := envelope.Block{ID: id, Type: envelope.MessageDeletedByRecipient, Version: envelope.Version{RevisionTimeMs: nowMs()}}
+func (c *Client) deleteMessage(ctx context.Context, id envelope.ID) error {
+	return c.submitDeletion(ctx, wire.OpDeleteMessage, c.tombstone(id))
+}
+
+// tombstone returns the block with which this user deletes the message id.
+func (c *Client) tombstone(id envelope.ID) envelope.Block {
+	b := envelope.Block{ID: id, Type: envelope.MessageDeletedByRecipient, Version: envelope.Version{RevisionTimeMs: c.clock.nowMs()}}
 	if c.isMe(id.From) {
-		tombstone.Type = envelope.MessageDeletedBySender
+		b.Type = envelope.MessageDeletedBySender
 	}
-	return c.submitDeletion(ctx, wire.OpDeleteMessage, tombstone)
+	return b
 }
 
 // boundaryLeadMs stays within the 30 seconds that a boundary may be ahead of a server's clock.
 const boundaryLeadMs = 20_000
 
 // Clear deletes the conversation with peer up to now, for both users and for good.
-// That covers every stored message, even one stamped by a clock that runs ahead.
+// That covers every stored message, even one dated by a clock that runs ahead.
 func (c *Client) Clear(ctx context.Context, peer string) error {
-	contact, err := c.recipient(ctx, peer)
+	now, err := c.serverNowMs(ctx)
 	if err != nil {
 		return err
 	}
-	var clock wire.Pong
-	if err := c.call(ctx, wire.OpPing, wire.Empty{}, &clock); err != nil {
+	if peer, err = c.spelling(ctx, peer); err != nil {
 		return err
 	}
-	now := nowMs()
-	reach := min(uint64(clock.TS)+boundaryLeadMs, now+maxLeadMs)
+	reach := now + boundaryLeadMs
 	boundary := envelope.Block{Type: envelope.ConversationDeletedByFrom}
-	boundary.ID = envelope.ID{From: c.account.Login, To: contact.Login, TimeMs: min(now, reach), Nonce: rand.Uint32()}
+	boundary.ID = envelope.ID{From: c.nameFor(peer), To: peer, TimeMs: now, Nonce: rand.Uint32()}
 	var beyond []envelope.ID
 	err = c.view(ctx, func(l *ledger) {
 		boundary.TimeMs = max(boundary.TimeMs, l.afterLast(peer, boundary.TimeMs, reach))
-		for _, place := range l.between(inMessages, placeAt(peer, boundary.TimeMs), placesOf(peer)+afterAll) {
+		for _, place := range l.between(inMessages, placeAt(peer, boundary.TimeMs), placesEnd(peer)) {
 			if b := l.block(place); b != nil {
 				beyond = append(beyond, b.ID)
 			}
@@ -173,11 +201,24 @@ func (c *Client) Clear(ctx context.Context, peer string) error {
 	}
 	// No server would take a boundary late enough for these.
 	for _, id := range beyond {
-		if err := c.bury(ctx, id); err != nil {
+		if err := c.deleteMessage(ctx, id); err != nil {
 			return err
 		}
 	}
 	return c.submitDeletion(ctx, wire.OpDeleteConversation, boundary)
+}
+
+// spelling returns a user's name as blocks spell it. It asks a server only about a user with whom there is no conversation.
+func (c *Client) spelling(ctx context.Context, typed string) (string, error) {
+	chat, err := c.Chat(ctx, typed)
+	if err != nil || !chat.activeAt().IsZero() {
+		return chat.Peer, err
+	}
+	contact, err := c.Contact(ctx, typed)
+	if err != nil {
+		return "", err
+	}
+	return contact.Login, c.checkAddressable(contact.Login)
 }
 
 // submitDeletion need not look at the outcome: after any of them, the content is gone.

@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,9 +55,14 @@ type Options struct {
 	// Warn is told of trouble that fails no call: a *KeyChange, a lost connection, a
 	// rejected block. It may be called from several goroutines. The default logs with slog.
 	Warn func(error)
-	// Progress is told how far a task has come: the bytes of the file called name, or
-	// the messages that Reencrypt has done with the user called name.
+	// Progress is told how far a task has come: the bytes of the file called name, the messages that Reencrypt
+	// has done with the user called name, or the blocks that the server called name has been given.
 	Progress func(name string, done, total int64)
+	// Fetched is told how many new blocks a backlog has brought so far. Its length is not known beforehand.
+	Fetched func(blocks int)
+	// FromNow makes Listen pass over all that happened before New was called. A device that has never
+	// received does not even fetch it, until it is opened without FromNow.
+	FromNow bool
 	// StrictKeys refuses a contact's changed key until Trust is called with it. Calls that would encrypt
 	// to it fail with ErrKeyChanged, and what it signs waits on the server. Without StrictKeys
 	// or ConfirmKey, a changed key is only a warning, and a server that lies about it reads the next message.
@@ -69,17 +75,27 @@ type Options struct {
 // Client is one device of a user. Its methods may be called concurrently, and
 // several Clients, even in different processes, may share one Store.
 type Client struct {
-	account    Account
-	options    Options
-	store      Store
+	account Account
+	me      string // the login, in lower case
+	options Options
+	clock   clock
+	started time.Time
+
+	store   Store
+	commits commits
+	changed signal // fired whenever the store may hold new events
+
 	recipients sync.Map // login in lower case -> recentContact
 	ownHost    atomic.Pointer[ownHost]
+	listening  atomic.Pointer[receiver] // Listen's, once it has caught up
+	outbox     outbox
+	// resigning and moving each keep a background task from running inside itself, or twice.
+	resigning, moving sync.Mutex
 
-	mu      sync.Mutex
-	closed  bool
-	shared  *conn         // serves requests that need no login
-	turn    int           // counts failures; it picks the server that shared dials
-	changed chan struct{} // closed and replaced whenever the store may hold new events
+	mu     sync.Mutex
+	closed bool
+	shared *conn // serves requests that need no login
+	turn   int   // counts failures; it picks the server that shared dials
 }
 
 // New returns a device of account. It does not connect.
@@ -103,7 +119,11 @@ func New(ctx context.Context, account Account, options Options) (*Client, error)
 	if options.Progress == nil {
 		options.Progress = func(string, int64, int64) {}
 	}
-	c := &Client{account: account, options: options, store: options.Store, changed: make(chan struct{})}
+	if options.Fetched == nil {
+		options.Fetched = func(int) {}
+	}
+	c := &Client{account: account, me: strings.ToLower(account.Login), options: options, store: options.Store, started: time.Now()}
+	c.clock.local = time.Now
 	if c.store == nil {
 		c.store = newMemoryStore()
 	}
@@ -113,6 +133,9 @@ func New(ctx context.Context, account Account, options Options) (*Client, error)
 		l.adoptRetired(account)
 		l.get(keyOwnHost, host)
 		l.claim(account.publicKey())
+		if options.FromNow {
+			l.skipEvents()
+		}
 	})
 	if err != nil {
 		return nil, err
@@ -123,15 +146,15 @@ func New(ctx context.Context, account Account, options Options) (*Client, error)
 // Close ends the Client's connection. Cancel Listen first. It does not close the Store.
 func (c *Client) Close() error {
 	if c.options.Store == nil {
-		c.signOut()
+		// No later Client could resume its sessions. Left behind, they would in time push the user's real devices off the list.
+		ctx, cancel := context.WithTimeout(context.Background(), noticeTimeout)
+		defer cancel()
+		_ = c.Logout(ctx)
 	}
 	c.mu.Lock()
-	shared := c.shared
-	c.shared, c.closed = nil, true
+	c.closed = true
 	c.mu.Unlock()
-	if shared != nil {
-		shared.close()
-	}
+	c.dropShared()
 	return nil
 }
 
@@ -144,10 +167,3 @@ type notFound string
 
 func (n notFound) Error() string { return string(n) }
 func (notFound) Unwrap() error   { return ErrNotFound }
-
-func nowMs() uint64 { return uint64(time.Now().UnixMilli()) }
-
-func timeOf(ms uint64) time.Time {
-	const endOfYear9999 = 253402214400000 // Later times have no JSON form.
-	return time.UnixMilli(int64(min(ms, endOfYear9999)))
-}

@@ -3,62 +3,62 @@ package client
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/coder/websocket"
-
 	"github.com/shine-dm/shinedm/lib/wire"
+	"github.com/shine-dm/shinedm/lib/wire/wsclient"
 )
 
 const (
 	dialTimeout  = 10 * time.Second
 	replyTimeout = 30 * time.Second
-	// A Ping also makes the server send again what it failed to deliver live.
-	pingInterval = 30 * time.Second
-	// silenceLimit ends a connection that has not even answered its pings.
-	silenceLimit = pingInterval + replyTimeout
+	// usualPingInterval is for a server that names none.
+	usualPingInterval = 30 * time.Second
+	// maxPingInterval stays below the 10 idle minutes after which API Gateway closes a connection.
+	maxPingInterval = 9 * time.Minute
+	// silenceLimit ends a backlog or a transfer that has stopped moving.
+	silenceLimit = time.Minute
 )
 
 // conn is one WebSocket, with any number of requests in flight.
 type conn struct {
 	server string // as dialled
 	info   wire.ServerInfo
-	socket *websocket.Conn
+	socket *wsclient.Conn
 	// events is nil on a connection that ignores them. While it is full, nothing is read.
-	events chan wire.Frame
-
-	life    context.Context // its cause says why the connection ended
-	end     context.CancelCauseFunc
-	workers sync.WaitGroup
-	lastID  atomic.Uint64
-	waiting sync.Map // requestId -> chan wire.Frame
+	events  chan wire.Frame
+	pinging sync.WaitGroup
 }
 
 func (c *Client) dial(ctx context.Context, server string, events chan wire.Frame) (*conn, error) {
+	options := wsclient.Options{HTTPClient: c.options.HTTPClient, Timeout: replyTimeout}
+	if events != nil {
+		options.OnEvent = func(life context.Context, frame wire.Frame) {
+			select {
+			case events <- frame:
+			case <-life.Done():
+			}
+		}
+	}
 	dialCtx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	//nolint:bodyclose // The library owns the body.
-	socket, _, err := websocket.Dial(dialCtx, server, &websocket.DialOptions{HTTPClient: c.options.HTTPClient})
+	socket, err := wsclient.Dial(dialCtx, server, options)
 	if err != nil {
 		return nil, unreachable(server, err)
 	}
-	socket.SetReadLimit(wire.MaxRequestSize)
 	cn := &conn{server: server, socket: socket, events: events}
-	cn.life, cn.end = context.WithCancelCause(context.Background())
-	cn.workers.Go(cn.read)
-	cn.workers.Go(cn.ping)
-	if err := cn.call(ctx, wire.OpGetServerInfo, wire.Empty{}, &cn.info); err != nil {
+	info := socket.Start(ctx, wire.OpGetServerInfo, wire.Empty{})
+	pingErr := c.ping(ctx, cn)
+	if err := cn.explain(ctx, info.Wait(ctx, &cn.info)); err != nil || worthRetrying(pingErr) {
 		cn.close()
-		return nil, err
+		return nil, cmp.Or(err, pingErr)
 	}
+	cn.pinging.Go(func() { c.keepPinging(cn) })
 	return cn, nil
 }
 
@@ -71,9 +71,16 @@ func unreachable(server string, cause error) error {
 }
 
 func (cn *conn) close() {
-	cn.end(unreachable(cn.server, errors.New("the connection was closed")))
-	_ = cn.socket.CloseNow()
-	cn.workers.Wait()
+	cn.socket.Close()
+	cn.pinging.Wait()
+}
+
+// err says why the connection has ended, and is nil while it lives.
+func (cn *conn) err() error {
+	if err := cn.socket.Err(); err != nil {
+		return unreachable(cn.server, err)
+	}
+	return nil
 }
 
 // isOlderServer reports whether the server lacks this project's additions to the protocol.
@@ -83,85 +90,43 @@ func (cn *conn) httpURL() string {
 	return strings.TrimSuffix(cmp.Or(cn.info.HTTPURL, wire.HTTPURL(cn.server)), "/")
 }
 
-func (cn *conn) read() {
-	for {
-		ctx, cancel := context.WithTimeout(cn.life, silenceLimit)
-		_, data, err := cn.socket.Read(ctx)
-		cancel()
-		if err != nil {
-			cn.end(unreachable(cn.server, err))
-			return
-		}
-		var frame wire.Frame
-		if json.Unmarshal(data, &frame) != nil || frame.Status == 0 {
-			// API Gateway sends such a notice when a function dies, and does not say which request is lost.
-			cn.end(unreachable(cn.server, fmt.Errorf("it answered %.120q", data)))
-			return
-		}
-		if !frame.Event {
-			if answer, ok := cn.waiting.LoadAndDelete(frame.RequestID); ok {
-				answer.(chan wire.Frame) <- frame
-			}
-		} else if cn.events != nil {
-			select {
-			case cn.events <- frame:
-			case <-cn.life.Done():
-			}
-		}
+// ping sets the clock. It also makes the server send again what it failed to deliver live.
+func (c *Client) ping(ctx context.Context, cn *conn) error {
+	var pong wire.Pong
+	sent := c.clock.local()
+	err := cn.call(ctx, wire.OpPing, wire.Empty{}, &pong)
+	if err == nil {
+		c.clock.learn(sent, time.UnixMilli(pong.TS))
 	}
+	return err
 }
 
-func (cn *conn) ping() {
-	ticker := time.NewTicker(pingInterval)
+func (c *Client) keepPinging(cn *conn) {
+	interval := usualPingInterval
+	if ms := cn.info.PingIntervalMs; ms > 0 {
+		interval = max(time.Second, time.Duration(min(ms, maxPingInterval.Milliseconds()))*time.Millisecond)
+	}
+	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
 	for {
 		select {
-		case <-cn.life.Done():
+		case <-cn.socket.Done():
 			return
 		case <-ticker.C:
-			// It is read that notices a missing answer.
-			_ = cn.call(cn.life, wire.OpPing, wire.Empty{}, nil)
+			_ = c.ping(context.Background(), cn) // The socket ends itself if no answer comes.
 		}
 	}
 }
 
 // call sends one request and decodes its reply's payload into reply, unless that is nil.
 func (cn *conn) call(ctx context.Context, op string, payload, reply any) error {
-	id := "go-" + strconv.FormatUint(cn.lastID.Add(1), 10)
-	request, err := json.Marshal(wire.Request{Op: op, RequestID: id, Payload: payload})
-	if err != nil {
-		return err
-	}
-	answer := make(chan wire.Frame, 1)
-	cn.waiting.Store(id, answer)
-	defer cn.waiting.Delete(id)
-	// The library closes a socket whose write is cancelled, so one caller's ctx is not used here.
-	timely, cancel := context.WithTimeout(cn.life, replyTimeout)
-	defer cancel()
-	if err := cn.socket.Write(timely, websocket.MessageText, request); err != nil {
-		cn.end(unreachable(cn.server, err))
-	}
-	select {
-	case frame := <-answer:
-		return decodeReply(frame, reply)
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-timely.Done():
-	}
-	select {
-	case frame := <-answer: // The server answered, then closed.
-		return decodeReply(frame, reply)
-	default:
-		return cmp.Or(context.Cause(cn.life), unreachable(cn.server, fmt.Errorf("no answer to %s in %s", op, replyTimeout)))
-	}
+	return cn.explain(ctx, cn.socket.Call(ctx, op, payload, reply))
 }
 
-func decodeReply(frame wire.Frame, reply any) error {
-	if err := frame.Err(); err != nil || reply == nil {
+// explain turns the failure of a request that got no answer into ErrUnreachable.
+func (cn *conn) explain(ctx context.Context, err error) error {
+	if _, refused := errors.AsType[*ServerError](err); err == nil || refused || errors.Is(err, wsclient.ErrMalformed) {
 		return err
 	}
-	if err := json.Unmarshal(frame.Payload, reply); err != nil {
-		return fmt.Errorf("the server's answer to %s is malformed: %w", frame.Op, err)
-	}
-	return nil
+	return cmp.Or(ctx.Err(), unreachable(cn.server, err))
 }

@@ -35,7 +35,7 @@ type userRecord struct {
 
 // Contact asks a server about a user. The first key seen for each user is remembered.
 func (c *Client) Contact(ctx context.Context, login string) (Contact, error) {
-	contact, change, err := c.findContact(ctx, login)
+	contact, change, err := c.findContact(ctx, c.withServer, login)
 	if change != nil {
 		c.options.Warn(change)
 	}
@@ -43,12 +43,12 @@ func (c *Client) Contact(ctx context.Context, login string) (Contact, error) {
 }
 
 // findContact is Contact, but leaves it to its caller to report a changed key.
-func (c *Client) findContact(ctx context.Context, typed string) (Contact, *KeyChange, error) {
+func (c *Client) findContact(ctx context.Context, reach reacher, typed string) (Contact, *KeyChange, error) {
 	if _, err := c.UserName(typed); err != nil {
 		return Contact{}, nil, err
 	}
 	var record userRecord
-	err := c.withServer(ctx, func(cn *conn) error {
+	err := reach(ctx, func(cn *conn) error {
 		login, err := c.UserName(typed) // The server may just have told this device its own host.
 		if err == nil {
 			record, err = lookUp(ctx, cn, login)
@@ -72,20 +72,8 @@ func lookUp(ctx context.Context, cn *conn, login string) (userRecord, error) {
 			return userRecord{}, err
 		}
 	}
-	return askAbout(ctx, cn, wire.OpGetUser, login)
-}
-
-// lookUpAfresh makes the server pass over its cache, if it is able to.
-func lookUpAfresh(ctx context.Context, cn *conn, login string) (userRecord, error) {
-	if !cn.info.Offers(wire.FeatureUserUpdates) {
-		return lookUp(ctx, cn, login)
-	}
-	return askAbout(ctx, cn, wire.OpRefreshUser, login)
-}
-
-func askAbout(ctx context.Context, cn *conn, op, login string) (userRecord, error) {
 	var found wire.FoundUser
-	if err := cn.call(ctx, op, wire.Login{Login: login}, &found); err != nil {
+	if err := cn.call(ctx, wire.OpGetUser, wire.Login{Login: login}, &found); err != nil {
 		return userRecord{}, err
 	}
 	if !found.Exists || found.User == nil {
@@ -107,6 +95,16 @@ func askAbout(ctx context.Context, cn *conn, op, login string) (userRecord, erro
 	return record, nil
 }
 
+// lookUpAfresh makes the server pass over its cache, if it is able to.
+func lookUpAfresh(ctx context.Context, cn *conn, login string) (userRecord, error) {
+	if cn.info.Offers(wire.FeatureUserUpdates) {
+		if err := cn.call(ctx, wire.OpRefreshUser, wire.Login{Login: login}, nil); err != nil {
+			return userRecord{}, err
+		}
+	}
+	return lookUp(ctx, cn, login)
+}
+
 // recentContact is a user whom this Client may encrypt to without asking a server again.
 type recentContact struct {
 	Contact
@@ -116,6 +114,10 @@ type recentContact struct {
 // recipient returns the user to encrypt to. It asks a server at most once a minute
 // for each user, and deals with a changed key as the Options say.
 func (c *Client) recipient(ctx context.Context, typed string) (Contact, error) {
+	return c.recipientBy(ctx, c.withServer, typed)
+}
+
+func (c *Client) recipientBy(ctx context.Context, reach reacher, typed string) (Contact, error) {
 	login, err := c.UserName(typed)
 	if err != nil {
 		return Contact{}, err
@@ -126,7 +128,7 @@ func (c *Client) recipient(ctx context.Context, typed string) (Contact, error) {
 	if recent, ok := c.recipients.Load(strings.ToLower(login)); ok && time.Now().Before(recent.(recentContact).until) {
 		return recent.(recentContact).Contact, nil
 	}
-	contact, change, err := c.findContact(ctx, login)
+	contact, change, err := c.findContact(ctx, reach, login)
 	if err == nil && change != nil {
 		err = c.allowChange(ctx, change)
 	}

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -39,7 +40,7 @@ func (c *Client) Devices(ctx context.Context) ([]Device, error) {
 	return devices, err
 }
 
-// Revoke signs a device out. It cannot take the account's key away from it.
+// Revoke signs a device out. It cannot take the account's key away from it: ReplaceKey does that.
 func (c *Client) Revoke(ctx context.Context, deviceID string) error {
 	missing := notFound(fmt.Sprintf("there is no device %.80q", deviceID))
 	if deviceID == "" {
@@ -54,13 +55,11 @@ func (c *Client) Revoke(ctx context.Context, deviceID string) error {
 	return err
 }
 
-// signOut closes the sessions that no later Client could resume. Left behind, they
-// would in time push the user's real devices off the server's list.
-func (c *Client) signOut() {
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
-	defer cancel()
+// Logout closes this device's sessions. It leaves the history in the Store, and the next call that needs
+// a session makes a new one. If a server cannot be told, the device stays on its list, and the error names it.
+func (c *Client) Logout(ctx context.Context) error {
 	sessions := map[string]session{}
-	_ = c.update(ctx, func(l *ledger) {
+	err := c.update(ctx, func(l *ledger) {
 		for _, server := range l.under(inSessions, "") {
 			var s session
 			l.get(inSessions+server, &s)
@@ -69,13 +68,22 @@ func (c *Client) signOut() {
 		}
 	})
 	for server, s := range sessions {
-		cn, err := c.dial(ctx, server, nil)
-		if err != nil {
-			continue
-		}
-		if c.resumeSession(ctx, cn, s) == nil {
-			_ = cn.call(ctx, wire.OpCloseActiveSession, wire.Empty{}, nil)
-		}
-		cn.close()
+		err = errors.Join(err, c.closeSession(ctx, server, s))
 	}
+	return err
+}
+
+func (c *Client) closeSession(ctx context.Context, server string, s session) error {
+	cn, err := c.dial(ctx, server, nil)
+	if err != nil {
+		return err
+	}
+	defer cn.close()
+	if _, err = c.resumeSession(ctx, login{cn: cn, session: s}); err == nil {
+		err = cn.call(ctx, wire.OpCloseActiveSession, wire.Empty{}, nil)
+	}
+	if err != nil && !refusedWith(err, wire.CodeSessionNotFound) {
+		return fmt.Errorf("closing the session at %s: %w", server, err)
+	}
+	return nil
 }

@@ -2,13 +2,14 @@ package client
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"net/http"
 
 	"github.com/shine-dm/shinedm/lib/wire"
+	"github.com/shine-dm/shinedm/lib/wire/wsclient"
 )
 
 // rpc sends a request that is too large for a WebSocket frame.
@@ -21,7 +22,13 @@ func (c *Client) rpc(ctx context.Context, cn *conn, op string, payload, reply an
 	if err := c.post(ctx, cn, "/rpc", request, &frame); err != nil {
 		return err
 	}
-	return decodeReply(frame, reply)
+	if err := frame.Err(); err != nil {
+		return err
+	}
+	if err := json.Unmarshal(frame.Payload, reply); err != nil {
+		return fmt.Errorf("%w to %s: %w", wsclient.ErrMalformed, op, err)
+	}
+	return nil
 }
 
 // post makes a small exchange of JSON with one of the server's HTTP routes.
@@ -33,30 +40,23 @@ func (c *Client) post(ctx context.Context, cn *conn, route string, body []byte, 
 		return err
 	}
 	request.Header.Set("Content-Type", "application/json")
-	return c.exchange(cn, request, func(body io.Reader) error {
+	return c.exchange(cn.httpURL(), request, func(body io.Reader) error {
 		return json.NewDecoder(io.LimitReader(body, wire.MaxRequestSize)).Decode(reply)
 	})
 }
 
 // exchange sends request and gives a successful answer's body to read. Any other answer is a *ServerError.
-func (c *Client) exchange(cn *conn, request *http.Request, read func(io.Reader) error) error {
+func (c *Client) exchange(server string, request *http.Request, read func(io.Reader) error) error {
 	response, err := c.options.HTTPClient.Do(request)
 	if err != nil {
-		return unreachable(cn.httpURL(), err)
+		return unreachable(server, err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode/100 != 2 {
-		// S3 and proxies answer in other shapes, which leave these empty.
-		var refusal struct{ Error, Message string }
-		_ = json.NewDecoder(io.LimitReader(response.Body, wire.MaxRequestSize)).Decode(&refusal)
-		return &ServerError{
-			Status:  response.StatusCode,
-			Code:    cmp.Or(refusal.Error, "HTTP_ERROR"),
-			Message: cmp.Or(refusal.Message, http.StatusText(response.StatusCode)),
-		}
+		return wsclient.HTTPRefusal(response)
 	}
 	if err := read(response.Body); err != nil {
-		return unreachable(cn.httpURL(), err)
+		return unreachable(server, err)
 	}
 	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"math/rand/v2"
+	"slices"
+	"strings"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
 )
@@ -12,29 +14,64 @@ import (
 // maxReceipts keeps one MarkRead well within a signer's rate limit.
 const maxReceipts = 100
 
-// MarkRead marks a conversation as read, up to and including the message with that ID or
-// ShortID. It sends receipts, which the sender and the user's other devices see, for the last 100.
+// MarkRead marks a conversation as read, up to and including the message with that ID or ShortID.
+// The sender and the user's other devices learn of it from notes, each of which names 500 messages.
+// A sender who has never sent a note may not know them, and also gets a receipt for each of the last 100.
 func (c *Client) MarkRead(ctx context.Context, through string) error {
 	last, err := c.find(ctx, through)
 	if err != nil {
 		return err
 	}
+	mine := c.fromMe(last.ID)
 	var unread []envelope.ID
-	err = c.update(ctx, func(l *ledger) {
-		for _, id := range l.unread(l.peer(last.ID)) {
-			if l.place(id) <= l.place(last.ID) {
-				unread = append(unread, id)
-			}
-		}
-		for ; len(unread) > maxReceipts; unread = unread[1:] {
-			l.put(inRead+l.place(unread[0]), true)
+	var knowsNotes bool
+	err = c.view(ctx, func(l *ledger) {
+		peer := mine.To
+		knowsNotes = l.has(inSendsNote + strings.ToLower(peer))
+		for _, place := range l.between(inUnread, placesOf(peer), justAfter(l.place(last.ID))) {
+			id := l.idAt(place)
+			id.From, id.To = mine.To, mine.From // Receipts spell the logins as the conversation does.
+			unread = append(unread, id)
 		}
 	})
 	if err != nil {
 		return err
 	}
-	for _, id := range unread {
-		_, err := c.sendNew(ctx, id.From, nil, func(timeMs uint64) (pair, error) { return c.receiptFor(id, timeMs) })
+	err = c.tellRead(ctx, mine, unread, knowsNotes)
+	if refusal, ok := errors.AsType[*ServerError](err); !ok || refusal.Retryable() {
+		return err
+	}
+	// A sender who has left, or who blocks this user, can never be told. The messages have been read all the same.
+	return errors.Join(err, c.commit(ctx, func(l *ledger) {
+		chat := &conversation{ledger: l, chatRecord: l.chat(mine.To)}
+		for _, id := range unread {
+			chat.markRead(id)
+		}
+		l.put(inChats+strings.ToLower(mine.To), chat.chatRecord)
+	}))
+}
+
+func (c *Client) tellRead(ctx context.Context, mine envelope.ID, unread []envelope.ID, knowsNotes bool) error {
+	if !knowsNotes {
+		if err := c.sendReceipts(ctx, unread[max(0, len(unread)-maxReceipts):]); err != nil {
+			return err
+		}
+	}
+	for batch := range slices.Chunk(unread, maxReadPerNote) {
+		var read note
+		for _, id := range batch {
+			read.Read = append(read.Read, [2]uint64{id.TimeMs, uint64(id.Nonce)})
+		}
+		if err := c.sendNote(ctx, mine, read); err != nil && !errors.Is(err, ErrCleared) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Client) sendReceipts(ctx context.Context, read []envelope.ID) error {
+	for _, id := range read {
+		_, _, err := c.sendNew(ctx, id.From, nil, func(timeMs uint64) (pair, error) { return c.receiptFor(id, timeMs) })
 		if err != nil && !errors.Is(err, ErrCleared) {
 			return err
 		}

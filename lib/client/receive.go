@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
@@ -20,154 +19,274 @@ const (
 	maxHeld = 1000
 	// olderServerQuiet stands in for BacklogDrained on a server that never sends it.
 	olderServerQuiet = 2 * time.Second
+	// lastAcksWait is how long a call that was cancelled still waits for its acks to be answered.
+	lastAcksWait = 5 * time.Second
+	// maxBatch is the most events that one commit stores.
+	maxBatch = 5 * wire.MaxAcks
 )
 
 // Sync stores all that the server holds for this device, and returns. Listen still
 // reports what Sync has fetched, whether it is running now or starts later.
+//
+// A new device gets the newest first, so History is of use while Sync is still running.
 func (c *Client) Sync(ctx context.Context) error {
-	return c.retry(ctx, func() error {
-		r, err := c.openReceiver(ctx)
-		if err != nil {
+	if err := c.syncFrom(ctx, ""); err != nil {
+		return err
+	}
+	c.finishMove(ctx)
+	return nil
+}
+
+// syncFrom fetches from one server or, given none, from the first that will have this device.
+func (c *Client) syncFrom(ctx context.Context, server string) error {
+	for {
+		var interrupted bool
+		err := c.retry(ctx, func() error {
+			r, err := c.openReceiver(ctx, server, forSync)
+			if err != nil {
+				return err
+			}
+			err = r.catchUp(ctx)
+			if ackErr := r.close(ctx); worthRetrying(ackErr) {
+				err = cmp.Or(err, ackErr)
+			}
+			// RetryFor starts again after progress, or a long backlog could never cross a bad link.
+			if interrupted = worthRetrying(err) && r.stored > 0; interrupted {
+				return nil
+			}
+			return err
+		})
+		if !interrupted {
 			return err
 		}
-		defer r.close(ctx)
-		return r.receive(ctx, true)
-	})
+	}
 }
 
 // receiver turns one logged-in connection's events into stored blocks and acks. Keys are
 // looked up over the shared connection, as an answer on this one would queue behind the backlog.
 type receiver struct {
 	*Client
-	cn      *conn
-	session session
-	acks    *acker
-	held    []wire.Arrived
-	warned  map[string]bool // the warnings that have been given
+	login
+	acks     *acker
+	stopAcks context.CancelFunc
+	// early are the events that came while the receiver waited for a reply.
+	early  []wire.Frame
+	held   []wire.Arrived
+	warned map[string]bool // the warnings that have been given
+	// stored counts the blocks that were news.
+	stored  int
+	drained bool
 }
 
-func (c *Client) openReceiver(ctx context.Context) (*receiver, error) {
-	cn, s, err := c.connect(ctx, true)
+func (c *Client) openReceiver(ctx context.Context, server string, why purpose) (r *receiver, err error) {
+	r = &receiver{Client: c, warned: map[string]bool{}}
+	if server == "" {
+		r.login, err = c.connect(ctx, why)
+	} else {
+		r.login, err = c.connectTo(ctx, server, why)
+	}
 	if err != nil {
 		return nil, err
 	}
-	if !c.isAccessServer(ctx, cn) {
-		c.options.Warn(fmt.Errorf("none of the access servers would connect, and %s may lack the newest messages", cn.server))
+	if err := r.fetchAgainIfOwed(ctx); err != nil {
+		r.cn.close()
+		return nil, err
 	}
-	return &receiver{Client: c, cn: cn, session: s, acks: startAcker(cn), warned: map[string]bool{}}, nil
+	if server == "" && !c.isAccessServer(ctx, r.cn) {
+		c.options.Warn(fmt.Errorf("none of the access servers would connect, and %s may lack the newest messages", r.cn.server))
+	}
+	life, stop := context.WithCancel(context.Background())
+	r.acks, r.stopAcks = newAcker(life, r.cn), stop
+	return r, nil
 }
 
-// close gives the last acks a moment to leave. One that is lost only means a second delivery.
-func (r *receiver) close(ctx context.Context) {
-	patience := 10 * time.Second
-	if ctx.Err() != nil {
-		patience = time.Second
-	}
-	defer r.cn.close()
-	r.acks.finish()
-	for timeout := time.After(patience); ; {
+// close waits for the last acks, and returns their failure. A lost ack means a second delivery.
+func (r *receiver) close(ctx context.Context) error {
+	cancelled := ctx.Done()
+	var timeout <-chan time.Time
+	for settled := r.acks.settled(); ; {
 		select {
 		case <-r.cn.events: // Unread events would hold up the answers.
-		case <-r.acks.done:
-			return
+		case <-cancelled:
+			cancelled, timeout = nil, time.After(lastAcksWait)
 		case <-timeout:
-			return
+			r.stopAcks()
+		case <-settled:
+			r.stopAcks()
+			r.cn.close()
+			return r.acks.failure()
 		}
 	}
 }
 
-// receive stores events until the connection ends or, with untilDrained, the backlog does.
-func (r *receiver) receive(ctx context.Context, untilDrained bool) error {
-	olderServer := r.cn.isOlderServer()
+// call makes a request on the receiver's connection, and sets aside the events that stand before the reply.
+func (r *receiver) call(ctx context.Context, op string, reply any) error {
+	done := make(chan error, 1)
+	go func() { done <- r.cn.call(ctx, op, wire.Empty{}, reply) }()
+	for {
+		select {
+		case err := <-done:
+			return err
+		case frame := <-r.cn.events:
+			r.early = append(r.early, frame)
+		}
+	}
+}
+
+// catchUp stores the backlog, and then asks what the server failed to pass on.
+func (r *receiver) catchUp(ctx context.Context) error {
+	if err := r.receive(ctx); err != nil {
+		return err
+	}
+	if err := r.endFirstFetch(ctx); err != nil {
+		return err
+	}
+	return r.checkUndelivered(ctx)
+}
+
+// receive stores events until the backlog ends or, if it has ended before, the connection does.
+func (r *receiver) receive(ctx context.Context) error {
+	untilDrained, patience := !r.drained, silenceLimit
+	if r.cn.isOlderServer() {
+		patience = olderServerQuiet
+	}
 	retryHeld := time.NewTicker(heldRetry)
 	defer retryHeld.Stop()
-	lastEvent := time.Now()
-	for {
-		var quiet <-chan time.Time
-		if untilDrained && olderServer {
-			quiet = time.After(time.Until(lastEvent.Add(olderServerQuiet)))
-		} else if untilDrained {
-			quiet = time.After(time.Until(lastEvent.Add(silenceLimit)))
+	for lastEvent := time.Now(); !untilDrained || !r.drained; {
+		if frames := r.gather(); len(frames) > 0 && ctx.Err() == nil {
+			if err := r.handle(ctx, frames); err != nil {
+				return err
+			}
+			lastEvent = time.Now()
+			continue
 		}
-		var frames []wire.Frame
+		var quiet <-chan time.Time
+		if untilDrained {
+			quiet = time.After(time.Until(lastEvent.Add(patience)))
+		}
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-quiet:
-			if olderServer {
-				return nil
+			if r.drained = r.cn.isOlderServer(); !r.drained {
+				return unreachable(r.cn.server, errors.New("the backlog stopped before its end"))
 			}
-			return unreachable(r.cn.server, errors.New("the backlog stopped before its end"))
 		case <-retryHeld.C:
 			held := r.held
 			r.held = nil
 			if err := r.take(ctx, held); err != nil {
 				return err
 			}
-			continue
 		case frame := <-r.cn.events:
-			frames = append(frames, frame)
-		case <-r.cn.life.Done():
+			r.early = append(r.early, frame)
+		case <-r.cn.socket.Done():
 			if len(r.cn.events) == 0 {
-				return context.Cause(r.cn.life)
+				return r.cn.err()
 			}
 		}
-		drained, err := r.handle(ctx, r.gather(frames))
-		if err != nil || drained && untilDrained {
-			return err
-		}
-		lastEvent = time.Now()
 	}
+	return nil
 }
 
-// gather adds the events that are already waiting, so that one commit serves them all.
-func (r *receiver) gather(frames []wire.Frame) []wire.Frame {
-	for len(frames) < wire.MaxAcks && len(r.cn.events) > 0 {
+// gather returns the events that are already waiting, so that one commit serves them all.
+func (r *receiver) gather() []wire.Frame {
+	frames := r.early
+	r.early = nil
+	for len(frames) < maxBatch && len(r.cn.events) > 0 {
 		frames = append(frames, <-r.cn.events)
 	}
 	return frames
 }
 
-func (r *receiver) handle(ctx context.Context, frames []wire.Frame) (drained bool, err error) {
+func (r *receiver) handle(ctx context.Context, frames []wire.Frame) error {
 	var arrivals []wire.Arrived
-	var revoked bool
+	var revoked *wire.Revoked
+	var drained, failed bool
+	// Whatever is missing from a malformed event is dealt with where it is used.
 	for _, frame := range frames {
 		switch frame.Op {
 		case wire.EventMessageArrived:
 			var arrived wire.Arrived
-			// Whatever is missing from a malformed event makes take reject it.
 			_ = json.Unmarshal(frame.Payload, &arrived)
 			arrivals = append(arrivals, arrived)
 		case wire.EventBacklogDrained:
 			drained = true
+		case wire.EventDeliveryFailed:
+			failed = true
 		case wire.EventSessionRevoked:
-			revoked = true
+			revoked = &wire.Revoked{}
+			_ = json.Unmarshal(frame.Payload, revoked)
 		}
 	}
-	if err = r.take(ctx, arrivals); err == nil && revoked {
-		err = r.forgetSession(ctx, r.cn.server, r.session)
+	switch err := r.take(ctx, arrivals); {
+	case err != nil:
+		return err
+	case revoked != nil:
+		return r.sessionEnded(ctx, r.login, revoked.Reason)
+	case failed && r.drained:
+		return r.checkUndelivered(ctx)
 	}
-	return drained, err
+	r.drained = r.drained || drained
+	return nil
 }
 
 // take verifies and stores blocks, and only then acknowledges them.
 func (r *receiver) take(ctx context.Context, arrivals []wire.Arrived) error {
+	if len(arrivals) == 0 {
+		return nil
+	}
 	v, err := r.verify(ctx, arrivals)
 	if err != nil {
 		return err
 	}
-	if len(v.accepted) > 0 {
-		// Servers promise no order, and Listen reports in the order of storing.
-		slices.SortStableFunc(v.accepted, func(a, b *envelope.Signed) int { return cmp.Compare(a.TimeMs, b.TimeMs) })
-		if err := r.save(ctx, v.accepted...); err != nil {
-			return fmt.Errorf("cannot store new messages, so they stay on the server: %w", err)
-		}
+	checkpoint, err := r.storeArrivals(ctx, v.accepted)
+	if err != nil {
+		return fmt.Errorf("cannot store new messages, so they stay on the server: %w", err)
 	}
-	r.acks.add(v.acks)
+	r.acks.add(v.acks, checkpoint)
 	for _, arrived := range v.undecided {
 		if len(r.held) < maxHeld && !slices.Contains(r.held, arrived) {
 			r.held = append(r.held, arrived)
 		}
 	}
 	return nil
+}
+
+// storeArrivals applies blocks in one commit, and returns its checkpoint.
+func (r *receiver) storeArrivals(ctx context.Context, blocks []arrival) (checkpoint uint64, err error) {
+	if len(blocks) == 0 {
+		return 0, nil
+	}
+	// Servers promise no order, and Listen reports in the order of the events' numbers.
+	slices.SortStableFunc(blocks, func(a, b arrival) int { return cmp.Compare(a.TimeMs, b.TimeMs) })
+	news := 0
+	err = r.commit(ctx, func(l *ledger) {
+		var quietBeforeMs uint64
+		l.get(keyQuietBefore, &quietBeforeMs)
+		var earlier []eventRecord
+		for _, b := range blocks {
+			events, isNews := l.apply(b.Signed)
+			switch {
+			case b.backlog && max(b.TimeMs, b.RevisionTimeMs) < quietBeforeMs:
+			case b.backlog && r.newestFirst:
+				earlier = append(earlier, events...)
+			default:
+				l.announce(events...)
+			}
+			if isNews {
+				news++
+			}
+		}
+		l.announceEarlier(earlier)
+		if news > 0 && l.has(inDropped+r.cn.server) {
+			l.oweRestore()
+		}
+		checkpoint = l.raiseCheckpoint(r.cn.server)
+	})
+	if err == nil {
+		if r.stored += news; !r.drained {
+			r.options.Fetched(r.stored)
+		}
+	}
+	return checkpoint, err
 }

@@ -277,8 +277,10 @@ func TestReceiptsReachTheSenderAndTheReadersOtherDevices(t *testing.T) {
 	id, _, _ := envelope.ParseMessageKey(second.ID + "|1")
 	body := binary.BigEndian.AppendUint64([]byte("\x03bob\x05Alice"), id.TimeMs)
 	body = append(binary.BigEndian.AppendUint32(body, id.Nonce), 0, 1)
+	var timeMs uint64
 	receipt := func(from *device, body []byte) *envelope.Signed {
-		return from.sign(envelope.Block{Format: envelope.FormatLegacy, ID: idAt(from, alice, 1), Type: envelope.ReceiptIncoming, Body: body})
+		timeMs++
+		return from.sign(envelope.Block{Format: envelope.FormatLegacy, ID: idAt(from, alice, timeMs), Type: envelope.ReceiptIncoming, Body: body})
 	}
 	r.deliver(receipt(carol, body), receipt(bob, body[:5]), receipt(bob, []byte{255}))
 	if h := alice.history("bob"); !h[0].Read || h[1].Read {

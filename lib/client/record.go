@@ -44,9 +44,21 @@ func (c *Client) ReplaceKey(ctx context.Context, next Account) error {
 	return c.announceKey(ctx, next)
 }
 
+// CheckChangeable returns the error with which ReplaceKey, SetAccessServers or DeleteAccount would fail
+// from the start, such as ErrOnChain or ErrTooOld. It changes nothing.
+func (c *Client) CheckChangeable(ctx context.Context) error {
+	return c.atRecordHolder(ctx, nil, func(cn *conn) error {
+		if cn.info.Directory == wire.DirectorySolana {
+			return ErrOnChain
+		}
+		_, err := c.checkAccount(ctx, cn)
+		return err
+	})
+}
+
 // announceKey makes next's key the one in the record, by means of whichever of next's keys is there now.
 func (c *Client) announceKey(ctx context.Context, next Account) error {
-	_, err := c.changeRecord(ctx, nil, func(me userRecord, update *wire.UpdateUser) (ed25519.PrivateKey, error) {
+	return c.changeRecord(ctx, nil, func(me userRecord, update *wire.UpdateUser) (ed25519.PrivateKey, error) {
 		present := next.secretOf(me.Key)
 		switch {
 		case me.Deleted || present == nil:
@@ -54,13 +66,12 @@ func (c *Client) announceKey(ctx context.Context, next Account) error {
 		case present.Equal(next.Key):
 			return nil, nil
 		}
-		until := int64(nowMs()) + retiredLead.Milliseconds()
+		until := int64(c.clock.nowMs()) + retiredLead.Milliseconds()
 		proof := ed25519.Sign(next.Key, wire.RetiredText(me.Login, me.Key, until))
 		update.ClientKey = spellKey(next.Key)
 		update.Retired = &wire.Retired{UntilMs: until, SignatureB64: wire.EncodeBase64(proof)}
 		return present, nil
 	})
-	return err
 }
 
 // adoptRetired hands a store that belongs to one of account's retired keys to its
@@ -87,46 +98,51 @@ func isSignedOut(err error) bool {
 // given out again. The people whom the user wrote to keep their copies. The Store is left as it is.
 // Call AwaitForwards first, or what other servers have not yet taken may never reach them.
 func (c *Client) DeleteAccount(ctx context.Context) error {
-	_, err := c.changeRecord(ctx, nil, func(me userRecord, update *wire.UpdateUser) (ed25519.PrivateKey, error) {
+	return c.changeRecord(ctx, nil, func(me userRecord, update *wire.UpdateUser) (ed25519.PrivateKey, error) {
 		if me.Deleted {
 			return nil, nil
 		}
 		update.Deleted = true
 		return c.account.Key, c.checkRecord(me)
 	})
-	return err
 }
 
 // A recordChange alters update, which starts as a copy of the record me, and returns
 // the key to sign it with. It returns no key if the record is already as it should be.
 type recordChange func(me userRecord, update *wire.UpdateUser) (ed25519.PrivateKey, error)
 
-// changeRecord makes a change at the server that holds the user's record, and returns that server. It finds
-// it through the servers that the device knows, and then through others. It tells the access servers afterwards.
-func (c *Client) changeRecord(ctx context.Context, others []string, change recordChange) (holder string, err error) {
-	listed, err := c.recordSources(ctx)
-	if err != nil {
-		return "", err
-	}
+// changeRecord makes a change at the server that holds the user's record, and then tells the old access servers and others.
+func (c *Client) changeRecord(ctx context.Context, others []string, change recordChange) error {
 	var before userRecord
-	err = c.retry(ctx, func() (failure error) {
-		for _, server := range distinctServers(listed, others) {
-			cn, err := c.dialRecordHolder(ctx, server)
-			if err != nil {
-				failure = mostHopeful(failure, err)
-				continue
-			}
-			holder = cn.server
-			before, err = c.changeRecordAt(ctx, cn, change)
-			cn.close()
-			return err
-		}
-		return failure
+	var holder string
+	err := c.atRecordHolder(ctx, others, func(cn *conn) (err error) {
+		holder = cn.server
+		before, err = c.changeRecordAt(ctx, cn, change)
+		return err
 	})
 	if err == nil {
 		c.askToRefresh(ctx, distinctServers(before.AccessServers, others), holder)
 	}
-	return holder, err
+	return err
+}
+
+// atRecordHolder finds the server that holds the user's record through those that the device knows, and then through others.
+func (c *Client) atRecordHolder(ctx context.Context, others []string, do func(*conn) error) error {
+	known, err := c.recordSources(ctx)
+	if err != nil {
+		return err
+	}
+	return c.retry(ctx, func() (failure error) {
+		for _, server := range distinctServers(known, others) {
+			cn, err := c.dialRecordHolder(ctx, server)
+			if err == nil {
+				defer cn.close()
+				return do(cn)
+			}
+			failure = mostHopeful(failure, err)
+		}
+		return failure
+	})
 }
 
 // dialRecordHolder follows server's directory to the server that holds its users' records, or reads them from Solana.

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"crypto/hmac"
@@ -32,6 +33,22 @@ func spellKey(key ed25519.PrivateKey) string {
 	return wire.EncodeBase64(key.Public().(ed25519.PublicKey))
 }
 
+// purpose says what a login is for.
+type purpose int
+
+const (
+	forRequests purpose = iota // It ignores its events.
+	forSync
+	forListen
+)
+
+// login is a connection that is logged in.
+type login struct {
+	cn      *conn
+	session session
+	backlogPlan
+}
+
 // Login checks the account against its server and signs this device in, even if it was
 // signed out. Other methods sign in by themselves, but never after ErrRevoked.
 func (c *Client) Login(ctx context.Context) error {
@@ -50,12 +67,12 @@ func (c *Client) Login(ctx context.Context) error {
 // withSession runs do on a connection of its own that is logged in and ignores its events.
 func (c *Client) withSession(ctx context.Context, do func(*conn, session) error) error {
 	return c.retry(ctx, func() error {
-		cn, s, err := c.connect(ctx, false)
+		in, err := c.connect(ctx, forRequests)
 		if err != nil {
 			return err
 		}
-		defer cn.close()
-		return do(cn, s)
+		defer in.cn.close()
+		return do(in.cn, in.session)
 	})
 }
 
@@ -63,63 +80,75 @@ func (c *Client) withSession(ctx context.Context, do func(*conn, session) error)
 var errStartOver = fmt.Errorf("%w: the device's state keeps changing", ErrUnreachable)
 
 // connect logs in to the first server that will have this device.
-func (c *Client) connect(ctx context.Context, wantEvents bool) (cn *conn, s session, failure error) {
+func (c *Client) connect(ctx context.Context, why purpose) (in login, failure error) {
 	servers, err := c.servers(ctx)
 	if err != nil {
-		return nil, s, err
+		return in, err
 	}
 	for _, server := range servers {
-		if cn, s, err = c.connectTo(ctx, server, wantEvents); err == nil {
-			return cn, s, nil
-		}
-		if isSignedOut(err) || errors.Is(err, errStartOver) {
-			return nil, s, err
+		if in, err = c.connectTo(ctx, server, why); err == nil || isSignedOut(err) || errors.Is(err, errStartOver) {
+			return in, err
 		}
 		failure = mostHopeful(failure, err)
 	}
 	if c.findMovedAccount(ctx) {
-		return nil, s, errStartOver
+		return in, errStartOver
 	}
-	return nil, s, failure
+	return in, failure
 }
 
-func (c *Client) connectTo(ctx context.Context, server string, wantEvents bool) (cn *conn, s session, err error) {
+func (c *Client) connectTo(ctx context.Context, server string, why purpose) (login, error) {
 	var events chan wire.Frame
-	if wantEvents {
-		events = make(chan wire.Frame, 2*wire.MaxAcks)
+	if why != forRequests {
+		events = make(chan wire.Frame, maxBatch)
 	}
-	if cn, err = c.dial(ctx, server, events); err != nil {
-		return nil, s, err
+	cn, err := c.dial(ctx, server, events)
+	if err != nil {
+		return login{}, err
 	}
-	if s, err = c.signIn(ctx, cn); err != nil {
+	in, err := c.signIn(ctx, cn, why)
+	if err != nil {
 		cn.close()
-		return nil, s, err
 	}
-	return cn, s, nil
+	return in, err
 }
 
-func (c *Client) signIn(ctx context.Context, cn *conn) (s session, err error) {
+func (c *Client) signIn(ctx context.Context, cn *conn, why purpose) (in login, err error) {
 	changed, err := c.checkAccount(ctx, cn)
 	if err != nil {
-		return s, err
+		return in, err
 	}
 	if changed && !c.isAccessServer(ctx, cn) {
-		return s, errStartOver
+		return in, errStartOver
+	}
+	in.cn = cn
+	if in.backlogPlan, err = c.planBacklog(ctx, cn, why); err != nil {
+		return in, err
 	}
 	var revoked, known bool
-	err = c.view(ctx, func(l *ledger) { revoked, known = l.has(keyRevoked), l.get(inSessions+cn.server, &s) })
+	err = c.view(ctx, func(l *ledger) { revoked, known = l.has(keyRevoked), l.get(inSessions+cn.server, &in.session) })
 	switch {
 	case err != nil:
-		return s, err
+		return in, err
 	case revoked:
-		return s, ErrRevoked
+		return in, ErrRevoked
 	case !known:
-		return c.createSession(ctx, cn)
+		return c.createSession(ctx, in)
 	}
-	if err = c.resumeSession(ctx, cn, s); refusedWith(err, wire.CodeSessionNotFound) {
-		err = c.forgetSession(ctx, cn.server, s)
+	checkpoint, err := c.resumeSession(ctx, in)
+	refusal, _ := errors.AsType[*ServerError](err)
+	switch {
+	case refusedWith(err, wire.CodeSessionNotFound) && (refusal.Revoked || !cn.info.Offers(wire.FeatureHistory)):
+		return in, c.sessionEnded(ctx, in, "")
+	case refusedWith(err, wire.CodeSessionNotFound): // The server lost it, and nobody meant to sign the device out.
+		return in, cmp.Or(c.forgetSession(ctx, in, false), errStartOver)
+	case err != nil:
+		return in, err
+	case in.skip: // Only a new session can begin with no backlog.
+		cn.close()
+		return in, cmp.Or(c.Logout(ctx), errStartOver)
 	}
-	return s, err
+	return in, c.compareCheckpoint(ctx, cn.server, checkpoint)
 }
 
 // isAccessServer reports whether this user's messages come to cn's server.
@@ -128,46 +157,67 @@ func (c *Client) isAccessServer(ctx context.Context, cn *conn) bool {
 	return len(listed) == 0 || slices.ContainsFunc(listed, sameServerAs(cn.server))
 }
 
-// forgetSession records that a server has closed s, and returns ErrRevoked.
-func (c *Client) forgetSession(ctx context.Context, server string, s session) error {
-	err := c.update(ctx, func(l *ledger) {
-		var stored session
-		if l.get(inSessions+server, &stored) && stored == s {
-			l.delete(inSessions + server)
-			l.put(keyRevoked, true)
-		}
-	})
-	return errors.Join(ErrRevoked, err)
+// sessionEnded records that a server has closed a session, and returns the error that says why.
+func (c *Client) sessionEnded(ctx context.Context, in login, reason string) error {
+	switch reason {
+	case "key_changed":
+		return ErrKeyReplaced
+	case "user_deleted":
+		return ErrAccountDeleted
+	}
+	return errors.Join(ErrRevoked, c.forgetSession(ctx, in, true))
 }
 
-func (c *Client) createSession(ctx context.Context, cn *conn) (s session, err error) {
+func (c *Client) forgetSession(ctx context.Context, in login, stayOut bool) error {
+	return c.update(ctx, func(l *ledger) {
+		var stored session
+		if l.get(inSessions+in.cn.server, &stored) && stored == in.session {
+			l.delete(inSessions + in.cn.server)
+			if stayOut {
+				l.put(keyRevoked, true)
+			}
+		}
+	})
+}
+
+func (c *Client) createSession(ctx context.Context, in login) (_ login, err error) {
+	cn, s := in.cn, &in.session
 	var challenge wire.AuthNonce
 	if err := cn.call(ctx, wire.OpAuthChallenge, wire.Login{Login: c.account.Login}, &challenge); err != nil {
-		return s, err
+		return in, err
 	}
 	if err := checkChallenge(cn.server, challenge.AuthNonce); err != nil {
-		return s, err
+		return in, err
 	}
 	s.Salt = rand.Text()
 	request := wire.CreateSession{
-		Login:      c.account.Login,
-		SessionKey: "ed25519/" + spellKey(s.key(c.account)),
-		StoragePwd: rand.Text(), // The protocol wants one. This client keeps nothing under it.
-		TimeMs:     time.Now().UnixMilli(),
-		AuthNonce:  challenge.AuthNonce,
-		DeviceKey:  spellKey(c.account.Key),
-		ClientInfo: c.options.DeviceName,
+		Login:       c.account.Login,
+		SessionKey:  "ed25519/" + spellKey(s.key(c.account)),
+		StoragePwd:  rand.Text(), // The protocol wants one. This client keeps nothing under it.
+		TimeMs:      int64(c.clock.nowMs()),
+		AuthNonce:   challenge.AuthNonce,
+		DeviceKey:   spellKey(c.account.Key),
+		ClientInfo:  c.options.DeviceName,
+		Order:       in.order(),
+		SkipBacklog: in.skip,
 	}
 	request.SignatureB64 = wire.EncodeBase64(ed25519.Sign(c.account.Key, request.SignedText()))
 	var created wire.SessionRef
 	if err := cn.call(ctx, wire.OpCreateAuthSession, request, &created); err != nil {
-		return s, err
+		return in, err
 	}
 	s.ID = created.SessionID
 	var raced bool
 	err = c.update(ctx, func(l *ledger) {
-		if raced = l.has(inSessions + cn.server); !raced {
-			l.put(inSessions+cn.server, s)
+		if raced = l.has(inSessions + cn.server); raced {
+			return
+		}
+		l.put(inSessions+cn.server, s)
+		l.delete(inResend + cn.server) // A new session is owed all of the history anyway.
+		l.delete(inSkipped + cn.server)
+		if in.skip {
+			l.put(inSkipped+cn.server, true)
+			l.put(keyFetched, true)
 		}
 	})
 	if raced {
@@ -176,28 +226,33 @@ func (c *Client) createSession(ctx context.Context, cn *conn) (s session, err er
 		brief, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
 		_ = cn.call(brief, wire.OpCloseActiveSession, created, nil)
-		return s, errStartOver
+		return in, errStartOver
 	}
-	return s, err
+	return in, err
 }
 
-func (c *Client) resumeSession(ctx context.Context, cn *conn, s session) error {
+// resumeSession returns the highest checkpoint that the session has acknowledged.
+func (c *Client) resumeSession(ctx context.Context, in login) (checkpoint uint64, err error) {
+	cn, s := in.cn, in.session
 	var challenge wire.Nonce
 	if err := cn.call(ctx, wire.OpSessionChallenge, wire.SessionRef{SessionID: s.ID}, &challenge); err != nil {
-		return err
+		return 0, err
 	}
 	if err := checkChallenge(cn.server, challenge.Nonce); err != nil {
-		return err
+		return 0, err
 	}
 	key := s.key(c.account)
 	request := wire.SessionLogin{
 		SessionID:  s.ID,
 		SessionKey: "ed25519/" + spellKey(key),
-		TimeMs:     time.Now().UnixMilli(),
+		TimeMs:     int64(c.clock.nowMs()),
 		ClientInfo: c.options.DeviceName,
+		Order:      in.order(),
 	}
 	request.SignatureB64 = wire.EncodeBase64(ed25519.Sign(key, request.SignedText(challenge.Nonce)))
-	return cn.call(ctx, wire.OpSessionLogin, request, nil)
+	var reply wire.StoragePwd
+	err = cn.call(ctx, wire.OpSessionLogin, request, &reply)
+	return reply.Checkpoint, err
 }
 
 func checkChallenge(server, nonce string) error {

@@ -28,6 +28,36 @@ type Tx interface {
 	Keys(from, to string) ([]string, error)
 }
 
+// PagedTx is a Tx that can read the two ends of a range. It is optional: with it, a page of
+// history and the list of chats cost the same however long the history is.
+type PagedTx interface {
+	Tx
+	// FirstKeys returns the first limit keys that Keys would.
+	FirstKeys(from, to string, limit int) ([]string, error)
+	// LastKeys returns the last limit keys that Keys would, still in byte order.
+	LastKeys(from, to string, limit int) ([]string, error)
+}
+
+// paged returns tx as a PagedTx. One that has no paging of its own reads the whole range.
+func paged(tx Tx) PagedTx {
+	if own, ok := tx.(PagedTx); ok {
+		return own
+	}
+	return wholeRanges{tx}
+}
+
+type wholeRanges struct{ Tx }
+
+func (w wholeRanges) FirstKeys(from, to string, limit int) ([]string, error) {
+	keys, err := w.Keys(from, to)
+	return keys[:min(limit, len(keys))], err
+}
+
+func (w wholeRanges) LastKeys(from, to string, limit int) ([]string, error) {
+	keys, err := w.Keys(from, to)
+	return keys[max(0, len(keys)-limit):], err
+}
+
 // memoryStore is the Store of a Client that was given none. It is its own Tx.
 type memoryStore struct {
 	mu     sync.Mutex
@@ -68,9 +98,23 @@ func (m *memoryStore) Put(key string, value []byte) error {
 }
 
 func (m *memoryStore) Keys(from, to string) ([]string, error) {
+	return slices.Clone(m.between(from, to)), nil
+}
+
+func (m *memoryStore) FirstKeys(from, to string, limit int) ([]string, error) {
+	keys := m.between(from, to)
+	return slices.Clone(keys[:min(limit, len(keys))]), nil
+}
+
+func (m *memoryStore) LastKeys(from, to string, limit int) ([]string, error) {
+	keys := m.between(from, to)
+	return slices.Clone(keys[max(0, len(keys)-limit):]), nil
+}
+
+func (m *memoryStore) between(from, to string) []string {
 	start, _ := slices.BinarySearch(m.keys, from)
 	end, _ := slices.BinarySearch(m.keys, to)
-	return slices.Clone(m.keys[start:max(start, end)]), nil
+	return m.keys[start:max(start, end)]
 }
 
 // set removes key if value is nil.

@@ -52,7 +52,7 @@ func TestAStoreOfAnotherAccountOrANewerVersionIsRefused(t *testing.T) {
 	_, err := client.New(ctx, must(client.NewAccount("alice", "localhost:1")), client.Options{Store: store})
 	wantRefusal(err, "another account")
 
-	check(t, store.Update(ctx, func(tx client.Tx) error { return tx.Put("format", []byte("2")) }))
+	check(t, store.Update(ctx, func(tx client.Tx) error { return tx.Put("format", []byte("99")) }))
 	_, err = client.New(ctx, account, client.Options{Store: store})
 	wantRefusal(err, "upgrade")
 
@@ -65,7 +65,7 @@ func TestAStoreOfAnotherAccountOrANewerVersionIsRefused(t *testing.T) {
 
 func TestThePackageLinksNoDatabaseAndNoServer(t *testing.T) {
 	for _, path := range must(build.ImportDir(".", 0)).Imports {
-		allowed := []string{"websocket", "e2ee", "envelope", "rules", "wire"}
+		allowed := []string{"wsclient", "cases", "norm", "e2ee", "envelope", "rules", "wire"}
 		if strings.Contains(path, ".") && !slices.Contains(allowed, filepath.Base(path)) {
 			t.Errorf("lib/client imports %s", path)
 		}

@@ -10,9 +10,15 @@ import (
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
+// arrival is a block whose signature holds.
+type arrival struct {
+	*envelope.Signed
+	backlog bool
+}
+
 // verdicts is what became of a batch of arrivals.
 type verdicts struct {
-	accepted []*envelope.Signed
+	accepted []arrival
 	// acks covers the accepted and the rejected alike.
 	acks []wire.Ack
 	// undecided are those whose signer's key cannot be had just now, or waits for Trust.
@@ -55,7 +61,7 @@ func (r *receiver) verify(ctx context.Context, arrivals []wire.Arrived) (v verdi
 		case err != nil:
 			v.acks = append(v.acks, r.reject(arrived, err))
 		default:
-			v.accepted = append(v.accepted, b)
+			v.accepted = append(v.accepted, arrival{b, arrived.Backlog})
 			v.acks = append(v.acks, wire.Ack{MessageKey: b.Key(), RevisionTimeMs: new(b.RevisionTimeMs), ReencryptedAtMs: new(b.ReencryptedAtMs)})
 		}
 	}

@@ -34,12 +34,20 @@ type File struct {
 
 // EncryptFile encrypts content under a fresh key, and returns its description and
 // its ciphertext. It leaves content as it is.
-func EncryptFile(name string, content []byte) (File, []byte) {
+func EncryptFile(name string, content []byte) (File, []byte) { return encryptFile(name, content, nil) }
+
+// EncryptFileInPlace is EncryptFile, but overwrites content. It allocates nothing
+// if content has FileOverhead bytes of spare capacity.
+func EncryptFileInPlace(name string, content []byte) (File, []byte) {
+	return encryptFile(name, content, content[:0])
+}
+
+func encryptFile(name string, content, into []byte) (File, []byte) {
 	f := File{Kind: kindOf(name), Name: markerName(name), Size: uint64(len(content)), Hash: sha256.Sum256(content)}
 	// Since Go 1.24, rand.Read never returns an error.
 	_, _ = rand.Read(f.Key[:])
 	_, _ = rand.Read(f.Nonce[:])
-	ciphertext := f.aead().Seal(nil, f.Nonce[:], content, nil)
+	ciphertext := f.aead().Seal(into, f.Nonce[:], content, nil)
 	f.Encrypted = envelope.Attachment{Hash: sha256.Sum256(ciphertext), Size: uint64(len(ciphertext))}
 	return f, ciphertext
 }

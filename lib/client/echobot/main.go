@@ -23,7 +23,7 @@ func echo(ctx context.Context, recovery, path string) error {
 		return err
 	}
 	defer store.Close()
-	bot, err := client.New(ctx, account, client.Options{Store: store})
+	bot, err := client.New(ctx, account, client.Options{Store: store, StrictKeys: true})
 	if err != nil {
 		return err
 	}
@@ -32,6 +32,6 @@ func echo(ctx context.Context, recovery, path string) error {
 		if e.Kind == client.EventMessage && !e.Message.Outgoing && e.Message.Text != "" {
 			_, err = bot.Send(ctx, e.Peer, e.Message.Text)
 		}
-		return err
+		return client.SkipIfFinal(err) // One message that cannot be answered must not stop the rest.
 	})
 }

@@ -8,9 +8,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"math"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	_ "modernc.org/sqlite" // the driver
@@ -115,8 +117,20 @@ func (t tx) Delete(key string) error {
 	return err
 }
 
-func (t tx) Keys(from, to string) (keys []string, err error) {
-	rows, err := t.sql.Query("SELECT key FROM state WHERE key >= ? AND key < ? ORDER BY key", from, to)
+func (t tx) Keys(from, to string) ([]string, error) { return t.FirstKeys(from, to, math.MaxInt) }
+
+func (t tx) FirstKeys(from, to string, limit int) ([]string, error) {
+	return t.keys("SELECT key FROM state WHERE key >= ? AND key < ? ORDER BY key LIMIT ?", from, to, limit)
+}
+
+func (t tx) LastKeys(from, to string, limit int) ([]string, error) {
+	keys, err := t.keys("SELECT key FROM state WHERE key >= ? AND key < ? ORDER BY key DESC LIMIT ?", from, to, limit)
+	slices.Reverse(keys)
+	return keys, err
+}
+
+func (t tx) keys(query string, args ...any) (keys []string, err error) {
+	rows, err := t.sql.Query(query, args...)
 	if err != nil {
 		return nil, err
 	}
