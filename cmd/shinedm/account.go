@@ -2,176 +2,245 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/client"
-	"github.com/shine-dm/shinedm/lib/e2ee"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-type whoamiCmd struct {
-	Recovery bool `help:"Print the recovery text. It holds your secret key."`
+// leavingWait is how long a user who deletes the account waits for their last messages to be passed on.
+const leavingWait = 10 * time.Second
+
+type accountCmd struct {
+	ReplaceKey replaceKeyCmd    `cmd:"" help:"Give the account a new key, after a device was lost or stolen."`
+	Servers    serversCmd       `cmd:"" help:"Show the access servers, or move to others with the whole history."`
+	Restore    restoreCmd       `cmd:"" help:"Give this device's history to a server that has lost data."`
+	Delete     deleteAccountCmd `cmd:"" help:"Delete the account for good."`
+}
+
+type replaceKeyCmd struct {
+	Yes bool `short:"y" help:"Do not ask first."`
 	home
 }
 
-func (*whoamiCmd) Help() string {
-	return `Examples:
+func (*replaceKeyCmd) Help() string {
+	return `Every other device is signed out, and the old key can do nothing more. Your history stays readable. Your contacts are told that your key has changed.
 
-	shinedm whoami
-	(umask 077; shinedm whoami --recovery > recovery.txt)`
+The new key is saved here before the server hears of it. If the command is cut off, the next one finishes the change.
+
+Example:
+
+	shinedm account replace-key
+	shinedm whoami --recovery > somewhere-safe.txt`
 }
 
-func (w *whoamiCmd) Run(ctx context.Context) error {
-	_, account, err := w.loadKey(ctx)
+func (r *replaceKeyCmd) Run(ctx context.Context) error {
+	file, account, err := r.loadKey(ctx)
 	if err != nil {
 		return err
 	}
-	me := w.describe(account)
-	if w.Recovery {
-		me.RecoveryKey = account.Key.Seed()
-		return w.print(me, strings.TrimSuffix(account.Recovery(), "\n"))
-	}
-	return w.print(me, fmt.Sprintf("login:       %s\nserver:      %s\npublic key:  %s\nfingerprint: %s\nhome:        %s",
-		me.Login, me.Server, wire.EncodeBase64(me.PublicKey), me.Fingerprint, me.Home))
-}
-
-type passphraseCmd struct {
-	Remove bool `help:"Leave the key file unlocked."`
-	home
-}
-
-func (*passphraseCmd) Help() string {
-	return `A script gives the present passphrase in SHINEDM_PASSPHRASE and the new one in SHINEDM_NEW_PASSPHRASE.
-
-Examples:
-
-	shinedm passphrase
-	shinedm passphrase --remove`
-}
-
-func (p *passphraseCmd) Run(ctx context.Context) error {
-	_, account, err := p.loadKey(ctx)
+	next, err := account.WithNewKey()
 	if err != nil {
 		return err
 	}
-	passphrase, result := "", "The key file is not locked."
-	if !p.Remove {
-		if passphrase, err = askNewPassphrase(ctx, "SHINEDM_NEW_PASSPHRASE"); err != nil {
+	err = r.useAs(ctx, account, func(c *client.Client) error {
+		if err := c.CheckChangeable(ctx); err != nil {
 			return err
 		}
-		result = "The key file is locked."
-	}
-	if err := newKeyFile(account, passphrase).replace(p.keyPath()); err != nil {
+		if err := insist(ctx, r.Yes, fmt.Sprintf("Replace the key of %s? Every other device is signed out, and the old recovery text stops working.", account.Login)); err != nil {
+			return err
+		}
+		return r.replace(ctx, c, file, next)
+	})
+	if err != nil {
 		return err
 	}
-	return p.print(map[string]bool{"locked": !p.Remove}, result)
+	if err := r.useAs(ctx, next, func(c *client.Client) error { return r.sync(ctx, c) }); err != nil {
+		warn(fmt.Errorf("the key is replaced, but this device has not signed in with it yet: %w", err))
+	}
+	me := r.describe(next)
+	defer r.note("The old recovery text no longer works. Keep a copy of what this prints: shinedm whoami --recovery\n" +
+		`On each device that you still have, give that text to "shinedm login". Tell your contacts the new fingerprint.`)
+	return r.print(me, fmt.Sprintf("The key of %s is replaced. Its fingerprint is now %s.", me.Login, me.Fingerprint))
 }
 
-type devicesCmd struct {
-	Revoke string `placeholder:"ID" help:"Sign this device out. The start of its id is enough."`
-	home
-}
-
-func (*devicesCmd) Help() string {
-	return `A device that is signed out receives nothing more. It keeps the account's key, so whoever has it can sign in again.
-
-Examples:
-
-	shinedm devices
-	shinedm devices --revoke ID`
-}
-
-type deviceJSON struct {
-	ID        string    `json:"id"`
-	Name      string    `json:"name"`
-	LastLogin time.Time `json:"lastLogin"`
-	Current   bool      `json:"current"`
-}
-
-func (d *devicesCmd) Run(ctx context.Context) error {
-	return d.use(ctx, func(c *client.Client) error {
-		devices, err := c.Devices(ctx)
-		if err != nil {
-			return err
-		}
-		if d.Revoke != "" {
-			return d.revoke(ctx, c, devices)
-		}
-		for _, device := range devices {
-			mark := ""
-			if device.Current {
-				mark = "(this device) "
-			}
-			line := fmt.Sprintf("%s  %s  %s%s", oneLine(device.ID), localTime(device.LastLogin), mark, oneLine(device.Name))
-			if err := d.print(deviceJSON{device.ID, device.Name, device.LastLogin.UTC(), device.Current}, line); err != nil {
-				return err
-			}
-		}
+// replace saves next first: whichever key the server then has, this home holds it.
+func (r *replaceKeyCmd) replace(ctx context.Context, c *client.Client, file keyFile, next client.Account) error {
+	if err := newKeyFile(next, file.passphrase).replace(r.keyPath()); err != nil {
+		return fmt.Errorf("saving the new key, so nothing was changed: %w", err)
+	}
+	err := c.ReplaceKey(ctx, next)
+	if err == nil {
 		return nil
-	})
+	}
+	// A server that refuses, and still has the old key, would leave this home unable to sign in.
+	if refusal, ok := errors.AsType[*client.ServerError](err); ok && refusal.Status < 500 && c.CheckChangeable(ctx) == nil {
+		return errors.Join(fmt.Errorf("the key was not replaced: %w", err), file.replace(r.keyPath()))
+	}
+	return fmt.Errorf(`%w (the new key is saved; run "shinedm login" to finish the change)`, err)
 }
 
-func (d *devicesCmd) revoke(ctx context.Context, c *client.Client, devices []client.Device) error {
-	var ids []string
-	for _, device := range devices {
-		if strings.HasPrefix(device.ID, d.Revoke) {
-			ids = append(ids, device.ID)
-		}
-	}
-	switch {
-	case len(ids) == 0:
-		return failWith(exitNotFound, `there is no device %s; "shinedm devices" lists them`, d.Revoke)
-	case len(ids) > 1:
-		return failWith(exitUsage, "%d devices start with %s; give more of the id", len(ids), d.Revoke)
-	}
-	if err := c.Revoke(ctx, ids[0]); err != nil {
-		return err
-	}
-	return d.print(map[string]string{"revoked": ids[0]}, "Signed out "+oneLine(ids[0])+".")
-}
-
-type contactCmd struct {
-	Login string `arg:"" help:"The user."`
-	Trust string `placeholder:"FINGERPRINT" help:"Accept the user's key from now on, if it has this fingerprint."`
+type serversCmd struct {
+	URLs []string `arg:"" optional:"" name:"url" help:"Up to 8 servers that share the account's directory. With none, it shows the present ones."`
 	home
 }
 
-func (*contactCmd) Help() string {
-	return `Keys come from the server. To be sure of one, compare its fingerprint with what "shinedm whoami" shows its owner.
+func (*serversCmd) Help() string {
+	return `Each new server is given this device's history, its files and the block list. The old server may be gone, as long as the one that holds your record is not. It is safe to interrupt and to run again.
 
 Examples:
 
-	shinedm contact bob
-	shinedm contact bob --trust "3F2A 9C01 77B4 E5D8 0A61 C2F3 4B9E 18D7"`
+	shinedm account servers
+	shinedm account servers b.example c.example`
 }
 
-type contactJSON struct {
-	Login         string   `json:"login"`
-	PublicKey     []byte   `json:"publicKey"`
-	Fingerprint   string   `json:"fingerprint"`
-	AccessServers []string `json:"accessServers"`
-}
-
-func (k *contactCmd) Run(ctx context.Context) error {
-	return k.use(ctx, func(c *client.Client) error {
-		contact, err := c.Contact(ctx, strings.TrimSpace(k.Login))
-		if err != nil {
+func (s *serversCmd) Run(ctx context.Context) error {
+	servers, err := wire.TypedServerURLs(s.URLs)
+	if err != nil {
+		return codedError{err, exitUsage}
+	}
+	if len(servers) == 0 {
+		return s.use(ctx, func(c *client.Client) error { return s.show(ctx, c) })
+	}
+	file, account, err := s.loadKey(ctx)
+	if err != nil {
+		return err
+	}
+	return s.useAs(ctx, account, func(c *client.Client) error {
+		reports, err := c.SetAccessServers(ctx, servers...)
+		err = errors.Join(err, s.showRestored(reports))
+		if now, _ := c.AccessServers(context.WithoutCancel(ctx)); !slices.Equal(now, servers) {
 			return err
 		}
-		fingerprint := e2ee.Fingerprint(contact.Key)
-		if k.Trust != "" {
-			digits := func(text string) string { return strings.Join(strings.Fields(text), "") }
-			if !strings.EqualFold(digits(k.Trust), digits(fingerprint)) {
-				return fmt.Errorf("the server's key for %s has another fingerprint, %s; do not trust it", contact.Login, fingerprint)
+		// A new device starts from the server in the recovery text, so that must be one which stays.
+		if !hasServer(servers, account.Server) {
+			file.Server = servers[0]
+			err = errors.Join(err, file.replace(s.keyPath()))
+			s.note("The recovery text now names %s. Keep a copy of what this prints: shinedm whoami --recovery", servers[0])
+		}
+		if err != nil {
+			return fmt.Errorf("%w (the servers are changed; run the same command again to finish)", err)
+		}
+		return s.print(map[string][]string{"accessServers": servers}, "Your messages now go to "+strings.Join(servers, " and ")+".")
+	})
+}
+
+func (s *serversCmd) show(ctx context.Context, c *client.Client) error {
+	if err := s.sync(ctx, c); err != nil {
+		warn(fmt.Errorf("the list may be out of date: %w", err))
+	}
+	servers, err := c.AccessServers(ctx)
+	if err != nil {
+		return err
+	}
+	text := clean(strings.Join(servers, " "))
+	if len(servers) == 0 {
+		text = "The account lists no access server."
+	}
+	return s.print(map[string][]string{"accessServers": append([]string{}, servers...)}, text)
+}
+
+func hasServer(servers []string, server string) bool {
+	return slices.ContainsFunc(servers, func(other string) bool { return wire.SameServer(server, other) })
+}
+
+type restoreCmd struct{ home }
+
+func (*restoreCmd) Help() string {
+	return `It gives the history, the deletions and the block list to each of your access servers. What a server already has stays as it is. A file comes back only if another of your servers still has it.
+
+Example:
+
+	shinedm account restore`
+}
+
+func (r *restoreCmd) Run(ctx context.Context) error {
+	return r.use(ctx, func(c *client.Client) error {
+		reports, err := c.Restore(ctx)
+		return errors.Join(err, r.showRestored(reports))
+	})
+}
+
+type restoredJSON struct {
+	Server   string     `json:"server"`
+	Messages int        `json:"messages"`
+	Left     []leftJSON `json:"left"`
+}
+
+type leftJSON struct {
+	ID       string `json:"id"`
+	Code     string `json:"code"`
+	Deletion bool   `json:"deletion"`
+}
+
+func (h *home) showRestored(reports []client.Restored) (err error) {
+	h.bar.finish()
+	for _, report := range reports {
+		value := restoredJSON{report.Server, report.Messages, []leftJSON{}}
+		text := fmt.Sprintf("%s has %s of your history.", oneLine(report.Server), countOf(report.Messages, "message"))
+		if len(report.Left) > 0 {
+			text += " These could not be brought, and stay on this device:"
+		}
+		for _, left := range report.Left {
+			value.Left = append(value.Left, leftJSON{left.ShortID(), left.Code, left.Deletion})
+			switch {
+			case left.Code == wire.CodeFileNotFound:
+				text += fmt.Sprintf("\n  %s: one of its files could not be had from any server", left.ShortID())
+			case left.Deletion:
+				text += fmt.Sprintf("\n  the deletion of %s: refused as %s", left.ShortID(), oneLine(left.Code))
+			default:
+				text += fmt.Sprintf("\n  %s: refused as %s", left.ShortID(), oneLine(left.Code))
 			}
-			if err := c.Trust(ctx, contact.Login, contact.Key); err != nil {
+		}
+		err = errors.Join(err, h.print(value, text))
+	}
+	return err
+}
+
+type deleteAccountCmd struct {
+	Yes bool `short:"y" help:"Do not ask first."`
+	home
+}
+
+func (*deleteAccountCmd) Help() string {
+	return `Every device is signed out, and the login is never given out again. The servers erase your copies after 7 days. The people you wrote to keep theirs, unless you clear those conversations first.
+
+Example:
+
+	shinedm account delete`
+}
+
+func (d *deleteAccountCmd) Run(ctx context.Context) error {
+	account, err := d.loadAccount(ctx)
+	if err != nil {
+		return err
+	}
+	return d.useAs(ctx, account, func(c *client.Client) error {
+		if err := c.CheckChangeable(ctx); !errors.Is(err, client.ErrAccountDeleted) {
+			if err == nil {
+				err = d.delete(ctx, c, account.Login)
+			}
+			if err != nil {
 				return err
 			}
-			k.note("This key is trusted from now on.")
 		}
-		return k.print(contactJSON{contact.Login, contact.Key, fingerprint, contact.AccessServers},
-			fmt.Sprintf("login:       %s\nservers:     %s\nfingerprint: %s", contact.Login, oneLine(strings.Join(contact.AccessServers, " ")), fingerprint))
+		defer d.note("The history on this device can still be read with --offline. To erase it, run: shinedm logout")
+		return d.print(map[string]string{"deleted": account.Login}, fmt.Sprintf("The account %s is deleted.", account.Login))
 	})
+}
+
+func (d *deleteAccountCmd) delete(ctx context.Context, c *client.Client, login string) error {
+	if left, err := c.AwaitForwards(ctx, leavingWait); err != nil {
+		warn(fmt.Errorf("cannot tell whether all that you sent has been passed on: %w", err))
+	} else if left > 0 {
+		warn(fmt.Errorf("%d of your messages and deletions have not reached other servers yet, and may never", left))
+	}
+	if err := insist(ctx, d.Yes, fmt.Sprintf("Delete the account %s for good?", login)); err != nil {
+		return err
+	}
+	return c.DeleteAccount(ctx)
 }

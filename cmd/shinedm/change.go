@@ -8,38 +8,54 @@ import (
 	"strings"
 
 	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/client/form"
 )
 
 type editCmd struct {
-	ID   string  `arg:"" help:"The message's id, as history shows it."`
-	Text *string `arg:"" optional:"" help:"The new text. \"-\" or none reads standard input."`
+	ID        string  `arg:"" help:"The message's id, as history shows it."`
+	Text      *string `arg:"" optional:"" help:"The new text. \"-\" or none reads standard input."`
+	DropFiles bool    `help:"Take the files off the message, for both people, and keep its text."`
 	home
 }
 
 func (*editCmd) Help() string {
-	return `The message keeps its files.
+	return `The message keeps its files. --drop-files sends the text alone, as when the other person's server has refused a file.
 
-Example:
+Examples:
 
-	shinedm edit 5c1e09ab "See you at nine"`
+	shinedm edit 5c1e09ab "See you at nine"
+	shinedm edit 5c1e09ab --drop-files`
 }
 
 func (e *editCmd) Run(ctx context.Context) error {
+	if e.DropFiles && e.Text != nil {
+		return failWith(exitUsage, "give either a new text or --drop-files")
+	}
 	return e.useCaughtUp(ctx, func(c *client.Client) error {
 		m, err := findMessage(ctx, c, e.ID)
 		if err != nil {
 			return err
 		}
-		text, err := messageText(ctx, e.Text)
-		if err != nil {
+		if m, err = e.edit(ctx, c, m.ID); err != nil {
 			return err
 		}
-		if m, err = c.Edit(ctx, m.ID, text); err != nil {
-			return err
-		}
-		return e.print(toJSON(m), fmt.Sprintf("Edited %s.", m.ShortID()))
+		return e.print(form.OfMessage(m), fmt.Sprintf("Edited %s.", m.ShortID()))
 	})
 }
+
+func (e *editCmd) edit(ctx context.Context, c *client.Client, id string) (client.Message, error) {
+	if e.DropFiles {
+		return c.DropFiles(ctx, id)
+	}
+	text, err := messageText(ctx, e.Text)
+	if err != nil {
+		return client.Message{}, err
+	}
+	return c.Edit(ctx, id, text)
+}
+
+// isBaseKey tells a message's full id from its short one.
+func isBaseKey(id string) bool { return strings.Contains(id, "|") }
 
 func findMessage(ctx context.Context, c *client.Client, id string) (client.Message, error) {
 	m, err := c.Message(ctx, id)
@@ -84,7 +100,7 @@ func (d *deleteCmd) Run(ctx context.Context) error {
 }
 
 type clearCmd struct {
-	Peer string `arg:"" help:"The other person's login."`
+	Peer string `arg:"" help:"The other person's login or address."`
 	Yes  bool   `short:"y" help:"Do not ask first. It asks only on a terminal."`
 	home
 }
@@ -99,7 +115,10 @@ Example:
 
 func (k *clearCmd) Run(ctx context.Context) error {
 	return k.useCaughtUp(ctx, func(c *client.Client) error {
-		peer := strings.TrimSpace(k.Peer)
+		peer, err := c.UserName(k.Peer)
+		if err != nil {
+			return err
+		}
 		if !k.Yes && isTerminal(os.Stdin) {
 			if err := confirm(ctx, fmt.Sprintf("Delete the whole conversation with %s, for both of you?", oneLine(peer))); err != nil {
 				return err
@@ -113,7 +132,7 @@ func (k *clearCmd) Run(ctx context.Context) error {
 }
 
 type reencryptCmd struct {
-	Peer string `arg:"" help:"The other person's login."`
+	Peer string `arg:"" help:"The other person's login or address."`
 	home
 }
 
@@ -127,7 +146,10 @@ Example:
 
 func (r *reencryptCmd) Run(ctx context.Context) error {
 	return r.useCaughtUp(ctx, func(c *client.Client) error {
-		peer := strings.TrimSpace(r.Peer)
+		peer, err := c.UserName(r.Peer)
+		if err != nil {
+			return err
+		}
 		done, err := c.Reencrypt(ctx, peer)
 		if err != nil {
 			return fmt.Errorf("stopped after %s: %w", countOf(done, "message"), err)

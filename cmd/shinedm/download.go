@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/client/form"
 	"github.com/shine-dm/shinedm/lib/e2ee"
 )
 
@@ -62,7 +63,7 @@ func (d *downloadCmd) save(ctx context.Context, c *client.Client, file e2ee.File
 	if err != nil {
 		return err
 	}
-	return d.print(fileJSON{Name: file.Name, Kind: file.Kind, Size: file.Size, Path: path}, clean(path))
+	return d.print(form.File{Name: file.Name, Kind: file.Kind, Size: file.Size, Path: path}, clean(path))
 }
 
 // saveAs writes content in dir, under a name like the sender's that is not taken.
@@ -85,7 +86,7 @@ var unsafeInName = regexp.MustCompile(`[\t\n<>:"|?*]`)
 func safeName(name string) (stem, extension string) {
 	const maxStem, maxExtension = 220, 20 // With a number, that is within the usual 255 bytes.
 	name = name[strings.LastIndexAny(name, `/\`)+1:]
-	name = unsafeInName.ReplaceAllString(unsafeOnTerminal.ReplaceAllString(name, "_"), "_")
+	name = unsafeInName.ReplaceAllString(form.Controls.ReplaceAllString(name, "_"), "_")
 	switch name = strings.TrimSpace(strings.TrimRight(name, ". ")); {
 	case name == "":
 		name = "file"

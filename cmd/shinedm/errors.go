@@ -40,7 +40,7 @@ func exitCode(err error) int {
 		return exitInterrupted
 	case hasCode:
 		return coded.code
-	case errors.Is(err, client.ErrRevoked), errors.Is(err, client.ErrWrongKey):
+	case errors.Is(err, client.ErrRevoked), errors.Is(err, client.ErrWrongKey), errors.Is(err, client.ErrAccountDeleted):
 		return exitNotSignedIn
 	case errors.Is(err, client.ErrNotFound), refused && refusal.Code == wire.CodeUserNotFound:
 		return exitNotFound
@@ -62,18 +62,28 @@ func complain(err error) {
 	}
 }
 
+func warn(err error) { complain(fmt.Errorf("warning: %w", err)) }
+
+// refusalAdvice says what to do about a server's refusal.
+var refusalAdvice = map[string]string{
+	wire.CodeTimeSkew:       "This computer's clock and the server's disagree. Set the clock and try again.",
+	wire.CodeTimeInFuture:   "This computer's clock and the server's disagree. Set the clock and try again.",
+	wire.CodeRateLimited:    "Wait a while, or give --retry-for a longer time.",
+	wire.CodeBadInvite:      "Ask whoever invited you for a new link.",
+	wire.CodeQuotaExceeded:  `"shinedm usage" shows your room. Deleting messages that you sent, above all those with files, gives it back.`,
+	wire.CodeUserSuspended:  "Only the server's operator can lift a suspension.",
+	wire.CodeHostNotAllowed: "The server's operator chooses its partners, with --federate-with.",
+}
+
 func advice(err error) string {
-	if change, ok := errors.AsType[*client.KeyChange](err); ok {
+	if change, ok := errors.AsType[*client.KeyChange](err); ok && change.Earlier {
+		return fmt.Sprintf("If %[1]s confirms that they had that key, run: shinedm contact %[1]s --trust FINGERPRINT", change.Login)
+	} else if ok {
 		return fmt.Sprintf("Someone else may be reading or writing as %[1]s. Ask them in another way what \"shinedm whoami\" shows, "+
 			"and if it is the new key, run: shinedm contact %[1]s --trust FINGERPRINT", change.Login)
 	}
-	if refusal, ok := errors.AsType[*client.ServerError](err); ok {
-		switch refusal.Code {
-		case "TIME_SKEW", wire.CodeTimeInFuture:
-			return "This computer's clock and the server's disagree. Set the clock and try again."
-		case wire.CodeRateLimited:
-			return "Wait a minute, or give --retry-for a longer time."
-		}
+	if refusal, ok := errors.AsType[*client.ServerError](err); ok && refusalAdvice[refusal.Code] != "" {
+		return refusalAdvice[refusal.Code]
 	}
 	switch {
 	case errors.Is(err, context.Canceled):
@@ -82,6 +92,12 @@ func advice(err error) string {
 		return "It may have been read before that. If it still matters, send it again."
 	case errors.Is(err, client.ErrRevoked):
 		return "To sign it in again, run: shinedm login"
+	case errors.Is(err, client.ErrKeyReplaced):
+		return "If you replaced it, give the new recovery text to \"shinedm login\". If you did not, ask the server's operator for help at once."
+	case errors.Is(err, client.ErrOnChain):
+		return "Change the record with the wallet that owns it. Servers follow within 5 minutes."
+	case errors.Is(err, client.ErrTooOld):
+		return "Ask the server's operator to upgrade it."
 	case errors.Is(err, client.ErrWrongKey):
 		return "Check the login, the server and the recovery key."
 	case errors.Is(err, client.ErrUnreachable):

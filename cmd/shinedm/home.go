@@ -2,22 +2,35 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/client"
 	"github.com/shine-dm/shinedm/lib/client/sqlitestore"
+	"github.com/shine-dm/shinedm/lib/e2ee"
 )
+
+// recoveryVariable holds a recovery text. It stands in for the home: the device then lasts for one command, in memory.
+const recoveryVariable = "SHINEDM_RECOVERY"
+
+func recoveryIsSet() bool { return strings.TrimSpace(os.Getenv(recoveryVariable)) != "" }
 
 // home is the folder that makes this computer a device of one account. Each
 // command for people embeds it, and with it the flags that they all share.
 type home struct {
-	Home     string        `group:"Common flags" env:"SHINEDM_HOME" placeholder:"DIR" help:"Folder for the key and the history. Default: shinedm in your configuration folder."`
-	RetryFor time.Duration `group:"Common flags" env:"SHINEDM_RETRY_FOR" default:"5s" help:"How long to go on retrying after a failure."`
-	JSON     bool          `group:"Common flags" name:"json" help:"Print JSON, one object a line."`
+	Home       string        `group:"Common flags" env:"SHINEDM_HOME" placeholder:"DIR" help:"Folder for the key and the history. Default: shinedm in your configuration folder."`
+	RetryFor   time.Duration `group:"Common flags" env:"SHINEDM_RETRY_FOR" default:"5s" help:"How long to go on retrying after a failure."`
+	StrictKeys bool          `group:"Common flags" env:"SHINEDM_STRICT_KEYS" help:"Refuse a contact's changed key, without asking."`
+	JSON       bool          `group:"Common flags" name:"json" help:"Print JSON, one object a line."`
+
+	// A command may set these before it uses the device. An unattended one draws no bar and asks nothing.
+	fromNow, unattended bool
+	bar                 progress
 }
 
 // AfterApply fills in the default folder. Kong calls it for the chosen command.
@@ -26,7 +39,9 @@ func (h *home) AfterApply() error {
 		return nil
 	}
 	config, err := os.UserConfigDir()
-	if err != nil {
+	if err != nil && recoveryIsSet() {
+		return nil
+	} else if err != nil {
 		return fmt.Errorf("%w; set SHINEDM_HOME to a folder for the key and the history", err)
 	}
 	h.Home = filepath.Join(config, "shinedm")
@@ -35,18 +50,37 @@ func (h *home) AfterApply() error {
 
 func (h *home) keyPath() string     { return filepath.Join(h.Home, "key.json") }
 func (h *home) historyPath() string { return filepath.Join(h.Home, "history.db") }
+func (h *home) tokenPath() string   { return filepath.Join(h.Home, "bridge-token") }
 
-// loadKey fails with errNoAccount if the home has no key.
+// loadKey is for the commands that are about the home itself. It fails with errNoAccount if that has no key.
 func (h *home) loadKey(ctx context.Context) (file keyFile, account client.Account, err error) {
+	if recoveryIsSet() {
+		return file, account, failWith(exitUsage, "this command works on a home's key file, and %s stands in for that; unset it", recoveryVariable)
+	}
 	if file, err = readKeyFile(h.keyPath()); err == nil {
-		account, err = file.account(ctx)
+		account, err = file.unlock(ctx)
 	}
 	return file, account, err
 }
 
+func (h *home) loadAccount(ctx context.Context) (client.Account, error) {
+	if !recoveryIsSet() {
+		_, account, err := h.loadKey(ctx)
+		return account, err
+	}
+	account, err := client.ParseRecovery(os.Getenv(recoveryVariable))
+	if err == nil && (account.Login == "" || account.Server == "") {
+		err = errors.New(`it needs every line that "shinedm whoami --recovery" prints, and not the key alone`)
+	}
+	if err != nil {
+		return account, failWith(exitNotSignedIn, "%s: %w", recoveryVariable, err)
+	}
+	return account, nil
+}
+
 // use runs do with this home's device.
 func (h *home) use(ctx context.Context, do func(*client.Client) error) error {
-	_, account, err := h.loadKey(ctx)
+	account, err := h.loadAccount(ctx)
 	if err != nil {
 		return err
 	}
@@ -56,33 +90,71 @@ func (h *home) use(ctx context.Context, do func(*client.Client) error) error {
 // useCaughtUp is use, once all that is waiting on the server has been fetched.
 func (h *home) useCaughtUp(ctx context.Context, do func(*client.Client) error) error {
 	return h.use(ctx, func(c *client.Client) error {
-		if err := c.Sync(ctx); err != nil {
+		if err := h.sync(ctx, c); err != nil {
 			return err
 		}
 		return do(c)
 	})
 }
 
+func (h *home) sync(ctx context.Context, c *client.Client) error {
+	defer h.bar.finish()
+	return c.Sync(ctx)
+}
+
 func (h *home) useAs(ctx context.Context, account client.Account, do func(*client.Client) error) error {
+	if recoveryIsSet() {
+		return h.useClient(ctx, account, nil, do)
+	}
+	return h.useStore(ctx, func(store client.Store) error { return h.useClient(ctx, account, store, do) })
+}
+
+func (h *home) useStore(ctx context.Context, do func(client.Store) error) error {
+	if err := os.MkdirAll(h.Home, 0o700); err != nil {
+		return err
+	}
 	store, err := sqlitestore.Open(ctx, h.historyPath())
 	if err != nil {
 		return err
 	}
 	defer store.Close()
-	bar := &progress{}
-	defer bar.finish()
-	c, err := client.New(ctx, account, client.Options{
+	return do(store)
+}
+
+func (h *home) useClient(ctx context.Context, account client.Account, store client.Store, do func(*client.Client) error) error {
+	defer h.bar.finish()
+	options := client.Options{
 		Store:      store,
 		DeviceName: fmt.Sprintf("shinedm %s on %s", version, runtime.GOOS),
 		RetryFor:   h.retryFor(),
-		Warn:       func(err error) { complain(fmt.Errorf("warning: %w", err)) },
-		Progress:   bar.show,
-	})
-	if err != nil {
+		Warn:       warn,
+		FromNow:    h.fromNow,
+		StrictKeys: h.StrictKeys,
+	}
+	if !h.unattended {
+		options.Progress, options.Fetched = h.bar.show, h.bar.count
+		if isTerminal(os.Stderr) {
+			options.ConfirmKey = confirmKey
+		}
+	}
+	c, err := client.New(ctx, account, options)
+	if err != nil && store != nil {
 		return fmt.Errorf("%s: %w", h.historyPath(), err)
+	} else if err != nil {
+		return failWith(exitNotSignedIn, "%s: %w", recoveryVariable, err)
 	}
 	defer c.Close()
 	return do(c)
+}
+
+// confirmKey stops a person before anything is encrypted to a key that has changed.
+func confirmKey(ctx context.Context, change *client.KeyChange) error {
+	err := confirm(ctx, fmt.Sprintf("The key of %[1]s has changed, so someone else may read this.\n  before: %[2]s\n  now:    %[3]s\n"+
+		"Ask %[1]s in another way what \"shinedm whoami\" shows. Is it the new key?", change.Login, e2ee.Fingerprint(change.Old), e2ee.Fingerprint(change.New)))
+	if errors.Is(err, errDeclined) || errors.Is(err, errNoTerminal) {
+		return client.ErrKeyChanged
+	}
+	return err
 }
 
 // retryFor is never zero, which to the SDK means its default.

@@ -1,21 +1,18 @@
 package main
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strings"
-	"unicode/utf8"
 
 	"golang.org/x/term"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-)
 
-// maxInput is far over any message or recovery file, and keeps a mistaken pipe from filling memory.
-const maxInput = 64 << 10
+	"github.com/shine-dm/shinedm/lib/client/form"
+)
 
 func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
@@ -36,22 +33,11 @@ func interruptible(ctx context.Context, read func() ([]byte, error)) (string, er
 	}
 }
 
-// readText reads UTF-8, or UTF-16 with a byte order mark. Line ends become \n, and the last ones are dropped.
 func readText(ctx context.Context, name string, r io.Reader) (string, error) {
-	text, err := interruptible(ctx, func() ([]byte, error) {
-		return io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxInput+1))
+	return interruptible(ctx, func() ([]byte, error) {
+		text, err := form.ReadText(name, r)
+		return []byte(text), err
 	})
-	switch {
-	case err != nil:
-		return "", err
-	case len(text) > maxInput:
-		return "", fmt.Errorf("%s is too long: it has over %d bytes", name, maxInput)
-	case strings.Contains(text, "\x00"):
-		return "", fmt.Errorf("%s has zero bytes in it, so it is not UTF-8 text; save or convert it as UTF-8", name)
-	case !utf8.ValidString(text):
-		return "", fmt.Errorf("%s is not UTF-8 text; save or convert it as UTF-8", name)
-	}
-	return strings.TrimRight(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n"), nil
 }
 
 // messageText returns a command's TEXT argument, or standard input if that is missing or "-".
@@ -67,19 +53,26 @@ func messageText(ctx context.Context, argument *string) (string, error) {
 
 var errNoTerminal = errors.New("there is no terminal to ask on")
 
-// askSecret reads a line from the terminal without showing it, even when standard input is a pipe.
-func askSecret(ctx context.Context, prompt string) (string, error) {
-	terminal := os.Stdin
-	if !isTerminal(terminal) {
-		if !isTerminal(os.Stderr) {
-			return "", errNoTerminal
-		}
-		var err error
-		if terminal, err = os.Open("/dev/tty"); err != nil {
-			return "", errNoTerminal
-		}
-		defer terminal.Close()
+// openTerminal returns the terminal to ask on, even when standard input is a pipe.
+func openTerminal() (terminal *os.File, done func(), err error) {
+	if isTerminal(os.Stdin) {
+		return os.Stdin, func() {}, nil
 	}
+	if isTerminal(os.Stderr) {
+		if terminal, err = os.Open("/dev/tty"); err == nil {
+			return terminal, func() { terminal.Close() }, nil
+		}
+	}
+	return nil, nil, errNoTerminal
+}
+
+// askSecret reads a line from the terminal without showing it.
+func askSecret(ctx context.Context, prompt string) (string, error) {
+	terminal, done, err := openTerminal()
+	if err != nil {
+		return "", err
+	}
+	defer done()
 	fd := int(terminal.Fd())
 	state, err := term.GetState(fd)
 	if err != nil {
@@ -118,15 +111,33 @@ func askNewPassphrase(ctx context.Context, variable string) (string, error) {
 	return passphrase, err
 }
 
-// confirm asks a question on the terminal, and fails unless the answer is yes.
+var errDeclined = errors.New("nothing was changed")
+
+// confirm asks a question on the terminal, and fails with errDeclined unless the answer is yes.
 func confirm(ctx context.Context, question string) error {
+	terminal, done, err := openTerminal()
+	if err != nil {
+		return err
+	}
+	defer done()
 	fmt.Fprintf(os.Stderr, "%s [y/N] ", question)
-	answer, err := interruptible(ctx, func() (word []byte, _ error) {
-		_, _ = fmt.Scanln(&word) // No word is no.
-		return word, nil
+	answer, err := interruptible(ctx, func() ([]byte, error) {
+		line, _ := bufio.NewReader(terminal).ReadBytes('\n') // No line is no.
+		return bytes.ToLower(bytes.TrimSpace(line)), nil
 	})
-	if err == nil && !strings.EqualFold(answer, "y") && !strings.EqualFold(answer, "yes") {
-		err = errors.New("nothing was changed")
+	if err == nil && answer != "y" && answer != "yes" {
+		err = errDeclined
 	}
 	return err
+}
+
+// insist is confirm for what a script, too, must ask for by name.
+func insist(ctx context.Context, yes bool, question string) error {
+	if yes {
+		return nil
+	}
+	if !isTerminal(os.Stdin) {
+		return failWith(exitUsage, "%s\nThere is no terminal to ask on, so nothing was changed. To go ahead, add --yes", question)
+	}
+	return confirm(ctx, question)
 }

@@ -20,19 +20,29 @@ import (
 	"github.com/shine-dm/shinedm/lib/client"
 )
 
-// keyFormat is the version of the key file. It fixes the parameters of its lock too.
-const keyFormat = 1
-
-// keyFile is an account on disk. It has either Seed or Locked.
-type keyFile struct {
-	Format int        `json:"format"`
-	Login  string     `json:"login"`
-	Server string     `json:"server"`
-	Seed   []byte     `json:"key,omitempty"`
-	Locked *lockedKey `json:"locked,omitempty"`
+// keySteps[n-1] turns a key file of format n into one of format n+1, in memory. A format fixes the parameters of the lock too.
+var keySteps = [...]func(*keyFile){
+	// Format 2 lets retired seeds follow the present one. A file with none is the same in both.
+	func(*keyFile) {},
 }
 
-// lockedKey is a seed under ChaCha20-Poly1305, with a key from argon2id.
+// keyFormat is the newest format that this version knows.
+const keyFormat = len(keySteps) + 1
+
+// keyFile is an account on disk. It has either Seeds or Locked.
+type keyFile struct {
+	Format int    `json:"format"`
+	Login  string `json:"login"`
+	Server string `json:"server"`
+	// Seeds are the present key's seed and then the retired ones', newest first, one after another.
+	Seeds  []byte     `json:"key,omitempty"`
+	Locked *lockedKey `json:"locked,omitempty"`
+
+	// passphrase is the one that unlock was given.
+	passphrase string
+}
+
+// lockedKey is Seeds under ChaCha20-Poly1305, with a key from argon2id.
 type lockedKey struct {
 	Salt       []byte `json:"salt"`
 	Ciphertext []byte `json:"ciphertext"`
@@ -51,25 +61,36 @@ func readKeyFile(path string) (file keyFile, err error) {
 	switch {
 	case file.Format > keyFormat:
 		return file, fmt.Errorf("%s has format %d and this version knows only %d; upgrade shinedm", path, file.Format, keyFormat)
-	case err != nil || file.Locked == nil && len(file.Seed) != ed25519.SeedSize:
+	case err != nil || file.Format < 1 || file.Locked == nil && !areSeeds(file.Seeds):
 		return file, fmt.Errorf(`%s is damaged; move it away and run "shinedm login" with your recovery key`, path)
+	}
+	for _, step := range keySteps[file.Format-1:] {
+		step(&file)
 	}
 	return file, nil
 }
 
+func areSeeds(seeds []byte) bool { return len(seeds) > 0 && len(seeds)%ed25519.SeedSize == 0 }
+
 // newKeyFile locks the key unless passphrase is empty.
 func newKeyFile(account client.Account, passphrase string) keyFile {
-	file := keyFile{Format: keyFormat, Login: account.Login, Server: account.Server, Seed: account.Key.Seed()}
+	file := keyFile{Format: keyFormat, Login: account.Login, Server: account.Server}
+	if len(account.Retired) == 0 {
+		file.Format = 1 // An older version can still read it.
+	}
+	for _, key := range account.Keys() {
+		file.Seeds = append(file.Seeds, key.Seed()...)
+	}
 	if passphrase != "" {
 		locked := &lockedKey{Salt: []byte(rand.Text())}
 		aead, nonce := locked.cipher(passphrase)
-		locked.Ciphertext = aead.Seal(nil, nonce, file.Seed, nil)
-		file.Seed, file.Locked = nil, locked
+		locked.Ciphertext = aead.Seal(nil, nonce, file.Seeds, nil)
+		file.Seeds, file.Locked = nil, locked
 	}
 	return file
 }
 
-// cipher uses RFC 9106's second recommended setting. Each salt locks one seed, so the nonce can be zero.
+// cipher uses RFC 9106's second recommended setting. Each salt is used once, so the nonce can be zero.
 func (l *lockedKey) cipher(passphrase string) (aead cipher.AEAD, nonce []byte) {
 	const passes, memoryKiB, lanes = 3, 64 << 10, 4
 	// Keyboards differ in how they spell an accented letter.
@@ -81,19 +102,23 @@ func (l *lockedKey) cipher(passphrase string) (aead cipher.AEAD, nonce []byte) {
 	return aead, make([]byte, aead.NonceSize())
 }
 
-// account asks for the passphrase if the key is locked.
-func (f keyFile) account(ctx context.Context) (client.Account, error) {
+// unlock asks for the passphrase if the key is locked.
+func (f *keyFile) unlock(ctx context.Context) (account client.Account, err error) {
+	seeds := f.Seeds
 	if f.Locked != nil {
-		passphrase, err := askPassphrase(ctx, "SHINEDM_PASSPHRASE", "Passphrase: ")
-		if err != nil {
-			return client.Account{}, failWith(exitNotSignedIn, "the key is locked: %w", err)
+		if f.passphrase, err = askPassphrase(ctx, "SHINEDM_PASSPHRASE", "Passphrase: "); err != nil {
+			return account, failWith(exitNotSignedIn, "the key is locked: %w", err)
 		}
-		aead, nonce := f.Locked.cipher(passphrase)
-		if f.Seed, err = aead.Open(nil, nonce, f.Locked.Ciphertext, nil); err != nil || len(f.Seed) != ed25519.SeedSize {
-			return client.Account{}, failWith(exitNotSignedIn, `wrong passphrase. If it is lost, move key.json away and run "shinedm login" with your recovery key`)
+		aead, nonce := f.Locked.cipher(f.passphrase)
+		if seeds, err = aead.Open(nil, nonce, f.Locked.Ciphertext, nil); err != nil || !areSeeds(seeds) {
+			return account, failWith(exitNotSignedIn, `wrong passphrase. If it is lost, move key.json away and run "shinedm login" with your recovery key`)
 		}
 	}
-	return client.Account{Login: f.Login, Server: f.Server, Key: ed25519.NewKeyFromSeed(f.Seed)}, nil
+	var keys []ed25519.PrivateKey
+	for seed := range slices.Chunk(seeds, ed25519.SeedSize) {
+		keys = append(keys, ed25519.NewKeyFromSeed(seed))
+	}
+	return client.Account{Login: f.Login, Server: f.Server, Key: keys[0], Retired: keys[1:]}, nil
 }
 
 // create fails if there is a file at path.
@@ -108,10 +133,22 @@ func (f keyFile) create(path string) error {
 	return writeNewFile(path, slices.Concat(text, []byte("\n")), 0o600)
 }
 
-// replace swaps the file at path for f in one step. It is for another lock or server, never for another key.
+// replace swaps the file at path for f in one step. f must still hold every key that the server may have.
 func (f keyFile) replace(path string) error {
-	next := path + "." + rand.Text()
-	if err := f.create(next); err != nil {
+	text, err := json.MarshalIndent(f, "", "  ")
+	if err != nil {
+		return err
+	}
+	return replaceFile(path, append(text, '\n'))
+}
+
+// nextSuffix starts the end of the name under which replaceFile writes.
+const nextSuffix = ".next-"
+
+// replaceFile writes a secret durably, so that a crash leaves the old content or the new.
+func replaceFile(path string, content []byte) error {
+	next := path + nextSuffix + rand.Text()
+	if err := writeNewFile(next, content, 0o600); err != nil {
 		return err
 	}
 	if err := os.Rename(next, path); err != nil {

@@ -3,9 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/shine-dm/shinedm/lib/client"
@@ -13,14 +16,14 @@ import (
 
 type loginCmd struct {
 	Login  string `arg:"" optional:"" help:"Needed unless the recovery text names it."`
-	Server string `placeholder:"URL" help:"The server, if the recovery text names none or it has moved."`
+	Server string `placeholder:"URL" help:"Where to look the account up, if the recovery text names no server or that one is gone. It does not move the account."`
 	File   string `placeholder:"PATH" help:"The recovery file. Default: standard input."`
 	Lock   bool   `help:"Lock the new key file with a passphrase."`
 	home
 }
 
 func (*loginCmd) Help() string {
-	return `It takes a recovery file, from the web chat or from "shinedm whoami --recovery", or the key alone. Where the key is already saved, it signs a device that was signed out in again.
+	return `It takes a recovery file, from the web chat or from "shinedm whoami --recovery", or the key alone. Where the key is already saved, it signs a device that was signed out in again, or takes the new recovery text after the key was replaced.
 
 Examples:
 
@@ -38,28 +41,55 @@ func (l *loginCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if fresh || account.Server != saved.Server {
-		holder, err := l.lookUp(ctx, account)
-		if err != nil {
+	if fresh || account.Recovery() != saved.Recovery() {
+		if account, err = l.checkKey(ctx, account); err != nil {
 			return err
 		}
-		if !holder.Key.Equal(account.Key.Public()) {
-			return client.ErrWrongKey
-		}
-		account.Login, file.Server = holder.Login, account.Server
 		if fresh {
 			err = l.saveKey(ctx, account, l.Lock)
 		} else {
-			err = file.replace(l.keyPath())
+			err = newKeyFile(account, file.passphrase).replace(l.keyPath())
 		}
 		if err != nil {
 			return err
 		}
 	}
-	if err := l.useAs(ctx, account, func(c *client.Client) error { return c.Login(ctx) }); err != nil {
+	me := l.describe(account)
+	err = l.useAs(ctx, account, func(c *client.Client) error {
+		if err := c.Login(ctx); err != nil {
+			return err
+		}
+		return me.addPlaces(ctx, c)
+	})
+	if err != nil {
 		return err
 	}
-	return l.print(l.describe(account), fmt.Sprintf("Signed in as %s on %s.", account.Login, account.Server))
+	if len(me.AccessServers) == 0 || hasServer(me.AccessServers, account.Server) {
+		return l.print(me, fmt.Sprintf("Signed in as %s on %s.", account.Login, account.Server))
+	}
+	return l.print(me, fmt.Sprintf("Signed in as %s. Your messages go to %s, and not to %[3]s. To move there, run: shinedm account servers %[3]s",
+		account.Login, oneLine(strings.Join(me.AccessServers, " and ")), account.Server))
+}
+
+// checkKey makes sure that the server knows the account by one of its keys, and spells the login as the server does.
+func (l *loginCmd) checkKey(ctx context.Context, account client.Account) (client.Account, error) {
+	holder, err := l.lookUp(ctx, account)
+	switch {
+	case err != nil:
+		return account, err
+	case holder.Deleted:
+		return account, client.ErrAccountDeleted
+	case slices.ContainsFunc(holder.PreviousKeys, func(key ed25519.PublicKey) bool { return key.Equal(account.Key.Public()) }):
+		return account, client.ErrKeyReplaced
+	case !holdsKey(account, holder.Key):
+		return account, client.ErrWrongKey
+	}
+	account.Login = holder.Login
+	return account, nil
+}
+
+func holdsKey(account client.Account, public crypto.PublicKey) bool {
+	return slices.ContainsFunc(account.Keys(), func(key ed25519.PrivateKey) bool { return key.Public().(ed25519.PublicKey).Equal(public) })
 }
 
 // chooseAccount takes each part from the command line, else the recovery text, else what is saved.
@@ -77,15 +107,21 @@ func (l *loginCmd) chooseAccount(ctx context.Context, saved client.Account) (cli
 			return saved, err
 		}
 	}
-	login, server := cmp.Or(strings.TrimSpace(l.Login), given.Login, saved.Login), cmp.Or(l.Server, given.Server, saved.Server)
+	typed, host, _ := strings.Cut(strings.TrimSpace(l.Login), "@")
+	login, server := cmp.Or(typed, given.Login, saved.Login), cmp.Or(l.Server, given.Server, saved.Server, host)
 	switch {
-	case saved.Key != nil && (!saved.Key.Equal(given.Key) || !strings.EqualFold(login, saved.Login)):
+	case saved.Key != nil && (!holdsKey(given, saved.Key.Public()) || !strings.EqualFold(login, saved.Login)):
 		return saved, l.occupiedBy(saved.Login)
 	case login == "" || server == "":
 		return saved, failWith(exitUsage, "the key alone is not enough; run: shinedm login LOGIN --server URL")
 	}
 	account, err := client.NewAccount(login, server) // It checks both, and spells the server.
 	account.Key = given.Key
+	for _, key := range slices.Concat(given.Retired, saved.Retired) { // A text that lacks one must not cost the home its old messages.
+		if !holdsKey(account, key.Public()) {
+			account.Retired = append(account.Retired, key)
+		}
+	}
 	return account, err
 }
 
@@ -106,7 +142,8 @@ func (l *loginCmd) recoveryText(ctx context.Context, needed bool) (text string, 
 	for prompt := "Paste the recovery key or text (it stays hidden): "; ; prompt = "Go on, or press Enter to end: " {
 		line, err := askSecret(ctx, prompt)
 		text += line + "\n"
-		if _, incomplete := client.ParseRecovery(text); err != nil || line == "" || incomplete == nil {
+		// Only a key alone is known to be the end. After a "key:" line, retired keys may follow.
+		if _, incomplete := client.ParseRecovery(text); err != nil || line == "" || incomplete == nil && !strings.Contains(text, ":") {
 			return text, err
 		}
 	}

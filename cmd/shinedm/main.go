@@ -3,53 +3,90 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"os/signal"
 	"reflect"
+	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	"github.com/willabides/kongplete"
 )
 
-// version is set by the release build.
-var version = "dev"
+// version is set by the release build. Any other takes it from what Go has recorded.
+var version string
+
+func builtVersion() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "dev"
+}
 
 // root lists the commands, in the order in which help shows them.
 type root struct {
 	Register   registerCmd   `cmd:"" group:"Account" help:"Create an account."`
 	Login      loginCmd      `cmd:"" group:"Account" help:"Add this device to an account, with its recovery key."`
-	Whoami     whoamiCmd     `cmd:"" group:"Account" help:"Show this account, or its recovery key."`
+	Logout     logoutCmd     `cmd:"" group:"Account" help:"Sign this device out, and erase its key and history."`
+	Whoami     whoamiCmd     `cmd:"" group:"Account" help:"Show this account and its address, or its recovery key."`
 	Devices    devicesCmd    `cmd:"" group:"Account" help:"List the account's devices, or sign one out."`
 	Passphrase passphraseCmd `cmd:"" group:"Account" help:"Lock the key file, or change or remove its passphrase."`
+	Account    accountCmd    `cmd:"" group:"Account" help:"Replace the key, move to other servers, restore or delete."`
+	Usage      usageCmd      `cmd:"" group:"Account" help:"Show the room that you use on your servers."`
 
-	Send      sendCmd      `cmd:"" group:"Messages" help:"Send a message."`
-	Listen    listenCmd    `cmd:"" group:"Messages" help:"Show messages as they arrive."`
-	History   historyCmd   `cmd:"" group:"Messages" help:"Show a conversation."`
-	Chats     chatsCmd     `cmd:"" group:"Messages" help:"List conversations, with unread counts."`
-	Download  downloadCmd  `cmd:"" group:"Messages" help:"Save a message's files."`
-	Edit      editCmd      `cmd:"" group:"Messages" help:"Change the text of a message that you sent."`
-	Delete    deleteCmd    `cmd:"" group:"Messages" help:"Delete messages for both people."`
-	Clear     clearCmd     `cmd:"" group:"Messages" help:"Delete a conversation for both people."`
-	Reencrypt reencryptCmd `cmd:"" group:"Messages" help:"Encrypt your messages in a conversation afresh."`
-	Contact   contactCmd   `cmd:"" group:"Messages" help:"Show a user's key fingerprint, or accept a changed key."`
+	Send     sendCmd     `cmd:"" group:"Messages" help:"Send a message."`
+	Listen   listenCmd   `cmd:"" group:"Messages" help:"Show messages as they arrive, or give each to a command."`
+	History  historyCmd  `cmd:"" group:"Messages" help:"Show a conversation."`
+	Chats    chatsCmd    `cmd:"" group:"Messages" help:"List conversations, with unread counts."`
+	Search   searchCmd   `cmd:"" group:"Messages" help:"Find messages by their text."`
+	Download downloadCmd `cmd:"" group:"Messages" help:"Save a message's files."`
+	React    reactCmd    `cmd:"" group:"Messages" help:"Put an emoji on a message."`
+	Edit     editCmd     `cmd:"" group:"Messages" help:"Change the text of a message that you sent."`
+	Delete   deleteCmd   `cmd:"" group:"Messages" help:"Delete messages for both people."`
+	Clear    clearCmd    `cmd:"" group:"Messages" help:"Delete a conversation for both people."`
+
+	Contact   contactCmd   `cmd:"" group:"People" help:"Show a user's key fingerprint, or accept a changed key."`
+	Reencrypt reencryptCmd `cmd:"" group:"People" help:"Encrypt your messages in a conversation afresh."`
+	Block     blockCmd     `cmd:"" group:"People" help:"Refuse someone's messages, or list who is blocked."`
+	Unblock   unblockCmd   `cmd:"" group:"People" help:"Take someone's messages again."`
+
+	Bridge     bridgeCmd     `cmd:"" group:"Scripts" help:"Send and receive over plain HTTP, for bots and alerts."`
+	Completion completionCmd `cmd:"" group:"Scripts" help:"Print the completion script for bash, zsh or fish."`
 
 	Serve   serveCmd         `cmd:"" group:"Server" help:"Run a server."`
-	Admin   adminCmd         `cmd:"" group:"Server" help:"Look after a server's data: backups, clean-up, peers."`
+	Admin   adminCmd         `cmd:"" group:"Server" help:"Look after a server: users, invitations, backups, peers."`
+	Doctor  doctorCmd        `cmd:"" group:"Server" help:"Say whether a server's address, proxy and clock are right."`
 	Check   checkCmd         `cmd:"" group:"Server" help:"Test a server against the protocol."`
-	Doctor  doctorCmd        `cmd:"" group:"Server" help:"Say whether a server's address, certificate, proxy and clock are right."`
 	Bench   benchCmd         `cmd:"" group:"Server" help:"Measure a server under load."`
 	Version kong.VersionFlag `help:"Print the version and exit."`
 }
 
 const description = `End-to-end encrypted direct messages for SHiNE: the server and its client.
-
 To try it, run "shinedm serve", and then in another terminal:
+    shinedm register alice --server 127.0.0.1:7070
+    shinedm send alice "a note to myself" && shinedm history alice`
 
-	shinedm register alice --server 127.0.0.1:7070
-	shinedm send alice "a note to myself"
-	shinedm history alice`
+// printHelp keeps the list of commands short enough for one screen. Each command's own help is Kong's.
+func printHelp(options kong.HelpOptions, ctx *kong.Context) error {
+	if ctx.Selected() != nil {
+		return kong.DefaultHelpPrinter(options, ctx)
+	}
+	lines := []string{"Usage: shinedm COMMAND [--help], or shinedm -h, --help, --version", description}
+	group := ""
+	for _, command := range ctx.Model.Children {
+		if command.Group.Title != group {
+			group = command.Group.Title
+			lines = append(lines, group)
+		}
+		lines = append(lines, fmt.Sprintf("  %-13s %s", command.Name, command.Help))
+	}
+	_, err := fmt.Fprintln(ctx.Stdout, strings.Join(lines, "\n"))
+	return err
+}
 
 func main() { os.Exit(run()) }
 
@@ -59,14 +96,16 @@ func run() int {
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 
+	version = cmp.Or(version, builtVersion())
 	parser := kong.Must(&root{},
 		kong.Name("shinedm"),
-		kong.Description(description),
+		kong.Help(printHelp),
 		kong.Vars{"version": "shinedm " + version},
 		kong.TypeMapper(reflect.TypeFor[string](), kong.MapperFunc(verbatim)),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 	)
+	kongplete.Complete(parser) // It exits if a shell is only asking what may follow.
 	args := os.Args[1:]
 	if len(args) == 0 {
 		args = []string{"--help"}

@@ -38,7 +38,7 @@ func startServer(t *testing.T, options server.Options) (address string) {
 }
 
 func TestTranscripts(t *testing.T) {
-	for _, name := range []string{"account", "messages", "listen", "files", "large-file", "passphrase", "errors"} {
+	for _, name := range []string{"account", "messages", "listen", "files", "large-file", "passphrase", "errors", "daily", "bots"} {
 		t.Run(name, func(t *testing.T) { runTranscript(t, name, startServer(t, server.Options{Data: t.TempDir()})) })
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/client/form"
 	"github.com/shine-dm/shinedm/lib/e2ee"
 )
 
@@ -33,7 +34,7 @@ func TestAnUnreadableMessageSaysWhy(t *testing.T) {
 		e2ee.ErrUnsupported: "format not supported", e2ee.ErrDecrypt: "could not decrypt", e2ee.ErrDamaged: "message damaged",
 	} {
 		m := client.Message{From: "alice", To: "bob", Time: time.Now(), Err: err}
-		if line := messageLines(m); !strings.HasSuffix(line, "alice -> bob ("+want+")") || toJSON(m).Error != want || preview(m) != "("+want+")" {
+		if line := messageLines(m); !strings.HasSuffix(line, "alice -> bob ("+want+")") || form.OfMessage(m).Error != want || preview(m) != "("+want+")" {
 			t.Errorf("got %q, want %q", line, want)
 		}
 	}

@@ -4,90 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/client/form"
 )
 
-type listenCmd struct {
-	Once     bool `help:"Show what is waiting, then exit."`
-	MarkRead bool `help:"Mark what is shown as read, and tell its senders."`
-	home
-}
-
-func (*listenCmd) Help() string {
-	return `It starts with whatever no earlier "listen" has shown, and reconnects by itself. Ctrl-C ends it.
-
-Examples:
-
-	shinedm listen
-	shinedm listen --once --json`
-}
-
-type eventJSON struct {
-	Event client.EventKind `json:"event"`
-	Peer  string           `json:"peer,omitempty"`
-	*messageJSON
-}
-
-func (l *listenCmd) Run(ctx context.Context) error {
-	errCaughtUp := errors.New("caught up")
-	err := l.use(ctx, func(c *client.Client) error {
-		// Listen waits for a server for ever, which a single pass should not.
-		if l.Once {
-			if err := c.Sync(ctx); err != nil {
-				return err
-			}
-		}
-		return c.Listen(ctx, func(event client.Event) error {
-			if event.Kind == client.EventCaughtUp && l.Once {
-				return errCaughtUp
-			}
-			if err := l.show(event); err != nil {
-				return err
-			}
-			if l.MarkRead && event.Kind == client.EventMessage && !event.Message.Outgoing {
-				markRead(ctx, c, event.Message)
-			}
-			return nil
-		})
-	})
-	if errors.Is(err, errCaughtUp) || errors.Is(err, context.Canceled) {
-		return nil
-	}
-	return err
-}
-
-func (l *listenCmd) show(event client.Event) error {
-	value := eventJSON{event.Kind, event.Peer, toJSON(event.Message)}
-	switch event.Kind {
-	case client.EventMessage, client.EventEdited:
-		return l.print(value, messageLines(event.Message))
-	case client.EventDeleted, client.EventRead:
-		return l.print(value, fmt.Sprintf("%s (%s)", heading(event.Message), event.Kind))
-	case client.EventReaction, client.EventUndelivered:
-	case client.EventCleared:
-		return l.print(value, clearedLine(event.Peer, event.Message.Time))
-	case client.EventCaughtUp:
-		if l.JSON {
-			return l.print(eventJSON{Event: event.Kind}, "")
-		}
-		l.note("Listening. Ctrl-C ends it.")
-	}
-	return nil
-}
-
-func clearedLine(peer string, at time.Time) string {
-	return fmt.Sprintf("%s  (the conversation with %s was cleared up to here)", localTime(at), peer)
-}
-
 // markRead only warns if it fails: the messages have been shown, which was the job.
-func markRead(ctx context.Context, c *client.Client, through client.Message) {
-	if err := c.MarkRead(ctx, through.ID); err != nil && ctx.Err() == nil && !errors.Is(err, client.ErrNotFound) {
-		complain(fmt.Errorf("warning: could not send read receipts: %w", err))
+func markRead(ctx context.Context, c *client.Client, through client.Message) (marked bool) {
+	err := c.MarkRead(ctx, through.ID)
+	if err != nil && ctx.Err() == nil && !errors.Is(err, client.ErrNotFound) {
+		warn(fmt.Errorf("could not send read receipts: %w", err))
 	}
+	return err == nil
 }
 
 // catchUp is the flag of the commands that can work from what is stored.
@@ -96,11 +27,11 @@ type catchUp struct {
 }
 
 // thenShow runs show even if the server cannot be asked, and fails afterwards so that scripts notice.
-func (u catchUp) thenShow(ctx context.Context, c *client.Client, show func(online bool) error) error {
+func (u catchUp) thenShow(ctx context.Context, h *home, c *client.Client, show func(online bool) error) error {
 	if u.Offline {
 		return show(false)
 	}
-	syncErr := c.Sync(ctx)
+	syncErr := h.sync(ctx, c)
 	if err := show(syncErr == nil); err != nil || syncErr == nil {
 		return err
 	}
@@ -108,8 +39,9 @@ func (u catchUp) thenShow(ctx context.Context, c *client.Client, show func(onlin
 }
 
 type historyCmd struct {
-	Peer       string `arg:"" help:"The other person's login."`
+	Peer       string `arg:"" help:"The other person's login or address."`
 	Last       uint   `short:"n" placeholder:"N" help:"Show only the last N messages."`
+	Since      string `placeholder:"WHEN" help:"Show only what was written since a date, a time or an age: 2026-05-28, \"2026-05-28 20:14\", 90m, 2d."`
 	KeepUnread bool   `help:"Do not mark the conversation as read, and send no receipts."`
 	catchUp
 	home
@@ -121,43 +53,52 @@ func (*historyCmd) Help() string {
 Examples:
 
 	shinedm history bob
-	shinedm history bob --last 20 --keep-unread`
+	shinedm history bob --last 20 --keep-unread
+	shinedm history bob@b.example --since 2d`
 }
 
-func (h *historyCmd) Run(ctx context.Context) error {
-	h.Peer = strings.TrimSpace(h.Peer)
+func (h *historyCmd) Run(ctx context.Context) (err error) {
+	var since time.Time
+	if h.Since != "" {
+		if since, err = parseSince(h.Since, time.Now()); err != nil {
+			return codedError{err, exitUsage}
+		}
+	}
 	return h.use(ctx, func(c *client.Client) error {
-		return h.thenShow(ctx, c, func(online bool) error { return h.show(ctx, c, online) })
+		return h.thenShow(ctx, &h.home, c, func(online bool) error { return h.show(ctx, c, since, online) })
 	})
 }
 
-func (h *historyCmd) show(ctx context.Context, c *client.Client, online bool) error {
-	messages, err := c.History(ctx, h.Peer, int(h.Last))
+func (h *historyCmd) show(ctx context.Context, c *client.Client, since time.Time, online bool) error {
+	page := client.Page{Since: since}
+	if h.Last > 0 {
+		page = client.Page{Limit: int(min(h.Last, math.MaxInt32))}
+	}
+	messages, err := c.HistoryPage(ctx, h.Peer, page)
 	if err != nil {
 		return err
 	}
-	chats, err := c.Chats(ctx)
+	messages = slices.DeleteFunc(messages, func(m client.Message) bool { return m.Time.Before(since) })
+	chat, err := c.Chat(ctx, h.Peer)
+	if err == nil && online && chat.Last == nil && chat.ClearedAt.IsZero() {
+		_, err = c.Contact(ctx, h.Peer)
+	}
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(chats, func(chat client.Chat) bool { return strings.EqualFold(chat.Peer, h.Peer) })
-	if i < 0 && online {
-		if _, err := c.Contact(ctx, h.Peer); err != nil {
-			return err
-		}
-	}
-	reachesStart := h.Last == 0 || len(messages) < int(h.Last)
-	if i >= 0 && !chats[i].ClearedAt.IsZero() && reachesStart && !h.JSON {
-		fmt.Println(clearedLine(chats[i].Peer, chats[i].ClearedAt))
+	reachesStart := h.Last == 0 || len(messages) < page.Limit
+	if chat.ClearedAt.After(since) && reachesStart && !h.JSON {
+		fmt.Println(clearedLine(chat.Peer, chat.ClearedAt))
 	}
 	for _, m := range messages {
-		if err := h.print(toJSON(m), messageLines(m)); err != nil {
+		if err := h.print(form.OfMessage(m), messageLines(m)); err != nil {
 			return err
 		}
 	}
-	if len(messages) == 0 {
-		h.note("No messages with %s.", h.Peer)
-	} else if online && !h.KeepUnread {
+	switch {
+	case len(messages) == 0 && (online || h.Offline):
+		h.note("No messages with %s.", chat.Peer)
+	case len(messages) > 0 && online && !h.KeepUnread:
 		markRead(ctx, c, messages[len(messages)-1])
 	}
 	return nil
@@ -176,18 +117,21 @@ func (*chatsCmd) Help() string {
 }
 
 type chatJSON struct {
-	Peer      string       `json:"peer"`
-	Unread    int          `json:"unread"`
-	Last      *messageJSON `json:"last,omitempty"`
-	ClearedAt time.Time    `json:"clearedAt,omitzero"`
+	Peer      string        `json:"peer"`
+	Unread    int           `json:"unread"`
+	Last      *form.Message `json:"last,omitempty"`
+	ClearedAt time.Time     `json:"clearedAt,omitzero"`
 }
 
 func (k *chatsCmd) Run(ctx context.Context) error {
 	return k.use(ctx, func(c *client.Client) error {
-		return k.thenShow(ctx, c, func(bool) error {
+		return k.thenShow(ctx, &k.home, c, func(online bool) error {
 			chats, err := c.Chats(ctx)
 			if err != nil {
 				return err
+			}
+			if len(chats) == 0 && (online || k.Offline) {
+				k.note("No conversations yet. To start one, run: shinedm send LOGIN TEXT")
 			}
 			return k.show(chats)
 		})
@@ -195,9 +139,6 @@ func (k *chatsCmd) Run(ctx context.Context) error {
 }
 
 func (k *chatsCmd) show(chats []client.Chat) error {
-	if len(chats) == 0 {
-		k.note("No conversations yet. To start one, run: shinedm send LOGIN TEXT")
-	}
 	width := 0
 	for _, chat := range chats {
 		width = max(width, len(chat.Peer))
@@ -206,7 +147,7 @@ func (k *chatsCmd) show(chats []client.Chat) error {
 		value := chatJSON{Peer: chat.Peer, Unread: chat.Unread, ClearedAt: chat.ClearedAt.UTC()}
 		last := "(no messages)"
 		if chat.Last != nil {
-			value.Last = toJSON(*chat.Last)
+			value.Last = form.OfMessage(*chat.Last)
 			last = fmt.Sprintf("%s  %s: %.48s", localTime(chat.Last.Time), chat.Last.From, preview(*chat.Last))
 		}
 		if err := k.print(value, fmt.Sprintf("%-*s %3d unread  %s", width, chat.Peer, chat.Unread, last)); err != nil {
@@ -218,6 +159,8 @@ func (k *chatsCmd) show(chats []client.Chat) error {
 
 func preview(m client.Message) string {
 	switch {
+	case m.Undelivered != nil:
+		return "(not delivered) " + oneLine(m.Text)
 	case m.Err != nil:
 		return "(" + m.Err.Error() + ")"
 	case m.Text == "" && len(m.Files) > 0:

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"errors"
@@ -15,7 +16,8 @@ import (
 
 type registerCmd struct {
 	Login        string   `arg:"" help:"1 to 60 of A-Z a-z 0-9 _ . -"`
-	Server       string   `required:"" placeholder:"URL" help:"The server: a ws(s):// or http(s):// address, or a host."`
+	Server       string   `placeholder:"URL" help:"The server: a ws(s):// or http(s):// address, or a host. An invitation's link names it already."`
+	Invite       string   `placeholder:"LINK" help:"An invitation, as its link or its code."`
 	AccessServer []string `placeholder:"URL" help:"A server that your messages are sent to; repeat it for up to 8. Default: the server that you register on."`
 	Lock         bool     `help:"Lock the key file with a passphrase."`
 	home
@@ -27,14 +29,29 @@ func (*registerCmd) Help() string {
 Examples:
 
 	shinedm register alice --server 127.0.0.1:7070
+	shinedm register alice --invite "https://chat.example/#invite=CODE"
 	shinedm register alice --server a.example --access-server a.example --access-server b.example`
 }
 
-func (r *registerCmd) Run(ctx context.Context) error {
-	account, err := client.NewAccount(strings.TrimSpace(r.Login), r.Server)
-	if err == nil {
-		_, err = wire.TypedServerURLs(r.AccessServer)
+// newAccount checks the command line.
+func (r *registerCmd) newAccount() (account client.Account, err error) {
+	var invitedTo string
+	if r.Invite != "" {
+		if _, invitedTo, err = wire.TypedInvite(r.Invite); err != nil {
+			return account, err
+		}
 	}
+	if r.Server == "" && invitedTo == "" {
+		return account, errors.New("missing flags: --server=URL, or --invite with a whole link")
+	}
+	if r.AccessServer, err = wire.TypedServerURLs(r.AccessServer); err != nil {
+		return account, err
+	}
+	return client.NewAccount(strings.TrimSpace(r.Login), cmp.Or(r.Server, invitedTo))
+}
+
+func (r *registerCmd) Run(ctx context.Context) error {
+	account, err := r.newAccount()
 	if err != nil {
 		return codedError{err, exitUsage}
 	}
@@ -46,20 +63,26 @@ func (r *registerCmd) Run(ctx context.Context) error {
 	case err == nil && !strings.EqualFold(saved.Login, account.Login):
 		err = r.occupiedBy(saved.Login)
 	case err == nil:
-		account.Login, account.Key = saved.Login, saved.Key
-		r.note("Using the key that is already in %s.", r.Home)
+		account.Login, account.Key, account.Retired = saved.Login, saved.Key, saved.Retired
+		if err = r.checkNotElsewhere(ctx, saved, account.Server); err == nil {
+			r.note("Using the key that is already in %s.", r.Home)
+		}
 	}
 	if err != nil {
 		return err
 	}
 
-	err = r.useAs(ctx, account, func(c *client.Client) error { return c.Register(ctx, r.AccessServer...) })
+	err = r.useAs(ctx, account, func(c *client.Client) error {
+		if r.Invite != "" {
+			return c.RegisterInvited(ctx, r.Invite, r.AccessServer...)
+		}
+		return c.Register(ctx, r.AccessServer...)
+	})
 	refusal, refused := errors.AsType[*client.ServerError](err)
 	switch {
-	case refused && refusal.Code == "REGISTRATION_CLOSED":
-		return fmt.Errorf("%s takes no new users by itself. Your key is saved; ask the operator to run\nshinedm admin user add %s %s\nand then run this command again",
-			account.Server, account.Login, wire.EncodeBase64(r.describe(account).PublicKey))
-	case refused && fresh && refusal.Status < 500:
+	case refused && refusal.Code == wire.CodeRegistrationClosed && !errors.Is(err, client.ErrTooOld):
+		return r.askOperator(account)
+	case refused && fresh && !refusal.Retryable():
 		// The server has said that this key is nobody's, and it would stand in the way of the next try.
 		return errors.Join(err, os.Remove(r.keyPath()), os.Remove(r.historyPath()))
 	case refused && refusal.Code == wire.CodeUserAlreadyExists:
@@ -79,6 +102,42 @@ func (r *registerCmd) Run(ctx context.Context) error {
 	}
 	r.note("Nobody can restore a lost key. Keep a copy of what this prints: shinedm whoami --recovery")
 	return nil
+}
+
+// askOperator gives the whole command, since a user who is added with no access server gets nothing from other servers.
+func (r *registerCmd) askOperator(account client.Account) error {
+	command := fmt.Sprintf("shinedm admin user add %s %s", account.Login, wire.EncodeBase64(r.describe(account).PublicKey))
+	servers := r.AccessServer
+	if len(servers) == 0 {
+		servers = []string{account.Server}
+	}
+	for _, server := range servers {
+		command += " --access-server " + server
+	}
+	return fmt.Errorf("%s takes no new users by itself. Your key is saved; ask the operator for an invitation to give to --invite, or to run\n%s\nand then run this command again",
+		account.Server, command)
+}
+
+// checkNotElsewhere refuses to abandon an account that this home already has on another server.
+func (r *registerCmd) checkNotElsewhere(ctx context.Context, saved client.Account, server string) error {
+	if wire.SameServer(saved.Server, server) {
+		return nil
+	}
+	var known []string
+	err := r.useAs(ctx, saved, func(c *client.Client) (err error) {
+		known, err = c.AccessServers(ctx)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if len(known) == 0 {
+		if holder, err := r.lookUp(ctx, saved); err != nil || !holder.Key.Equal(saved.Key.Public()) {
+			return ctx.Err() // The first registration never got through.
+		}
+	}
+	return fmt.Errorf("%s already has the account %s on %s.\nTo have its messages go to %[4]s, run: shinedm account servers %[4]s\nFor a separate account there, set SHINEDM_HOME to another folder",
+		r.Home, saved.Login, saved.Server, server)
 }
 
 // saveNewKey looks first, so that a mistyped address or a taken login leaves nothing behind.
@@ -110,6 +169,18 @@ type accountJSON struct {
 	Fingerprint string `json:"fingerprint"`
 	Home        string `json:"home"`
 	RecoveryKey []byte `json:"recoveryKey,omitempty"`
+	// Recovery is the whole text, which has the retired keys too.
+	Recovery      string   `json:"recovery,omitempty"`
+	Address       string   `json:"address,omitempty"`
+	Link          string   `json:"link,omitempty"`
+	AccessServers []string `json:"accessServers,omitempty"`
+}
+
+// addPlaces fills in what the device has learnt from its servers.
+func (a *accountJSON) addPlaces(ctx context.Context, c *client.Client) (err error) {
+	a.Address, a.Link = c.Address(), c.ChatLink()
+	a.AccessServers, err = c.AccessServers(ctx)
+	return err
 }
 
 func (h *home) describe(account client.Account) accountJSON {

@@ -4,58 +4,123 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"strings"
+	"slices"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/client/form"
 	"github.com/shine-dm/shinedm/lib/e2ee"
 )
 
+// forwardWait is how long send waits to hear whether another server took a message.
+const forwardWait = 3 * time.Second
+
 type sendCmd struct {
-	To   string   `arg:"" help:"The recipient's login."`
-	Text *string  `arg:"" optional:"" help:"The message. \"-\", or none and no file, reads standard input."`
-	File []string `short:"f" sep:"none" placeholder:"PATH" help:"Attach a file; repeat it for up to 12."`
+	To    string   `arg:"" help:"The recipient's login or address. Join several with commas."`
+	Text  *string  `arg:"" optional:"" help:"The message. \"-\", or none and no file, reads standard input."`
+	File  []string `short:"f" sep:"none" placeholder:"PATH" help:"Attach a file; repeat it for up to 12."`
+	Reply string   `placeholder:"ID" help:"Answer this message."`
 	home
 }
 
 func (*sendCmd) Help() string {
-	return `It succeeds once the server has stored the message.
+	return `It succeeds once the server has stored the message. With the recovery text in SHINEDM_RECOVERY it needs no home and makes no session.
 
 Examples:
 
 	shinedm send bob "See you at eight"
-	shinedm send bob "The photos" --file one.jpg --file two.jpg
+	shinedm send bob,carol@c.example "The photos" --file one.jpg --file two.jpg
+	shinedm send bob "Yes" --reply 5c1e09ab
 	df -h | shinedm send bob
 	shinedm send bob -- "-5 degrees outside"`
 }
 
 func (s *sendCmd) Run(ctx context.Context) error {
-	var files []fs.File
+	draft := client.Draft{ReplyTo: s.Reply}
 	for _, path := range s.File {
 		file, err := os.Open(path)
 		if err != nil {
 			return err
 		}
 		defer file.Close()
-		files = append(files, file)
+		draft.Files = append(draft.Files, file)
 	}
 	return s.use(ctx, func(c *client.Client) (err error) {
-		var text string
-		if s.Text != nil || len(files) == 0 {
-			if text, err = messageText(ctx, s.Text); err != nil {
+		if s.Text != nil || len(draft.Files) == 0 {
+			if draft.Text, err = messageText(ctx, s.Text); err != nil {
 				return err
 			}
 		}
-		if len(text) > e2ee.MaxTextSize {
-			return fmt.Errorf("the message is %d bytes long and the limit is %d; send it with --file instead", len(text), e2ee.MaxTextSize)
+		if len(draft.Text) > e2ee.MaxTextSize {
+			return fmt.Errorf("the message is %d bytes long and the limit is %d; send it with --file instead", len(draft.Text), e2ee.MaxTextSize)
 		}
-		sent, err := c.Send(ctx, strings.TrimSpace(s.To), text, files...)
-		if errors.Is(err, client.ErrNotFound) {
-			return fmt.Errorf("%w; check the spelling", err)
-		} else if err != nil {
+		if err := s.fetchAnswered(ctx, c); err != nil {
 			return err
 		}
-		return s.print(toJSON(sent), fmt.Sprintf("Sent %s to %s.", sent.ShortID(), sent.To))
+		results, err := c.SendDraft(ctx, draft, form.Recipients(s.To)...)
+		if err != nil {
+			return err
+		}
+		s.awaitForwards(ctx, c, results)
+		return s.report(results)
 	})
+}
+
+// fetchAnswered sees to it that a short id can be looked up.
+func (s *sendCmd) fetchAnswered(ctx context.Context, c *client.Client) error {
+	if s.Reply == "" || isBaseKey(s.Reply) {
+		return nil
+	}
+	if _, err := c.Message(ctx, s.Reply); !errors.Is(err, client.ErrNotFound) {
+		return err
+	}
+	if recoveryIsSet() {
+		return failWith(exitUsage, "with %s there is no history to look %s up in; give the message's baseKey, as --json prints it", recoveryVariable, s.Reply)
+	}
+	if err := s.sync(ctx, c); err != nil {
+		return err
+	}
+	_, err := findMessage(ctx, c, s.Reply)
+	return err
+}
+
+// awaitForwards adds to results what other servers soon say. Only a person or a file is worth the
+// wait, and the session that it takes. What fails later shows in history and listen.
+func (s *sendCmd) awaitForwards(ctx context.Context, c *client.Client, results []client.Result) {
+	forwarded := slices.ContainsFunc(results, func(r client.Result) bool { return r.Forwarded })
+	if !forwarded || recoveryIsSet() || len(s.File) == 0 && !isTerminal(os.Stdout) {
+		return
+	}
+	if _, err := c.AwaitForwards(ctx, forwardWait); err != nil {
+		return // The messages are stored, which is all that send promises.
+	}
+	for i, result := range results {
+		if m, err := c.Message(ctx, result.Message.ID); result.Err == nil && err == nil {
+			results[i].Message = m
+		}
+	}
+}
+
+func (s *sendCmd) report(results []client.Result) error {
+	var failures []error
+	for _, result := range results {
+		m, err := result.Message, result.Err
+		switch {
+		case errors.Is(err, client.ErrNotFound):
+			err = fmt.Errorf("%w; check the spelling", err)
+		case m.Undelivered != nil:
+			err = fmt.Errorf("%s was not delivered: %s%s", m.ShortID(), m.Undelivered.Cause(), textAloneHint(m))
+			if s.JSON {
+				err = errors.Join(err, s.print(form.OfMessage(m), ""))
+			}
+		case err == nil:
+			err = s.print(form.OfMessage(m), fmt.Sprintf("Sent %s to %s.", m.ShortID(), m.To))
+		}
+		if err != nil && len(results) > 1 {
+			err = fmt.Errorf("to %s: %w", result.To, err)
+		}
+		failures = append(failures, err)
+	}
+	return errors.Join(failures...)
 }

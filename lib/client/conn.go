@@ -101,12 +101,15 @@ func (c *Client) ping(ctx context.Context, cn *conn) error {
 	return err
 }
 
-func (c *Client) keepPinging(cn *conn) {
-	interval := usualPingInterval
+func (cn *conn) pingInterval() time.Duration {
 	if ms := cn.info.PingIntervalMs; ms > 0 {
-		interval = max(time.Second, time.Duration(min(ms, maxPingInterval.Milliseconds()))*time.Millisecond)
+		return max(time.Second, time.Duration(min(ms, maxPingInterval.Milliseconds()))*time.Millisecond)
 	}
-	ticker := time.NewTicker(interval)
+	return usualPingInterval
+}
+
+func (c *Client) keepPinging(cn *conn) {
+	ticker := time.NewTicker(cn.pingInterval())
 	defer ticker.Stop()
 	for {
 		select {

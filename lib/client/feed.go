@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ const (
 	// saveEvery and saveAfter bound the events that are reported again after a crash.
 	saveEvery = 100
 	saveAfter = 50 * time.Millisecond
+	// warnEvery keeps an event that fails again and again from filling the log.
+	warnEvery = 30
 )
 
 // eventRecord points at a message and holds none of it, so that nothing outlives a deletion.
@@ -71,6 +74,8 @@ type feed struct {
 	*Client
 	handle         func(Event) error
 	handled, saved uint64
+	// postponed counts the handler's ErrLater in a row.
+	postponed int
 }
 
 func (f *feed) drain(ctx context.Context) (err error) {
@@ -90,8 +95,10 @@ func (f *feed) drain(ctx context.Context) (err error) {
 		if err != nil || number == 0 {
 			return err
 		}
-		if err := f.pass(event); err != nil {
+		if again, err := f.pass(ctx, event); err != nil {
 			return err
+		} else if again {
+			continue
 		}
 		if f.handled = number; f.handled-f.saved >= saveEvery || time.Since(lastSave) > saveAfter {
 			if err := f.savePlace(ctx); err != nil {
@@ -103,17 +110,36 @@ func (f *feed) drain(ctx context.Context) (err error) {
 	return ctx.Err()
 }
 
-// pass gives an event to the handler, unless it is the zero Event.
-func (f *feed) pass(event Event) error {
-	if event.Kind == "" {
-		return nil
-	}
-	err := f.handle(event)
-	if errors.Is(err, ErrSkip) {
-		f.options.Warn(fmt.Errorf("%s %s: %w", event.Kind, event.Message.ShortID(), err))
-		return nil
+func (f *feed) reportCaughtUp(ctx context.Context) (err error) {
+	for again := true; again && err == nil; {
+		if err = f.drain(ctx); err == nil {
+			again, err = f.pass(ctx, Event{Kind: EventCaughtUp})
+		}
 	}
 	return err
+}
+
+// pass gives an event to the handler, unless it is the zero Event, and reports whether it must come again.
+func (f *feed) pass(ctx context.Context, event Event) (again bool, err error) {
+	if event.Kind == "" {
+		return false, nil
+	}
+	err = f.handle(event)
+	skip, later := errors.Is(err, ErrSkip), errors.Is(err, ErrLater)
+	if ctx.Err() != nil && (skip || later) { // The cancellation may be all that went wrong.
+		return false, ctx.Err()
+	}
+	if skip || later && f.postponed%warnEvery == 0 {
+		f.options.Warn(fmt.Errorf("%s %s: %w", event.Kind, event.Message.ShortID(), err))
+	}
+	if later && !skip {
+		f.postponed++
+		return true, cmp.Or(f.savePlace(ctx), sleep(ctx, pauseAfter(nil, f.postponed-1)))
+	}
+	if f.postponed = 0; skip {
+		return false, nil
+	}
+	return false, err
 }
 
 // event returns the zero Event for one that later changes have made pointless.

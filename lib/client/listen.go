@@ -45,6 +45,10 @@ type Event struct {
 // Listen passes the error to Options.Warn, and goes on with the next.
 var ErrSkip = errors.New("skipped the event")
 
+// ErrLater, returned in the same way, makes Listen warn, pause, and report the event again as it then stands.
+// Later events wait, but receiving goes on, so a message that is deleted meanwhile is not reported.
+var ErrLater = errors.New("will try the event again")
+
 // SkipIfFinal wraps ErrSkip around an error of the Client's that trying again would not mend, such as
 // a user who blocks this one or a key that has changed. It returns any other error as it is.
 func SkipIfFinal(err error) error {
@@ -62,7 +66,7 @@ const pollInterval = time.Second
 //
 // It calls handle for each event in turn, starting after the last one that any Listen on this
 // Store got through. Delivery is at least once: an event for which handle fails comes
-// again next time, unless the error is an ErrSkip, and so may the last few after a crash. handle may use the Client.
+// again next time, unless the error is an ErrSkip or an ErrLater, and so may the last few after a crash. handle may use the Client.
 func (c *Client) Listen(ctx context.Context, handle func(Event) error) error {
 	f := feed{Client: c, handle: handle}
 	if err := c.view(ctx, func(l *ledger) { l.get(keyHandled, &f.handled) }); err != nil {
@@ -86,9 +90,7 @@ func (c *Client) Listen(ctx context.Context, handle func(Event) error) error {
 		case <-changed:
 		case <-time.After(pollInterval):
 		case <-caughtUp:
-			if err = f.drain(ctx); err == nil {
-				err = f.pass(Event{Kind: EventCaughtUp})
-			}
+			err = f.reportCaughtUp(ctx)
 		case err = <-failed:
 		}
 		if err != nil {
@@ -147,7 +149,7 @@ func (c *Client) receiveOnce(ctx context.Context, caughtUp chan<- struct{}) erro
 // watchServers ends a connection to a server that the user's messages do not come to, so that Listen looks
 // for a better one. Another device may move the account at any time. It also finishes this device's own move.
 func (c *Client) watchServers(ctx context.Context, cn *conn) {
-	for sleep(ctx, moveCheckInterval) == nil {
+	for sleep(ctx, max(moveCheckInterval, cn.pingInterval())) == nil {
 		if _, err := c.checkAccount(ctx, cn); ctx.Err() == nil && (isSignedOut(err) || !c.isAccessServer(ctx, cn)) {
 			cn.close()
 			return

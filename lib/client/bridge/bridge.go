@@ -1,0 +1,169 @@
+// Package bridge lets programs that speak only HTTP send and receive encrypted messages.
+// It holds an account's key, so it belongs on the user's own machine. docs/bridge.md describes its routes.
+package bridge
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/client/form"
+)
+
+// Options are a Bridge's settings.
+type Options struct {
+	// Client should have StrictKeys set, since nobody is there to look into a changed key.
+	Client *client.Client
+	// Store is the Client's. The bridge keeps the list of events that were set aside in it.
+	Store client.Store
+	// Token must come with every request.
+	Token string
+	// Webhook, if set, is the URL that each event is posted to.
+	Webhook string
+	// WebhookSecret is the key of those posts' HMAC. The default is Token.
+	WebhookSecret string
+	// Wait is how long a request waits for the server before it is answered with 202. The default is 5 seconds.
+	Wait time.Duration
+}
+
+// Bridge is an http.Handler. Its messages leave only while Run is running.
+type Bridge struct {
+	options Options
+	client  *client.Client
+	routes  *http.ServeMux
+}
+
+// New checks the options.
+func New(options Options) (*Bridge, error) {
+	if options.Token == "" {
+		return nil, errors.New("the bridge needs a token")
+	}
+	if u, err := url.Parse(options.Webhook); options.Webhook != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https") {
+		return nil, errors.New("the webhook must be an http:// or https:// URL")
+	}
+	options.WebhookSecret = cmp.Or(options.WebhookSecret, options.Token)
+	options.Wait = cmp.Or(options.Wait, 5*time.Second)
+	b := &Bridge{options: options, client: options.Client, routes: http.NewServeMux()}
+	for pattern, route := range map[string]func(http.ResponseWriter, *http.Request) error{
+		"POST /send":              b.send,
+		"POST /send/{to...}":      b.send,
+		"POST /alertmanager/{to}": b.sendAlerts,
+		"GET /tickets/{ticket}":   b.showTicket,
+		"GET /files/{id}/{index}": b.serveFile,
+		"GET /status":             b.showStatus,
+	} {
+		b.routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			if err := route(w, r); err != nil {
+				refuse(w, err)
+			}
+		})
+	}
+	return b, nil
+}
+
+// ServeHTTP implements http.Handler.
+func (b *Bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	given, wanted := sha256.Sum256([]byte(strings.TrimSpace(token))), sha256.Sum256([]byte(b.options.Token))
+	switch {
+	case !strings.EqualFold(scheme, "Bearer") || subtle.ConstantTimeCompare(given[:], wanted[:]) == 0:
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		refuse(w, withStatus{http.StatusUnauthorized, errors.New(`give the bridge's token in the header "Authorization: Bearer TOKEN"`)})
+	case r.ContentLength > MaxRequestSize:
+		refuse(w, &http.MaxBytesError{Limit: MaxRequestSize})
+	default:
+		r.Body = http.MaxBytesReader(w, r.Body, MaxRequestSize)
+		b.routes.ServeHTTP(w, r)
+	}
+}
+
+// Run answers requests on listener, sends the outbox and posts to the webhook, until ctx ends or one of them fails for good.
+func (b *Bridge) Run(ctx context.Context, listener net.Listener) error {
+	group, ctx := errgroup.WithContext(ctx)
+	server := &http.Server{
+		Handler: b, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 10 * time.Minute, IdleTimeout: 2 * time.Minute,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+		ErrorLog:    slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
+	}
+	group.Go(func() error {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			return fmt.Errorf("taking requests: %w", err)
+		}
+		return nil
+	})
+	group.Go(func() error {
+		<-ctx.Done()
+		grace, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		_ = server.Shutdown(grace) // Close ends the requests that outlast it.
+		return server.Close()
+	})
+	group.Go(func() error { return b.client.RunOutbox(ctx) })
+	if b.options.Webhook != "" {
+		group.Go(func() error { return b.postEvents(ctx) })
+	}
+	return group.Wait()
+}
+
+// withStatus is an error that decides its own HTTP status.
+type withStatus struct {
+	status int
+	error
+}
+
+func badRequest(format string, args ...any) error {
+	return withStatus{http.StatusBadRequest, fmt.Errorf(format, args...)}
+}
+
+func statusOf(err error) int {
+	own, hasOwn := errors.AsType[withStatus](err)
+	refusal, refused := errors.AsType[*client.ServerError](err)
+	switch {
+	case hasOwn:
+		return own.status
+	case errors.Is(err, client.ErrNotFound):
+		return http.StatusNotFound
+	case errors.Is(err, client.ErrBadDraft):
+		return http.StatusBadRequest
+	case errors.Is(err, client.ErrKeyChanged), errors.Is(err, client.ErrCleared):
+		return http.StatusConflict
+	case errors.Is(err, client.ErrKeyReused):
+		return http.StatusUnprocessableEntity
+	case refused && !refusal.Retryable():
+		return refusal.Status
+	case refused, errors.Is(err, client.ErrUnreachable), errors.Is(err, context.Canceled):
+		return http.StatusServiceUnavailable
+	}
+	return http.StatusInternalServerError
+}
+
+func refuse(w http.ResponseWriter, err error) {
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		err = withStatus{http.StatusRequestEntityTooLarge, fmt.Errorf("the request is over the limit of %d MiB", MaxRequestSize>>20)}
+	}
+	answer(w, statusOf(err), map[string]string{"error": err.Error()})
+}
+
+func answer(w http.ResponseWriter, status int, value any) {
+	line, err := form.Line(value)
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_, _ = w.Write(line) // The caller has gone, and there is nobody else to tell.
+}

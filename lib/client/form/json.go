@@ -1,0 +1,104 @@
+// Package form holds what the command line and the bridge have in common: how they
+// read a person's text, and the JSON in which they give out messages and events.
+package form
+
+import (
+	"bytes"
+	"encoding/json"
+	"time"
+
+	"github.com/shine-dm/shinedm/lib/client"
+)
+
+// Message is a client.Message.
+type Message struct {
+	ID       string    `json:"id"`
+	BaseKey  string    `json:"baseKey"`
+	From     string    `json:"from"`
+	To       string    `json:"to"`
+	Outgoing bool      `json:"outgoing"`
+	Time     time.Time `json:"time"`
+	EditedAt time.Time `json:"editedAt,omitzero"`
+	Read     bool      `json:"read"`
+	Text     string    `json:"text"`
+	Files    []File    `json:"files,omitempty"`
+	// ReplyTo is the ID, not the BaseKey, of the message that this one answers.
+	ReplyTo     string       `json:"replyTo,omitempty"`
+	Reactions   []Reaction   `json:"reactions,omitempty"`
+	Undelivered *Undelivered `json:"undelivered,omitempty"`
+	Error       string       `json:"error,omitempty"`
+}
+
+// File describes an attachment, without its key.
+type File struct {
+	Name string `json:"name"`
+	Kind string `json:"kind"`
+	Size uint64 `json:"size"`
+	// Path is where a download was saved.
+	Path string `json:"path,omitempty"`
+}
+
+// Reaction is a client.Reaction.
+type Reaction struct {
+	From  string `json:"from"`
+	Emoji string `json:"emoji"`
+}
+
+// Undelivered is a client.Undelivered, with its cause in words.
+type Undelivered struct {
+	client.Undelivered
+	Cause string `json:"cause"`
+}
+
+// Event is a client.Event. Its message's fields stand beside its own.
+type Event struct {
+	Event    client.EventKind `json:"event"`
+	Peer     string           `json:"peer,omitempty"`
+	Reaction *Reaction        `json:"reaction,omitempty"`
+	*Message
+}
+
+// OfMessage returns m's form.
+func OfMessage(m client.Message) *Message {
+	out := &Message{
+		ID: m.ShortID(), BaseKey: m.ID, From: m.From, To: m.To, Outgoing: m.Outgoing,
+		Time: m.Time.UTC(), EditedAt: m.EditedAt.UTC(), Read: m.Read, Text: m.Text,
+	}
+	for _, f := range m.Files {
+		out.Files = append(out.Files, File{Name: f.Name, Kind: f.Kind, Size: f.Size})
+	}
+	if m.ReplyTo != "" {
+		out.ReplyTo = client.Message{ID: m.ReplyTo}.ShortID()
+	}
+	for _, r := range m.Reactions {
+		out.Reactions = append(out.Reactions, Reaction(r))
+	}
+	if m.Undelivered != nil {
+		out.Undelivered = &Undelivered{*m.Undelivered, m.Undelivered.Cause()}
+	}
+	if m.Err != nil {
+		out.Error = m.Err.Error()
+	}
+	return out
+}
+
+// OfEvent returns e's form.
+func OfEvent(e client.Event) Event {
+	out := Event{Event: e.Kind, Peer: e.Peer}
+	if e.Kind != client.EventCaughtUp {
+		out.Message = OfMessage(e.Message)
+	}
+	if e.Kind == client.EventReaction {
+		out.Reaction = new(Reaction(e.Reaction))
+	}
+	return out
+}
+
+// Line returns value as one line of JSON, with its line feed. It is safe to print on a terminal.
+func Line(value any) ([]byte, error) {
+	var line bytes.Buffer
+	encoder := json.NewEncoder(&line)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return []byte(EscapeControls(line.String())), err
+}
