@@ -26,6 +26,7 @@ func peersOf(t *testing.T, operator rig.Command) (peers []admin.Peer) {
 }
 
 func TestADeviceResumesAfterAMoveBetweenDeployments(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	binary, lambda, last := rig.StartServer(t, rig.PrivatePeers), rig.StartStack(t, rig.PrivatePeers), rig.StartServer(t, rig.PrivatePeers)
 	peer := rig.NewServer(t, rig.Binary(t)) // down until the end

@@ -28,6 +28,7 @@ func peakHeapMB(t *testing.T, s *rig.Server) (peak int) {
 }
 
 func TestALongBacklogReachesASlowReader(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	const (
 		count     = 20_000

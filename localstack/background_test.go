@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shine-dm/shinedm/e2e/mock/pushtest"
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/e2e/storetest"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -44,6 +45,7 @@ func by(function, operation string) func(proxy.Call) bool {
 }
 
 func TestALongBacklogGoesOnThroughSQS(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	var calls tape[proxy.Call]
 	r := newStack(t, localstack.Options{Hooks: localstack.Hooks{OnCall: calls.add}})
@@ -58,6 +60,7 @@ func TestALongBacklogGoesOnThroughSQS(t *testing.T) {
 }
 
 func TestALongErasureGoesOnThroughSQS(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	var calls tape[proxy.Call]
 	var invocations tape[lambda.Invocation]
@@ -136,9 +139,7 @@ func subscription(d *pushtest.Device) probe.Request {
 }
 
 func TestAnEventLostWithItsFunctionComesByAPing(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits 30 seconds")
-	}
+	rig.Slow(t)
 	t.Parallel()
 	var armed atomic.Bool
 	r := newStack(t, localstack.Options{Hooks: localstack.Hooks{Inject: func(c proxy.Call) proxy.Fault {

@@ -164,6 +164,7 @@ func (c conversation) left(login string) (blocks []string) {
 
 // TestFaults has alice write with bob, who is always away, and with carol, who uses another server.
 func TestFaults(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	random := rand.New(rand.NewPCG(*seed, 0))
 	faults := &saboteur{random: rand.New(rand.NewPCG(*seed, 1)), injected: map[proxy.Fault]int{}}

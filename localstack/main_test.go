@@ -98,11 +98,11 @@ func (r *stack) await(what string, holds func() bool) {
 	}
 }
 
-// outboxIsEmpty reports whether all background work is done.
+// outboxIsEmpty reports whether all background work is done, except what a deleted account leaves for next week.
 func (r *stack) outboxIsEmpty() bool {
 	lanes, err := r.store.Lanes(r.ctx)
 	r.check(err)
-	return len(lanes) == 0
+	return !slices.ContainsFunc(lanes, func(lane store.Lane) bool { return lane.Kind() != store.LaneAccount })
 }
 
 // stored returns every block in the table, in base64.

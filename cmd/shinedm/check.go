@@ -16,7 +16,7 @@ import (
 
 type checkCmd struct {
 	URL    string `arg:"" help:"The server, such as ws://127.0.0.1:7070/ws."`
-	Quick  bool   `help:"Leave out the cases that wait for 30 or 60 seconds."`
+	Quick  bool   `help:"Leave out the cases that may wait for 30 seconds or more."`
 	Common bool   `help:"Leave out the cases marked [D], to check another SHiNE server."`
 	Only   string `placeholder:"TEXT" help:"Run only the cases whose topic or name has this text."`
 	JSON   bool   `name:"json" help:"Print one JSON object for each case."`
@@ -24,7 +24,7 @@ type checkCmd struct {
 
 func (*checkCmd) Help() string {
 	return `Tries the protocol's ops, refusals and outcomes on a server, in about a minute. It registers
-ten users, who stay there with their messages, so registration must be open. A case marked
+about twenty users, who stay there with their messages, so registration must be open. A case marked
 [D] relies on a decision of this project; another SHiNE server may fail it and be right.
 
 Examples:

@@ -40,6 +40,10 @@ func observe(t *testing.T, binary, source string) []string {
 	o.clientCommands(server.URL())
 	o.serverCommands(server)
 	o.help()
+	for _, flag := range []string{"--help", "-h", "--version"} {
+		rig.CLIOf(t, binary).Says("shinedm", flag)
+		o.note("command %s", flag)
+	}
 	o.template(source)
 	return slices.Sorted(maps.Keys(o.seen))
 }
@@ -50,7 +54,9 @@ type observer struct {
 	seen   map[string]bool
 }
 
-func (o observer) note(format string, args ...any) { o.seen[fmt.Sprintf(format, args...)] = true }
+func (o observer) note(format string, args ...any) {
+	o.seen[strings.Join(strings.Fields(fmt.Sprintf(format, args...)), " ")] = true
+}
 
 // fields notes the path and type of everything in a JSON value.
 func (o observer) fields(path string, value any) {
@@ -219,10 +225,10 @@ var (
 // help notes the flags and variables of a command, and of the commands that its help lists.
 func (o observer) help(command ...string) {
 	name, text := strings.Join(command, " "), rig.CLIOf(o.t, o.binary).Says("", append(command, "--help")...)
-	o.note("%s", strings.TrimSpace("command "+name))
+	o.note("command %s", name)
 	for _, match := range slices.Concat(helpFlag.FindAllStringSubmatch(text, -1), helpEnv.FindAllStringSubmatch(text, -1)) {
 		for _, word := range match[1:] {
-			o.note("%s", strings.TrimSpace("command "+name+" "+word))
+			o.note("command %s %s", name, word)
 		}
 	}
 	for _, match := range helpCommand.FindAllStringSubmatch(text, -1) {

@@ -3,7 +3,6 @@ package cost
 import (
 	"cmp"
 	"context"
-
 	"errors"
 	"reflect"
 	"strings"
@@ -23,7 +22,7 @@ const (
 	longestHold = 2400 * time.Millisecond
 )
 
-// Chat is two users on a metered stack, each connected from one device at first.
+// Chat is two users with raw clients on a metered stack, each connected from one device at first.
 type Chat struct {
 	stack              *localstack.Stack
 	meter              *Meter
@@ -96,32 +95,6 @@ func (c *Chat) MeasureSend(ctx context.Context) (Usage, error) {
 		_, err := c.Send(ctx, 1)
 		return err
 	})
-}
-
-// Steps is the usage of each thing that a running stack does often.
-type Steps struct{ Send, Ack, AckBatch, Ping, Sweep Usage }
-
-// MeasureAll measures each step. An ack that is repeated costs what the first did.
-func (c *Chat) MeasureAll(ctx context.Context) (s Steps, err error) {
-	request := func(r probe.Request) (Usage, error) {
-		return c.measure(ctx, func() error {
-			_, err := c.receiving.Do(ctx, r)
-			return err
-		})
-	}
-	if s.Ping, err = request(probe.Request{Op: "Ping"}); err != nil { // while nothing is pending
-		return s, err
-	}
-	arrivals, err := c.Send(ctx, AckBatch)
-	if err != nil {
-		return s, err
-	}
-	var errs [4]error
-	s.Send, errs[0] = c.MeasureSend(ctx)
-	s.Ack, errs[1] = request(probe.Ack(arrivals[0]))
-	s.AckBatch, errs[2] = request(probe.Ack(arrivals...))
-	s.Sweep, errs[3] = c.measure(ctx, func() error { return c.stack.RunSchedules(ctx) })
-	return s, cmp.Or(errs[:]...)
 }
 
 // measure holds calls longer and longer until two runs agree. A busy machine can

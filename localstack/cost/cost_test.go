@@ -19,6 +19,7 @@ import (
 	"github.com/shine-dm/shinedm/localstack"
 	"github.com/shine-dm/shinedm/localstack/lambda"
 	"github.com/shine-dm/shinedm/localstack/proxy"
+	"github.com/shine-dm/shinedm/localstack/template"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -87,6 +88,31 @@ func TestWhatAWarmPairCosts(t *testing.T) {
 	}
 }
 
+// The calls are those of the Go SDK. A busy machine can only make a step look dearer, in its run time.
+func TestWhatOurClientsCost(t *testing.T) {
+	rig.Slow(t)
+	var meter Meter
+	stack := rig.LocalStack(t, meter.Options())
+	people, err := NewPeople(t.Context(), stack, &meter)
+	check(t, err)
+	defer people.Close()
+	steps, err := people.MeasureChatting(t.Context())
+	check(t, err)
+	deployment, err := template.Load("cost", nil)
+	check(t, err)
+	model, err := NewModel(deployment)
+	check(t, err)
+	for what, c := range map[string]struct{ got, most float64 }{
+		"a million messages":           {model.Million(steps.Message).Total(), 12.50},
+		"a million that are also read": {model.MillionRead(steps).Total(), 15},
+		"an idle tab's month":          {model.IdleTab(steps), 0.05},
+	} {
+		if c.got > c.most {
+			t.Errorf("%s: $%.3f, want at most $%.2f; the steps are %+v", what, c.got, c.most, steps)
+		}
+	}
+}
+
 func TestEachFunctionIsAtMost20MB(t *testing.T) {
 	dir, err := localstack.Build(t.Context())
 	check(t, err)
@@ -139,7 +165,7 @@ func TestPrices(t *testing.T) {
 	send := Usage{Invocations: one, SocketMessages: 4, WriteUnits: 8, ReadUnits: 4, RoundTrips: 4}
 	acks := Usage{Invocations: one, SocketMessages: 2, WriteUnits: 10}
 	want := (4 + 5 + 0.5 + 0.2 + 0.6) + 2*(2+6.25+0.2+0.0667)/10
-	if got := (Model{memoryGB: 1}).Messages(send, acks, 10, 2).Total(); math.Abs(got-want) > 0.001 {
+	if got := (Model{memoryGB: 1}).MillionRead(Steps{Message: send, Read: acks}).Total(); math.Abs(got-want) > 0.001 {
 		t.Errorf("got $%.4f, want $%.4f", got, want)
 	}
 }

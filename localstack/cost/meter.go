@@ -2,6 +2,7 @@
 package cost
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,6 +29,11 @@ type Usage struct {
 	WriteUnits, ReadUnits float64
 	// SocketMessages counts both directions.
 	SocketMessages float64
+	// HTTPRequests came through the HTTP API, and Connects opened a WebSocket.
+	HTTPRequests, Connects float64
+	// QueueRequests includes Lambda's own, to receive and delete each message.
+	QueueRequests         float64
+	FileWrites, FileReads float64
 	// RoundTrips is the calls in sequence, over all invocations.
 	RoundTrips int
 	// BeforeReply is the part of them that comes before the first post to a connection.
@@ -40,6 +46,11 @@ type Meter struct {
 	hold        time.Duration
 	calls       []proxy.Call
 	invocations []lambda.Invocation
+}
+
+// Options returns the settings of a stack for the meter and People.
+func (m *Meter) Options() localstack.Options {
+	return localstack.Options{Hooks: m.Hooks(), Parameters: map[string]string{"AllowPrivatePeers": "true"}}
 }
 
 // Hooks returns the hooks through which the meter sees a stack.
@@ -80,15 +91,27 @@ func (m *Meter) Measure(ctx context.Context, stack *localstack.Stack, hold time.
 
 	u := Usage{Calls: map[string]int{}, Invocations: map[string]int{}}
 	for _, i := range invocations {
-		made := slices.DeleteFunc(slices.Clone(calls), func(c proxy.Call) bool { return !c.During(i) })
-		u.addInvocation(i, made)
-		for _, c := range made {
-			if err := u.addCall(c, func(key json.RawMessage) (item, error) { return fetch(ctx, stack, key) }); err != nil {
-				return u, err
-			}
+		u.addInvocation(i, slices.DeleteFunc(slices.Clone(calls), func(c proxy.Call) bool { return !c.During(i) }))
+	}
+	for _, c := range calls {
+		if err := u.addCall(c, func(key json.RawMessage) (item, error) { return fetch(ctx, stack, key) }); err != nil {
+			return u, err
 		}
 	}
 	return u, nil
+}
+
+// await waits until the step that is being measured has made an invocation whose event contains text.
+func (m *Meter) await(ctx context.Context, text string) error {
+	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+		m.mu.Lock()
+		made := slices.ContainsFunc(m.invocations, func(i lambda.Invocation) bool { return bytes.Contains(i.Event, []byte(text)) })
+		m.mu.Unlock()
+		if made {
+			return nil
+		}
+	}
+	return fmt.Errorf("waiting for %s: %w", text, ctx.Err())
 }
 
 func (m *Meter) reset(hold time.Duration) ([]proxy.Call, []lambda.Invocation) {
@@ -111,8 +134,14 @@ func quiet(ctx context.Context, stack *localstack.Stack) error {
 func (u *Usage) addInvocation(i lambda.Invocation, calls []proxy.Call) {
 	u.Invocations[i.Function]++
 	var event events.APIGatewayWebsocketProxyRequest
-	if json.Unmarshal(i.Event, &event) == nil && event.RequestContext.EventType == "MESSAGE" {
+	_ = json.Unmarshal(i.Event, &event) // Another kind of event leaves it empty.
+	switch request := event.RequestContext; {
+	case request.EventType == "MESSAGE":
 		u.SocketMessages += units(len(event.Body), socketUnitBytes)
+	case request.EventType == "CONNECT":
+		u.Connects++
+	case request.EventType == "" && request.RouteKey != "":
+		u.HTTPRequests++
 	}
 
 	// The longest chain of calls in which each begins after the one before has ended.
@@ -142,6 +171,12 @@ func (u *Usage) addCall(c proxy.Call, stored func(key json.RawMessage) (item, er
 		u.ReadUnits += n
 	case c.Service == proxy.Connections:
 		u.SocketMessages += units(len(c.Request), socketUnitBytes)
+	case c.Service == proxy.SQS:
+		u.QueueRequests += 3
+	case c.Operation == "PutObject":
+		u.FileWrites++
+	case c.Operation == "GetObject", c.Operation == "HeadObject":
+		u.FileReads++
 	default:
 		err = fmt.Errorf("the cost model has no price for %s", c.Operation)
 	}

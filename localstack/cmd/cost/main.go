@@ -47,23 +47,24 @@ func run() error {
 		return err
 	}
 	var meter cost.Meter
-	stack, err := localstack.Start(ctx, localstack.Options{Hooks: meter.Hooks()})
+	stack, err := localstack.Start(ctx, meter.Options())
 	if err != nil {
 		return err
 	}
 	defer stack.Stop()
-	chat, err := cost.NewChat(ctx, stack, &meter)
+	people, err := cost.NewPeople(ctx, stack, &meter)
 	if err != nil {
 		return err
 	}
-	defer chat.Close()
-	steps, err := chat.MeasureAll(ctx)
+	defer people.Close()
+	steps, err := people.MeasureAll(ctx)
 	if err != nil {
 		return err
 	}
-	printCounts(steps)
+	printSteps(model, steps)
 	printPrices(model, steps)
 	printIdle(model, steps.Sweep)
+	printCommunities(model, steps)
 	return printBinaries(stack, t, arm64)
 }
 
@@ -71,32 +72,42 @@ func header(columns ...string) {
 	fmt.Printf("\n| %s |\n|%s\n", strings.Join(columns, " | "), strings.Repeat("---|", len(columns)))
 }
 
-func printCounts(steps cost.Steps) {
-	header("step", "calls", "write units", "read units", "WebSocket messages", "round trips: before the reply / in all")
+func printSteps(model cost.Model, steps cost.Steps) {
+	header("step", "calls", "write units", "read units", "WebSocket messages", "a million")
 	row := func(name string, u cost.Usage) {
 		var calls []string
 		for _, operation := range slices.Sorted(maps.Keys(u.Calls)) {
 			calls = append(calls, fmt.Sprint(u.Calls[operation], " ", operation))
 		}
-		fmt.Printf("| %s | %s | %g | %g | %g | %d / %d |\n", name, strings.Join(calls, ", "), u.WriteUnits, u.ReadUnits, u.SocketMessages, u.BeforeReply, u.RoundTrips)
+		fmt.Printf("| %s | %s | %g | %g | %g | $%.2f |\n", name, strings.Join(calls, ", "), u.WriteUnits, u.ReadUnits, u.SocketMessages, model.Million(u).Total())
 	}
-	row("a new pair", steps.Send)
-	row("one ack", steps.Ack)
-	row(fmt.Sprint(cost.AckBatch, " acks in one request"), steps.AckBatch)
+	row("a message and its ack", steps.Message)
+	row(fmt.Sprintf("a note that %d are read, and its ack", cost.ReadAtOnce), steps.Read)
+	row("a message that is also pushed", steps.Pushed)
+	row("a message for another server", steps.Forwarded)
+	row("a message with a file, which is downloaded", steps.File)
+	row("connecting, logging in and leaving", steps.Connect)
 	row("a Ping", steps.Ping)
-	row("an empty sweep", steps.Sweep)
+	row("the scheduled functions, with nothing to do", steps.Sweep)
 }
 
 func printPrices(model cost.Model, steps cost.Steps) {
-	header("a million", "WebSocket", "writes", "reads", "invocations", "run time", "total")
+	header("a million messages", "WebSocket", "writes", "reads", "Lambda", "total")
 	row := func(name string, p cost.Price) {
-		fmt.Printf("| %s | $%.2f | $%.2f | $%.2f | $%.2f | $%.2f | **$%.2f** |\n", name, p.Sockets, p.Writes, p.Reads, p.Invocations, p.Compute, p.Total())
+		fmt.Printf("| %s | $%.2f | $%.2f | $%.2f | $%.2f | **$%.2f** |\n", name, p.Sockets, p.Writes, p.Reads, p.Lambda, p.Total())
 	}
-	row("messages; both devices ack each", model.Messages(steps.Send, steps.Ack, 1, 2))
-	row("messages; both devices ack in batches", model.Messages(steps.Send, steps.AckBatch, cost.AckBatch, 2))
-	row("messages; only the recipient acks, each", model.Messages(steps.Send, steps.Ack, 1, 1))
-	row("messages; only the recipient acks, in batches", model.Messages(steps.Send, steps.AckBatch, cost.AckBatch, 1))
-	row("Pings", model.Million(steps.Ping))
+	row("delivered and acknowledged one by one", model.Million(steps.Message))
+	row(fmt.Sprintf("and also read, %d to a note", cost.ReadAtOnce), model.MillionRead(steps))
+	fmt.Printf("\nAn idle tab, with a Ping every %v: $%.4f a month.\n", steps.PingInterval, model.IdleTab(steps))
+}
+
+func printCommunities(model cost.Model, steps cost.Steps) {
+	header("users", "messages", "connections", "storage", "traffic", "idle stack", "a month", "nearest AWS quota, at the peak", "ThrottleRate used")
+	for _, users := range []float64{100, 10_000, 1_000_000} {
+		c := model.Community(steps, users)
+		fmt.Printf("| %.f | $%.2f | $%.2f | $%.2f | $%.2f | $%.2f | **$%.2f** | %s: %.3g%% | %.3g%% |\n",
+			users, c.Messages, c.Connections, c.Storage, c.Traffic, c.Idle, c.Total(), c.Quota, 100*c.QuotaUsed, 100*c.ThrottleUsed)
+	}
 }
 
 func printIdle(model cost.Model, sweep cost.Usage) {
