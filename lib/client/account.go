@@ -3,6 +3,8 @@ package client
 import (
 	"cmp"
 	"crypto/ed25519"
+	"crypto/hmac"
+	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
@@ -123,19 +125,21 @@ func (a Account) secretOf(public ed25519.PublicKey) ed25519.PrivateKey {
 	return nil
 }
 
-// open decrypts a block's body.
-func (a Account) open(b *envelope.Signed) (string, error) {
-	return a.unseal(b.Key(), b.RevisionTimeMs, b.Body)
-}
-
-// unseal is e2ee.Open with whichever of the account's keys body was encrypted to.
-func (a Account) unseal(messageKey string, revisionTimeMs uint64, body []byte) (plaintext string, err error) {
+// open decrypts a block's body with whichever of the account's keys it was encrypted to.
+func (a Account) open(b *envelope.Signed) (plaintext string, err error) {
 	for _, key := range a.Keys() {
-		if plaintext, err = e2ee.Open(key, messageKey, revisionTimeMs, body); !errors.Is(err, e2ee.ErrDecrypt) {
+		if plaintext, err = e2ee.Open(key, b.Key(), b.RevisionTimeMs, b.Body); !errors.Is(err, e2ee.ErrDecrypt) {
 			break
 		}
 	}
 	return plaintext, err
+}
+
+// derive returns 32 secret bytes for one use of key.
+func derive(key ed25519.PrivateKey, use string) []byte {
+	mac := hmac.New(sha256.New, key.Seed())
+	mac.Write([]byte(use))
+	return mac.Sum(nil)
 }
 
 func (a Account) publicKey() ed25519.PublicKey { return publicOf(a.Key) }

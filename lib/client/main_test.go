@@ -23,7 +23,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const patience = 2 * time.Minute
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -49,7 +49,7 @@ func eventually(t *testing.T, what string, holds func() bool) {
 // device is a Client on a file of its own, with what it has warned of.
 type device struct {
 	*client.Client
-	t       *testing.T
+	t       testing.TB
 	account client.Account
 	path    string
 
@@ -57,7 +57,7 @@ type device struct {
 	warnings []error
 }
 
-func openDevice(t *testing.T, account client.Account, path string, adjust ...func(*client.Options)) *device {
+func openDevice(t testing.TB, account client.Account, path string, adjust ...func(*client.Options)) *device {
 	t.Helper()
 	d := &device{t: t, account: account, path: path}
 	store, err := sqlitestore.Open(t.Context(), path)
@@ -76,12 +76,12 @@ func openDevice(t *testing.T, account client.Account, path string, adjust ...fun
 	return d
 }
 
-func newDevice(t *testing.T, account client.Account, adjust ...func(*client.Options)) *device {
+func newDevice(t testing.TB, account client.Account, adjust ...func(*client.Options)) *device {
 	t.Helper()
 	return openDevice(t, account, filepath.Join(t.TempDir(), "history.db"), adjust...)
 }
 
-func register(t *testing.T, r *relay, login string, accessServers ...string) *device {
+func register(t testing.TB, r *relay, login string, accessServers ...string) *device {
 	t.Helper()
 	d := newDevice(t, must(client.NewAccount(login, r.url)))
 	check(t, d.Register(t.Context(), accessServers...))
@@ -130,7 +130,7 @@ func (d *device) wantTexts(peer string, want ...string) {
 
 // listener is a running Listen. Its events are spelt "kind" or "kind text".
 type listener struct {
-	t      *testing.T
+	t      testing.TB
 	events chan string
 	stop   func() error
 }

@@ -121,6 +121,8 @@ type lane struct {
 type attempt struct {
 	queuedMessage
 	name string
+	// seal returns the pair, which it makes once.
+	seal func() (pair, error)
 	// maybeSeen says that a server may have the message under its stamp.
 	maybeSeen bool
 	// own is this user's copy once a server has it, and superseded says that it has changed or gone since.
@@ -145,10 +147,17 @@ func (ln *lane) sendBatch(ctx context.Context) (more bool, err error) {
 	if err != nil {
 		return true, err
 	}
-	live := ln.withoutEcho()
 	for _, a := range batch {
+		a.seal = sync.OnceValues(func() (pair, error) { return ln.sealQueued(a.queuedMessage, recipient) })
+	}
+	var sealing sync.WaitGroup
+	live := ln.withoutEcho()
+	for i, a := range batch {
 		if err = refusal; err == nil {
-			err = ln.send(ctx, live, recipient, a)
+			if i+1 < len(batch) { // The next is encrypted while the server stores this one.
+				sealing.Go(func() { _, _ = batch[i+1].seal() })
+			}
+			err = ln.send(ctx, live, a)
 		}
 		if isFinal(err) {
 			a.failure, err = err, nil
@@ -156,6 +165,7 @@ func (ln *lane) sendBatch(ctx context.Context) (more bool, err error) {
 			break
 		}
 	}
+	sealing.Wait()
 	more, storeErr := ln.settle(ctx, live, batch)
 	if storeErr != nil {
 		return true, fmt.Errorf("updating the outbox: %w", storeErr)
@@ -180,9 +190,18 @@ func (ln *lane) stampBatch(ctx context.Context) (batch []*attempt, err error) {
 	return batch, err
 }
 
+func (ln *lane) sealQueued(m queuedMessage, recipient Contact) (pair, error) {
+	plaintext, err := m.plaintext(ln.account)
+	if err != nil {
+		return pair{}, err
+	}
+	id := envelope.ID{From: ln.nameFor(recipient.Login), To: recipient.Login, TimeMs: m.Stamp.TimeMs, Nonce: m.Stamp.Nonce}
+	return ln.sealPair(envelope.Block{ID: id, Attachments: m.Files}, recipient.Key, plaintext)
+}
+
 // send tries a message once. With no error and no copy in a, it needs a later stamp.
-func (ln *lane) send(ctx context.Context, live *receiver, recipient Contact, a *attempt) error {
-	plaintext, err := ln.account.unseal(inOutbox, 0, a.Sealed)
+func (ln *lane) send(ctx context.Context, live *receiver, a *attempt) error {
+	p, err := a.seal()
 	if err != nil {
 		return err
 	}
@@ -193,11 +212,6 @@ func (ln *lane) send(ctx context.Context, live *receiver, recipient Contact, a *
 			return err
 		}
 		files = append(files, upload{file, "a file", bytes.NewReader(ciphertext)})
-	}
-	id := envelope.ID{From: ln.nameFor(recipient.Login), To: recipient.Login, TimeMs: a.Stamp.TimeMs, Nonce: a.Stamp.Nonce}
-	p, err := ln.sealPair(envelope.Block{ID: id, Attachments: a.Files}, recipient.Key, plaintext)
-	if err != nil {
-		return err
 	}
 	reply := submission{maybeSeen: a.maybeSeen}
 	err = ln.submitNew(ctx, live, ln.tryServers, p, files, &reply)

@@ -2,6 +2,9 @@ package client
 
 import (
 	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
@@ -49,10 +52,33 @@ func (t Ticket) ShortID() string {
 // queuedMessage is a message in the outbox.
 type queuedMessage struct {
 	Ticket string `json:"ticket"`
-	// Sealed is the plaintext, encrypted to this user.
+	// Sealed is the plaintext, under outboxCipher.
 	Sealed []byte                `json:"sealed"`
 	Files  []envelope.Attachment `json:"files,omitempty"`
 	Stamp  stamp                 `json:"stamp,omitzero"`
+}
+
+// outboxCipher keeps what waits in the outbox as secret as the account's key.
+func outboxCipher(key ed25519.PrivateKey) cipher.AEAD {
+	block, err := aes.NewCipher(derive(key, "shinedm outbox key"))
+	if err != nil {
+		panic(err) // 32 bytes are always an AES key.
+	}
+	aead, err := cipher.NewGCMWithRandomNonce(block)
+	if err != nil {
+		panic(err) // The block is AES.
+	}
+	return aead
+}
+
+// plaintext tries the retired keys too, since the key may have been replaced while the message waited.
+func (m queuedMessage) plaintext(account Account) (string, error) {
+	for _, key := range account.Keys() {
+		if text, err := outboxCipher(key).Open(nil, nil, m.Sealed, nil); err == nil {
+			return string(text), nil
+		}
+	}
+	return "", e2ee.ErrDecrypt
 }
 
 // stamp is the time and nonce under which a server may have seen a message. It is stored before the
@@ -123,10 +149,10 @@ func (c *Client) Queue(ctx context.Context, key string, draft Draft, to ...strin
 		return nil, fmt.Errorf("%w: %w", ErrBadDraft, err)
 	}
 	defer content.files.close()
-	message := queuedMessage{Files: content.files.listed()}
-	if message.Sealed, err = e2ee.Seal(c.account.publicKey(), inOutbox, 0, content.plaintext); err != nil {
+	if err := e2ee.CheckText(content.plaintext); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrBadDraft, err)
 	}
+	message := queuedMessage{Sealed: outboxCipher(c.account.Key).Seal(nil, nil, []byte(content.plaintext), nil), Files: content.files.listed()}
 	digest := digestOf(key, draft, content)
 	var reused bool
 	err = c.commit(ctx, func(l *ledger) {

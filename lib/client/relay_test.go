@@ -43,7 +43,7 @@ type request struct {
 	Payload json.RawMessage
 }
 
-func startRelay(t *testing.T, options server.Options) *relay {
+func startRelay(t testing.TB, options server.Options) *relay {
 	t.Helper()
 	r := &relay{}
 	front := httptest.NewUnstartedServer(r)
@@ -189,4 +189,17 @@ func (r *relay) rewrite(frame wire.Frame) (frames []wire.Frame) {
 		r.backlog = nil
 	}
 	return append(frames, frame)
+}
+
+// pairs counts the pairs that were submitted, in a frame or over /rpc.
+func (r *relay) pairs() int {
+	count := len(sent[wire.Submit](r, wire.OpSendMessagePair))
+	r.with(func() {
+		for _, route := range r.routes {
+			if route == "/rpc" {
+				count++
+			}
+		}
+	})
+	return count
 }

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/ed25519"
-	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -24,9 +22,7 @@ type session struct {
 }
 
 func (s session) key(account Account) ed25519.PrivateKey {
-	mac := hmac.New(sha256.New, account.Key.Seed())
-	mac.Write([]byte("shinedm session key|" + s.Salt))
-	return ed25519.NewKeyFromSeed(mac.Sum(nil))
+	return ed25519.NewKeyFromSeed(derive(account.Key, "shinedm session key|"+s.Salt))
 }
 
 func spellKey(key ed25519.PrivateKey) string {

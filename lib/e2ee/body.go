@@ -29,14 +29,22 @@ var (
 	ErrDamaged     = errors.New("message damaged")
 )
 
+// CheckText returns an error unless Seal would take text.
+func CheckText(text string) error {
+	if len(text) > MaxTextSize {
+		return fmt.Errorf("the message is %d bytes long and the limit is %d", len(text), MaxTextSize)
+	}
+	if !utf8.ValidString(text) {
+		return errors.New("the message is not UTF-8 text")
+	}
+	return nil
+}
+
 // Seal encrypts text for reader, as the body of the block with that messageKey and
 // revisionTimeMs. It opens in no other block.
 func Seal(reader ed25519.PublicKey, messageKey string, revisionTimeMs uint64, text string) ([]byte, error) {
-	if len(text) > MaxTextSize {
-		return nil, fmt.Errorf("the message is %d bytes long and the limit is %d", len(text), MaxTextSize)
-	}
-	if !utf8.ValidString(text) {
-		return nil, errors.New("the message is not UTF-8 text")
+	if err := CheckText(text); err != nil {
+		return nil, err
 	}
 	converted, err := X25519PublicKey(reader)
 	if err != nil {

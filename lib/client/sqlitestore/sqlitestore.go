@@ -28,7 +28,28 @@ const schemaVersion = 1
 const settings = "_txlock=immediate&_pragma=busy_timeout(60000)&_pragma=secure_delete(1)&_pragma=synchronous(extra)"
 
 // Store implements client.Store.
-type Store struct{ db *sql.DB }
+type Store struct {
+	db *sql.DB
+	// prepared has each of statements, because parsing one costs more than running it.
+	prepared [len(statements)]*sql.Stmt
+}
+
+const (
+	getValue = iota
+	putValue
+	deleteValue
+	firstKeys
+	lastKeys
+)
+
+var statements = [...]string{
+	getValue:    "SELECT value FROM state WHERE key = ?",
+	putValue:    "INSERT INTO state VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
+	deleteValue: "DELETE FROM state WHERE key = ?",
+	// The cast keeps SQLite from planning the query anew for each limit.
+	firstKeys: "SELECT key FROM state WHERE key >= ? AND key < ? ORDER BY key LIMIT CAST(? AS INTEGER)",
+	lastKeys:  "SELECT key FROM state WHERE key >= ? AND key < ? ORDER BY key DESC LIMIT CAST(? AS INTEGER)",
+}
 
 // Open opens the file at path, and creates it with mode 0600 if it is not there.
 func Open(ctx context.Context, path string) (*Store, error) {
@@ -49,7 +70,11 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	}
 	db.SetMaxOpenConns(1)
 	s := &Store{db: db}
-	if err := s.transact(ctx, false, createSchema); err != nil {
+	err = s.transact(ctx, false, createSchema)
+	for i := 0; i < len(statements) && err == nil; i++ {
+		s.prepared[i], err = db.PrepareContext(ctx, statements[i])
+	}
+	if err != nil {
 		db.Close()
 		return nil, fmt.Errorf("opening %s: %w", path, err)
 	}
@@ -73,12 +98,12 @@ func (s *Store) Close() error { return s.db.Close() }
 
 // View implements client.Store.
 func (s *Store) View(ctx context.Context, read func(client.Tx) error) error {
-	return s.transact(ctx, true, func(t *sql.Tx) error { return read(tx{t}) })
+	return s.transact(ctx, true, func(t *sql.Tx) error { return read(&tx{store: s, sql: t}) })
 }
 
 // Update implements client.Store.
 func (s *Store) Update(ctx context.Context, write func(client.Tx) error) error {
-	return s.transact(ctx, false, func(t *sql.Tx) error { return write(tx{t}) })
+	return s.transact(ctx, false, func(t *sql.Tx) error { return write(&tx{store: s, sql: t}) })
 }
 
 // transact lets a transaction that has begun run to its end: they are short.
@@ -97,40 +122,51 @@ func (s *Store) transact(ctx context.Context, readOnly bool, use func(*sql.Tx) e
 	return t.Commit()
 }
 
-type tx struct{ sql *sql.Tx }
+type tx struct {
+	store *Store
+	sql   *sql.Tx
+	bound [len(statements)]*sql.Stmt
+}
 
-func (t tx) Get(key string) (value []byte, err error) {
-	err = t.sql.QueryRow("SELECT value FROM state WHERE key = ?", key).Scan(&value)
+func (t *tx) statement(which int) *sql.Stmt {
+	if t.bound[which] == nil {
+		t.bound[which] = t.sql.Stmt(t.store.prepared[which])
+	}
+	return t.bound[which]
+}
+
+func (t *tx) Get(key string) (value []byte, err error) {
+	err = t.statement(getValue).QueryRow(key).Scan(&value)
 	if errors.Is(err, sql.ErrNoRows) {
 		return nil, nil
 	}
 	return value, err
 }
 
-func (t tx) Put(key string, value []byte) error {
-	_, err := t.sql.Exec("INSERT INTO state VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value", key, value)
+func (t *tx) Put(key string, value []byte) error {
+	_, err := t.statement(putValue).Exec(key, value)
 	return err
 }
 
-func (t tx) Delete(key string) error {
-	_, err := t.sql.Exec("DELETE FROM state WHERE key = ?", key)
+func (t *tx) Delete(key string) error {
+	_, err := t.statement(deleteValue).Exec(key)
 	return err
 }
 
-func (t tx) Keys(from, to string) ([]string, error) { return t.FirstKeys(from, to, math.MaxInt) }
+func (t *tx) Keys(from, to string) ([]string, error) { return t.FirstKeys(from, to, math.MaxInt) }
 
-func (t tx) FirstKeys(from, to string, limit int) ([]string, error) {
-	return t.keys("SELECT key FROM state WHERE key >= ? AND key < ? ORDER BY key LIMIT ?", from, to, limit)
+func (t *tx) FirstKeys(from, to string, limit int) ([]string, error) {
+	return t.keys(firstKeys, from, to, limit)
 }
 
-func (t tx) LastKeys(from, to string, limit int) ([]string, error) {
-	keys, err := t.keys("SELECT key FROM state WHERE key >= ? AND key < ? ORDER BY key DESC LIMIT ?", from, to, limit)
+func (t *tx) LastKeys(from, to string, limit int) ([]string, error) {
+	keys, err := t.keys(lastKeys, from, to, limit)
 	slices.Reverse(keys)
 	return keys, err
 }
 
-func (t tx) keys(query string, args ...any) (keys []string, err error) {
-	rows, err := t.sql.Query(query, args...)
+func (t *tx) keys(query int, args ...any) (keys []string, err error) {
+	rows, err := t.statement(query).Query(args...)
 	if err != nil {
 		return nil, err
 	}
