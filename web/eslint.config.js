@@ -15,8 +15,9 @@ export default [
       'prefer-const': 'error',
       'no-restricted-properties': [
         'error',
-        ...markupSinks.map((property) => ({ property, message: "Users' text must stay text: build nodes with el()." })),
+        ...markupSinks.map((property) => ({ property, message: "Users' text must stay text: build nodes with html``." })),
       ],
+      'no-restricted-syntax': ['error', { selector: 'TemplateElement[value.raw=/dangerouslySetInnerHTML/]', message: "Users' text must stay text." }],
     },
   },
   { files: ['static/js/**', 'static/sdk/**'], languageOptions: { globals: globals.browser } },

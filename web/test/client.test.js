@@ -73,10 +73,11 @@ test('a draft keeps its good files, and is sent once', async (t) => {
   const [alice, bob] = await clients(t, server).friends();
   const problems = await alice.attach(bob.login, [new File(['1'], 'good'), new File([], 'empty'), new File([Buffer.alloc(1 << 20)], 'large')]);
   assert.deepEqual(problems.map(({ code, details }) => [code, details.name]), [['FILE_EMPTY', 'empty'], ['FILE_TOO_LARGE', 'large']]);
-  await Promise.all([alice.sendDraft(bob.login, ''), alice.sendDraft(bob.login, '')]);
+  await Promise.all([alice.sendDraft(bob.login, { text: '' }), alice.sendDraft(bob.login, { text: '' })]);
+  for (let i = 0; i < 2; i++) await alice.sendDraft(bob.login, { text: 'repeated after a reload', token: 'a' });
   await alice.flush();
   await bob.sync();
-  assert.deepEqual((await messages(alice, bob.login)).map(({ files }) => files.map(({ name }) => name)), [['good']]);
+  assert.deepEqual((await messages(alice, bob.login)).map(({ files }) => files.map(({ name }) => name)), [['good'], []]);
 });
 
 test('pages, the first unread message, and search in any case and script', async (t) => {

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
 import { test } from 'node:test';
+import { splitLinks } from '../static/js/links.js';
 import en from '../static/js/locales/en.js';
 import ru from '../static/js/locales/ru.js';
 import { decryptFile, describeFile, encryptFile as encrypt, fromPlaintext, toPlaintext } from '../static/sdk/protocol/attachments.js';
@@ -103,6 +104,17 @@ test('a note keeps what is well formed', () => {
 test('a fingerprint is half of a SHA-256 in eight groups', async () => {
   const hex = createHash('sha256').update(identity.publicKey).digest('hex').toUpperCase();
   assert.equal(await fingerprint(identity.publicKey), hex.slice(0, 32).match(/.{4}/g).join(' '));
+});
+
+test('a link is whole, and leaves out the punctuation around it', () => {
+  const links = (text) => splitLinks(text).filter((_, i) => i % 2);
+  for (const url of ['https://ru.wikipedia.org/wiki/Кот_(значения)', 'https://example.org?a=1#b', 'HTTP://[::1]:8080/a_b', 'https://пример.рф']) {
+    for (const text of [url, `See ${url}.`, `(${url})`, `«${url}», ok`, `<${url}>`, `${url}?!\nnext`]) {
+      assert.deepEqual(links(text), [url], text);
+      assert.equal(splitLinks(text).join(''), text);
+    }
+  }
+  assert.deepEqual(links('javascript:alert(1) https://... http://'), []);
 });
 
 test('both languages have the same texts with the same blanks', () => {

@@ -57,6 +57,7 @@ async function start(command, args) {
   });
   return {
     url,
+    log: () => log,
     async stop() {
       child.kill();
       await exited;
@@ -72,6 +73,8 @@ export async function startServer(...flags) {
   return {
     url,
     data,
+    /** Where it listens, which its URL does not say if it was given a public one. */
+    port: () => Number(/listen=\S+:(\d+)/.exec(running.log())[1]),
     host: new URL(url).host,
     admin: (...args) => output(['admin', ...args, '--data', data]),
     stop: () => running.stop(),

@@ -1,71 +1,78 @@
 // Starts the chat: checks the browser, opens its storage and picks the screen.
 
-import { loadAccount } from './client/account.js';
-import { Chat } from './client/chat.js';
-import { Database } from './client/database.js';
-import { Failure } from './client/failure.js';
-import { SEED_SIZE, identityFromSeed } from './protocol/keys.js';
+import { Client, IndexedDbStore, ShineError } from '../sdk/index.js';
+import { html, render } from './libraries.js';
+import { CLIENT_OPTIONS, startClient } from './state/client.js';
+import { resumeDrafts } from './state/drafts.js';
+import { watchFiles } from './state/files.js';
+import { forgetNotifications, watchNotifications } from './state/notifications.js';
+import { watchRoute } from './state/route.js';
+import { startWorker } from './state/worker.js';
+import { explain } from './text.js';
 import { App } from './ui/app.js';
-import { el } from './ui/dom.js';
-import { applyTheme } from './ui/preferences.js';
-import { explain, language } from './ui/text.js';
-import { showCard, showSaveKey, showWelcome } from './ui/welcome.js';
+import { Card, SaveKeyCard, Welcome } from './ui/welcome.js';
 
-/** @import { Account } from './client/account.js' */
+/** @import { Children } from './libraries.js' */
 
 const REVOKED_SLOT = 'shinedm.revoked';
 
-async function openDatabase() {
-  if (!isSecureContext) throw new Failure('INSECURE_PAGE');
-  await identityFromSeed(new Uint8Array(SEED_SIZE)).catch(() => {
-    throw new Failure('OLD_BROWSER');
-  });
-  return Database.open().catch((error) => {
-    throw new Failure(error.name === 'VersionError' ? 'NEWER_DATA' : 'NO_STORAGE');
-  });
+/** @param {Children} screen */
+const show = (screen) => render(screen, document.body);
+
+async function openStore() {
+  if (!isSecureContext) throw new ShineError('INSECURE_PAGE');
+  const curves = [crypto.subtle.generateKey('Ed25519', false, ['sign']), crypto.subtle.generateKey('X25519', false, ['deriveBits'])];
+  await Promise.all(curves).catch(() => Promise.reject(new ShineError('OLD_BROWSER')));
+  return IndexedDbStore.open();
 }
 
-/** Waits until this tab or another has stored such an account. @param {Database} db @param {(account: Account) => boolean} wanted @returns {Promise<Account>} */
-const accountWhen = (db, wanted) =>
-  new Promise((resolve) => {
-    db.addEventListener('change', async function check() {
-      const account = await loadAccount(db);
-      if (!account || !wanted(account)) return;
-      db.removeEventListener('change', check);
-      resolve(account);
-    });
-  });
+/** Waits until this tab or another has signed in. @param {IndexedDbStore} store @returns {Promise<Client>} */
+function welcome(store) {
+  const revoked = sessionStorage.getItem(REVOKED_SLOT) !== null;
+  sessionStorage.removeItem(REVOKED_SLOT);
+  forgetNotifications().catch(console.warn);
+  const done = new AbortController();
+  return new Promise((resolve) => {
+    /** @param {Event} event */
+    async function onChange(event) {
+      const client = /** @type {CustomEvent} */ (event).detail.remote && (await Client.open(store, CLIENT_OPTIONS));
+      if (client) resolve(client);
+    }
+    store.addEventListener('change', onChange, { signal: done.signal });
+    show(html`<${Welcome} store=${store} revoked=${revoked} onDone=${resolve} />`);
+  }).finally(() => done.abort());
+}
 
 async function start() {
-  const db = await openDatabase();
+  const store = await openStore();
+  startWorker().catch(console.warn);
   let revoked = false;
-  db.addEventListener('close', () => {
+  // The data has been erased or upgraded, here or in another tab. A new page holds nothing of it in memory.
+  store.addEventListener('close', () => {
     sessionStorage.clear();
     if (revoked) sessionStorage.setItem(REVOKED_SLOT, 'yes');
     history.replaceState(null, '', location.pathname);
     location.reload();
   });
 
-  let account = await loadAccount(db);
-  if (!account) {
-    showWelcome(db, sessionStorage.getItem(REVOKED_SLOT) !== null);
-    sessionStorage.removeItem(REVOKED_SLOT);
-    account = await accountWhen(db, () => true);
+  const client = (await Client.open(store, CLIENT_OPTIONS)) ?? (await welcome(store));
+  if (!client.account.keySaved) {
+    await new Promise((resolve) => show(html`<${SaveKeyCard} recovery=${client.account.recovery} onContinue=${() => client.account.markKeySaved().then(resolve)} />`));
   }
-  if (!account.keySaved) {
-    showSaveKey(db, account);
-    account = await accountWhen(db, ({ keySaved }) => keySaved);
-  }
-
+  client.addEventListener('status', () => {
+    if (revoked || client.status.error?.code !== 'REVOKED') return;
+    revoked = true;
+    client.account.signOut();
+  });
   // Or the browser may evict the key and unsent messages when it runs short of space.
   navigator.storage.persist();
 
-  const chat = new Chat(db, account, await identityFromSeed(account.seed));
-  chat.addEventListener('revoked', () => (revoked = true));
-  new App(chat).show();
-  chat.start();
+  startClient(client);
+  resumeDrafts();
+  watchRoute();
+  watchFiles();
+  watchNotifications();
+  show(html`<${App} />`);
 }
 
-document.documentElement.lang = language;
-applyTheme();
-start().catch((error) => showCard('shinedm', el('p', { class: 'notice', role: 'alert' }, explain(error))));
+start().catch((error) => show(html`<${Card} title="shinedm"><p class="notice" role="alert">${explain(error)}</p><//>`));

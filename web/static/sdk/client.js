@@ -39,10 +39,11 @@ import { submitAgain, syncUndelivered } from './sync/undelivered.js';
 
 // A server's search gives no more than this.
 const MAX_FOUND = 5;
+const MAX_TOKENS = 32;
 const LAST_ACKS_MS = 10_000;
 
 /**
- * Emits "change" with {peers, remote} after any write to the store, "status", "message" with {peer, id} when one arrives live,
+ * Emits "change" with {peers, kinds, remote} after any write to the store, "status", "message" with {peer, id} when one arrives live,
  * "progress" with {id, fraction} as a file goes up, "fault" with {code, details} when work in the background fails, and "close".
  */
 export class Client extends EventTarget {
@@ -399,13 +400,18 @@ export class Client extends EventTarget {
     return this.#act(({ tx }) => changeDraft(tx, this.peer(user), ({ files }) => ({ files: files.filter(({ id }) => id !== fileId) })));
   }
 
-  /** Turns a draft, with this text, into a message in one step. An empty one is left alone. @param {string} user @param {string} text */
-  sendDraft(user, text) {
+  /**
+   * Turns a draft's files and this text into a message in one step. It does nothing if there are neither, or if the token was used lately.
+   * @param {string} user @param {{text: string, replyTo?: string, token?: string}} content
+   */
+  sendDraft(user, { text, replyTo, token = crypto.randomUUID() }) {
     return this.#act(async (action) => {
-      const draft = await readDraft(action.tx, this.peer(user));
-      if (!text.trim() && draft.files.length === 0) return;
-      await send(action, this.#name(user), { ...draft, text });
-      action.tx.delete(Key.draft(this.peer(user)));
+      const { tx } = action;
+      const [{ files }, tokens = []] = await Promise.all([readDraft(tx, this.peer(user)), tx.get(Key.sentDrafts)]);
+      if (tokens.includes(token) || (!text.trim() && files.length === 0)) return;
+      await send(action, this.#name(user), { text, files, replyTo });
+      tx.delete(Key.draft(this.peer(user)));
+      tx.put(Key.sentDrafts, [token, ...tokens].slice(0, MAX_TOKENS));
     });
   }
 
@@ -465,8 +471,8 @@ export class Client extends EventTarget {
     this.#outbox.notice(keys);
     if (kinds.has('blocking')) this.#blocking.wake();
     if (kinds.has('contact') && remote) this.#session.connection?.inbox.retry();
-    const peers = kinds.has('undelivered') ? undefined : [...new Set(keys.map((key) => key.split('/')[1]))];
-    this.#device.emit('change', { peers, remote });
+    const peers = kinds.has('undelivered') ? undefined : [...new Set(keys.map((key) => key.split('/')[1]).filter(Boolean))];
+    this.#device.emit('change', { peers, kinds: [...kinds], remote });
     try {
       // A new version of a block may be delivered where the old one was not.
       if (kinds.has('checkpoint') && (kinds.has('messages') || kinds.has('deletions')) && (await this.#store.get(Key.undelivered))?.length) this.#undelivered.wake();

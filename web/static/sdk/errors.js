@@ -17,7 +17,8 @@ export class ShineError extends Error {
   }
 }
 
-const TEMPORARY = ['OFFLINE', 'TIME_IN_FUTURE', 'UPLOAD_CUT', 'STALLED', 'DEVICE_FULL', 'CATCHING_UP'];
+// A bucket answers 409 while another upload of the same file is under way.
+const TEMPORARY = ['OFFLINE', 'HTTP_409', 'TIME_IN_FUTURE', 'UPLOAD_CUT', 'STALLED', 'DEVICE_FULL', 'CATCHING_UP'];
 
 /** @param {unknown} error */
 export const codeOf = (error) => (error instanceof ShineError ? error.code : undefined);

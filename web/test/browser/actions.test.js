@@ -3,9 +3,10 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { after, test } from 'node:test';
-import { MAX_PLAINTEXT } from '../../static/js/protocol/body.js';
-import { cast, eventually, launchBrowser } from './person.js';
+import { MAX_PLAINTEXT } from '../../static/sdk/protocol/body.js';
+import { cast, launchBrowser } from './person.js';
 import { startServer } from '../servers.js';
+import { eventually } from '../waiting.js';
 import { craft, submit } from './wire.js';
 
 const server = await startServer('--max-file-size', '5MiB');
@@ -16,9 +17,9 @@ const people = (t) => cast(t, browser, server.url);
 test('find a user, count unread messages, send receipts, edit and delete', async (t) => {
   const { user } = people(t);
   const [alice, bob] = await Promise.all([user('Alice'), user('bob')]);
-  await alice.page.getByRole('searchbox').fill('nobody');
-  await alice.sees('Nobody has that login');
-  await alice.page.getByRole('searchbox').fill(' BO');
+  await alice.search.fill('nobody');
+  await alice.sees('No people or messages found');
+  await alice.search.fill(' BO');
   await alice.page.getByRole('link', { name: bob.login }).click();
   await alice.send('first');
   await alice.send('second');
@@ -28,6 +29,7 @@ test('find a user, count unread messages, send receipts, edit and delete', async
   assert.equal(await bob.page.title(), '(2) shinedm');
   await bob.page.getByRole('link', { name: alice.login }).click();
   await bob.reads(['first', 'second']);
+  await bob.button('Accept').click();
   await eventually(() => bob.page.title(), 'shinedm');
   await alice.hasMark('first', 'Read');
 
@@ -58,14 +60,14 @@ test('clear the history, and delete a chat with and without it', async (t) => {
   await alice.send('kept');
   await bob.reads(['kept']);
 
-  await bob.button('Delete chat').click();
+  await bob.menu('Delete chat');
   await bob.confirm('Delete chat');
   await bob.page.getByRole('link').waitFor({ state: 'detached' });
   await alice.send('back again');
   await bob.page.getByRole('link', { name: 'back again' }).click();
   await bob.reads(['kept', 'back again']);
 
-  await bob.button('Delete chat').click();
+  await bob.menu('Delete chat');
   await bob.page.getByLabel('Also clear the history').check();
   await bob.confirm('Delete chat');
   await alice.reads([]);
@@ -85,26 +87,28 @@ test('add a device, revoke it, and sign out', async (t) => {
   const phone = await visitor();
   await phone.addDevice(alice.recovery.replaceAll('\n', '\r\n'));
   await phone.page.getByRole('link', { name: bob.login }).waitFor();
-  await eventually(async () => (await phone.stored()).messages.map((message) => message.read), [true, true]);
+  await eventually(async () => (await phone.stored('message/')).map((message) => message.read), [true, true]);
   await phone.openChat(bob.login);
   await phone.send('from the phone');
   await alice.reads([...history, 'from the phone']);
 
-  await alice.button('Settings').click();
+  await alice.settings('Devices');
   await alice.sees('This device');
+  await alice.sees(/Chrome, \w+Last connected/);
   await alice.button('Revoke').click();
   await alice.confirm('Revoke');
   await phone.sees('This device was signed out');
-  assert.deepEqual(Object.values(await phone.stored()).flat(), []);
+  assert.deepEqual(await phone.stored(), []);
   await eventually(() => alice.dialog.getByRole('listitem').count(), 1);
 
-  await alice.button('Show recovery key').click();
-  assert.ok(alice.recovery.includes(`key: ${await alice.dialog.locator('code').textContent()}\n`));
+  await alice.page.keyboard.press('Escape');
+  await alice.button('Recovery key').click();
+  assert.equal(await alice.dialog.locator('code').textContent(), alice.recovery);
   await alice.page.keyboard.press('Escape');
   await alice.button('Sign out').click();
   await alice.confirm('Sign out');
   await alice.button('Create account').waitFor();
-  assert.deepEqual(Object.values(await alice.stored()).flat(), []);
+  assert.deepEqual(await alice.stored(), []);
 });
 
 test('the welcome screen names what is wrong, and asks for the key to be saved after a reload', async (t) => {
@@ -138,11 +142,12 @@ test('files, photos and markup, from a page opened under another loopback name',
   const [alice, bob] = await people(t).pair({ baseURL: server.url.replace('127.0.0.1', 'localhost') });
   const markup = '<img src=x onerror=alert(1)> <b>bold</b> https://a.example/x?y=1, javascript:alert(1)';
   const file = { name: '<i>отчёт|1.bin', mimeType: 'application/octet-stream', buffer: randomBytes(3_000_000) };
-  await alice.send(markup, [file, await alice.photo('sky.png'), { name: 'empty', mimeType: 'text/plain', buffer: Buffer.of() }]);
+  await alice.attach([file, await alice.photo('sky.png'), { name: 'nothing', mimeType: 'text/plain', buffer: Buffer.of() }]);
+  await alice.sees('nothing is empty');
+  await alice.send(markup);
   await bob.reads([markup]);
   assert.deepEqual(await bob.page.locator('.text *').evaluateAll((all) => all.map((element) => element.href)), ['https://a.example/x?y=1']);
   await bob.seesPhoto('sky.png');
-  assert.equal((await bob.download('empty')).content.length, 0);
   assert.ok((await alice.download('<i_отчёт_1.bin')).content.equals(file.buffer));
 
   const held = new Promise((resolve) => bob.page.route('**/f/*', resolve, { times: 1 }));
@@ -155,7 +160,7 @@ test('files, photos and markup, from a page opened under another loopback name',
   await alice.edit('bold', 'a new caption');
   await bob.reads(['a new caption']);
   await bob.seesPhoto('sky.png');
-  assert.deepEqual((await alice.stored()).uploads, []);
+  assert.deepEqual(await alice.stored('file/'), []);
 
   const posted = alice.page.waitForResponse('**/rpc');
   await alice.send('x'.repeat(MAX_PLAINTEXT));
@@ -169,17 +174,19 @@ test('what is past a limit is refused, and the draft stays', async (t) => {
   const text = 'я'.repeat(MAX_PLAINTEXT / 2 + 1);
   await alice.send(text);
   await alice.sees('too long by 2 bytes');
+  await eventually(async () => (await alice.stored('draft/'))[0]?.text, text);
   await alice.page.reload();
-  assert.equal(await alice.input.inputValue(), text);
+  await eventually(() => alice.input.inputValue(), text);
 
   const files = Array.from({ length: 13 }, (_, i) => ({ name: `${i}.txt`, mimeType: 'text/plain', buffer: Buffer.of(i) }));
-  await alice.page.locator('input[type=file]').setInputFiles(files);
-  await alice.sees('12 files at most');
+  await alice.attach(files);
+  await alice.sees('12 files at most. 12.txt and');
+  await eventually(() => alice.page.locator('.chip').count(), 12);
   await alice.online();
   await alice.page.locator('.conversation').evaluate((element) => {
     const dataTransfer = new DataTransfer();
     dataTransfer.items.add(new File([new Uint8Array(5 << 20)], 'film.mp4'));
-    element.dispatchEvent(new DragEvent('drop', { dataTransfer }));
+    element.dispatchEvent(new DragEvent('drop', { dataTransfer, bubbles: true }));
   });
   await alice.sees('film.mp4 is too large. This server takes files under 5 MB.');
 
@@ -206,14 +213,14 @@ test('the three messages that cannot be shown, and an empty revision, in both la
 test('both users see the same fingerprints', async (t) => {
   const [mine, theirs] = await Promise.all(
     (await people(t).pair()).map(async (person) => {
-      await person.button('Key fingerprint').click();
-      await person.dialog.waitFor();
+      await person.menu('Key fingerprint');
+      await person.dialog.locator('code').first().waitFor();
       return person.dialog.locator('code').allTextContents();
     }),
   );
   assert.match(mine.join(' '), /^([0-9A-F]{4} ?){16}$/);
   assert.notEqual(mine[0], mine[1]);
-  assert.deepEqual(mine, theirs.toReversed());
+  assert.deepEqual(mine, theirs);
 });
 
 test('a keyboard is enough, and a phone shows one pane at a time', async (t) => {
@@ -227,25 +234,29 @@ test('a keyboard is enough, and a phone shows one pane at a time', async (t) => 
   await alice.openChat(bob.login);
   await press('a', 'Shift+Enter', 'b', 'Enter');
   await alice.hasMark('b', 'Sent');
-  await press('ArrowUp', 'c', 'Enter');
+  await press('ArrowUp');
+  await alice.sees('Editing');
+  await press('c', 'Enter');
   await alice.reads(['a\nbc']);
 
   await bob.page.getByRole('link', { name: alice.login }).tap();
   await bob.input.fill('w'.repeat(300));
   await bob.button('Send').tap();
   await bob.reads(['a\nbc', 'w'.repeat(300)]);
-  assert.equal(await bob.page.getByRole('searchbox').isVisible(), false);
+  assert.equal(await bob.search.isVisible(), false);
   assert.equal(await bob.page.evaluate(() => document.documentElement.scrollWidth), 360);
   await bob.bubble('www').getByText('www').tap();
-  await bob.button('Delete', bob.bubble('www')).tap();
+  await bob.button('Delete', bob.dialog).tap();
   await bob.confirm('Delete message');
-  await bob.button('Back to chats').tap();
-  await bob.page.getByRole('searchbox').waitFor();
+  await bob.page.getByRole('link', { name: 'Back to chats' }).tap();
+  await bob.search.waitFor();
 
-  await eventually(async () => (await alice.stored()).tombstones.length, 1);
+  await eventually(async () => (await alice.stored('tombstone/')).length, 1);
   await alice.reads(['a\nbc']);
-  await press('Shift+Tab', 'Shift+Tab', 'ArrowUp', 'Tab', 'Tab', 'Tab', 'Enter');
-  await alice.dialog.waitFor();
+  await press('Shift+Tab', 'Shift+Tab', 'Enter');
+  await alice.button('Delete', alice.dialog).waitFor();
+  await press(...Array(9).fill('ArrowDown'), 'Enter');
+  await alice.button('Delete message').waitFor();
   await press('Tab', 'Enter');
   await alice.reads([]);
 });

@@ -1,27 +1,17 @@
 // The browser and the command line are two implementations; each must read the other.
 
 import assert from 'node:assert/strict';
-import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
-import { promisify } from 'node:util';
-import { cast, eventually, launchBrowser } from './person.js';
-import { program, scratch, startServer } from '../servers.js';
+import { cast, launchBrowser } from './person.js';
+import { scratch, startServer, terminal } from '../servers.js';
+import { eventually } from '../waiting.js';
 
 const server = await startServer();
 const browser = await launchBrowser();
 after(() => Promise.all([browser.close(), server.stop()]));
-
-/** The command line, with a home of its own. */
-function terminal() {
-  const home = join(scratch(), 'home');
-  const run = async (...args) => (await promisify(execFile)(program('SHINEDM_BIN'), [...args, '--home', home])).stdout;
-  const history = async (peer) => (await run('history', peer, '--json')).split('\n').filter(Boolean).map((line) => JSON.parse(line));
-  const reads = (peer, texts) => eventually(async () => (await history(peer)).map((message) => message.text), texts);
-  return { run, history, reads };
-}
 
 test('messages, files, receipts, edits and deletions cross both ways', async (t) => {
   const alice = await cast(t, browser, server.url).user('Alice');
@@ -52,7 +42,7 @@ test('messages, files, receipts, edits and deletions cross both ways', async (t)
   await carol.reads(alice.login, ['edited in a browser', 'edited in a terminal']);
 
   await carol.run('reencrypt', alice.login);
-  await eventually(async () => (await alice.stored()).messages.some((message) => message.reencryptedAtMs > 0), true);
+  await eventually(async () => (await alice.stored('message/')).some((message) => message.stored.reencryptedAtMs > 0), true);
   await carol.run('delete', received.id);
   await alice.reads(['edited in a terminal']);
   await alice.clearHistory();
@@ -72,6 +62,6 @@ test('each takes the recovery file of the other, and shows the same fingerprint'
   await aliceCli.run('send', 'dave', 'between devices');
   await Promise.all([alice.openChat('dave'), dave.openChat(alice.login)]);
   await Promise.all([alice.reads(['between devices']), dave.reads(['between devices'])]);
-  await alice.button('Key fingerprint').click();
-  assert.ok((await daveCli.run('whoami')).includes(await alice.dialog.locator('code').first().textContent()));
+  await alice.menu('Key fingerprint');
+  assert.ok((await daveCli.run('whoami')).includes(await alice.dialog.locator('code').last().textContent()));
 });

@@ -3,16 +3,20 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { after, test } from 'node:test';
-import { toBase64 } from '../../static/js/protocol/bytes.js';
-import { identityFromSeed } from '../../static/js/protocol/keys.js';
-import { Person, cast, eventually, launchBrowser } from './person.js';
+import { toBase64 } from '../../static/sdk/protocol/bytes.js';
+import { identityFromSeed } from '../../static/sdk/protocol/keys.js';
+import { Person, cast, launchBrowser } from './person.js';
 import { startServer } from '../servers.js';
-import { Tap, craft, submit } from './wire.js';
+import { eventually } from '../waiting.js';
+import { Tap, craft, flood } from './wire.js';
 
 const server = await startServer();
 const browser = await launchBrowser();
 after(() => Promise.all([browser.close(), server.stop()]));
 const people = (t) => cast(t, browser, server.url);
+
+const isLookUp = (frame) => ['GetUser', 'RefreshUser'].includes(frame.op);
+const withKey = (person, clientKey) => (frame) => (isLookUp(frame) && frame.payload.login === person.login ? { ...frame, payload: { ...frame.payload, clientKey } } : frame);
 
 test('both sides resume after the server restarts', async (t) => {
   const [alice, bob] = await people(t).pair();
@@ -69,19 +73,21 @@ test('a late copy revives nothing, and a forged one is rejected; each is acknowl
   for (const payload of [...tap.deliveries.toReversed(), ...[forged, misdirected, 'AAAA', '!'].map((blobB64) => ({ blobB64 }))]) {
     await eventually(tap.deliver(payload), true);
   }
-  assert.deepEqual((await bob.stored()).messages.map((message) => message.text), ['the edit']);
+  assert.deepEqual(await bob.storedTexts(), ['the edit']);
   assert.ok(tap.acks.some((ack) => ack.revisionTimeMs > 0 && ack.reencryptedAtMs === 0));
 });
 
 test('a block that could not be stored is not acknowledged until it is', async (t) => {
   const tap = new Tap();
   const [alice, bob] = await people(t).pair({}, tap);
+  await bob.client('sync');
+  tap.sent.length = 0;
   await bob.page.evaluate(() => {
     const { put } = IDBObjectStore.prototype;
     window.refusals = 0;
     window.makeRoom = () => (IDBObjectStore.prototype.put = put);
     IDBObjectStore.prototype.put = function (...args) {
-      if (this.name !== 'messages') return put.apply(this, args);
+      if (!args[1].startsWith('message/')) return put.apply(this, args);
       window.refusals++;
       throw new DOMException('full', 'QuotaExceededError');
     };
@@ -122,7 +128,7 @@ test('a message that was accepted unheard and then cleared does not come back by
   tap.restore();
   await alice.sees('The history was cleared while it was on its way');
   await bob.reads([]);
-  await alice.button('Send again').click();
+  await alice.button('Retry').click();
   await bob.reads(['heard by bob alone']);
 });
 
@@ -151,24 +157,20 @@ test('two tabs share one history and one outbox, and sign out together', async (
   assert.equal(new Set(texts).size, 24);
   await Promise.all([alice.reads(texts), tab.reads(texts), alice.hasSentEverything()]);
 
-  await tab.button('Settings').click();
-  await tab.button('Sign out').click();
+  await tab.settings('Sign out');
   await tab.confirm('Sign out');
   await alice.page.getByLabel('Login').waitFor();
-  assert.deepEqual(Object.values(await alice.stored()).flat(), []);
+  assert.deepEqual(await alice.stored(), []);
 });
 
-test('a long backlog is acknowledged in batches and shown in pages', async (t) => {
+test('a long backlog comes newest first, and is acknowledged in batches', async (t) => {
   const tap = new Tap();
   const [alice, bob] = await people(t).pair({}, tap);
   await tap.cut();
-  const texts = Array.from({ length: 150 }, (_, i) => `number ${i}`);
-  const start = Date.now() - 1000;
-  for (const [i, plaintext] of texts.entries()) await submit(server.url, await craft(alice, bob, { plaintext, timeMs: start + i }));
+  const texts = await flood(server.url, alice, bob, 150);
   tap.restore();
-  await bob.reads(texts.slice(50));
-  await bob.button('Show earlier messages').click();
-  await bob.reads(texts);
+  await eventually(() => bob.storedTexts(), texts);
+  assert.ok(tap.sent.some((frame) => frame.op === 'SessionLogin' && frame.payload.order === 'newest'));
   const batches = () => tap.sent.filter((frame) => frame.payload.acks?.some((ack) => ack.messageKey.endsWith('|1')));
   await eventually(() => tap.acks.filter((ack) => ack.messageKey.endsWith('|1')).length, 150);
   assert.ok(batches().length < 150);
@@ -184,9 +186,11 @@ test("a contact's new key is not used until it is accepted", async (t) => {
   const tap = new Tap();
   const [alice, bob] = await people(t).pair(tap);
   const signer = await identityFromSeed(randomBytes(32));
-  tap.filter = (frame) => (frame.op === 'GetUser' ? { ...frame, payload: { ...frame.payload, clientKey: toBase64(signer.publicKey) } } : frame);
+  tap.filter = withKey(bob, toBase64(signer.publicKey));
+  tap.sent.length = 0;
   await alice.page.reload();
   await alice.sees('has changed');
+  await alice.page.getByRole('img', { name: 'Key changed' }).waitFor();
   const acknowledged = tap.deliver({ blobB64: await craft(bob, alice, { plaintext: 'under the new key', signer }) });
   await alice.send('held back');
   await alice.hasMark('held back', 'Sending');
@@ -204,16 +208,22 @@ test("another server's challenge is not signed", async (t) => {
   tap.filter = (frame) => (frame.op === 'AuthChallenge' ? { ...frame, payload: { authNonce: 'home.example:443|r' } } : frame);
   const guest = await people(t).visitor(tap);
   await guest.submitLogin('dave');
+  await guest.page.getByLabel('I have saved the key').check();
+  await guest.button('Continue').click();
   await guest.sees('This server calls itself');
   assert.equal(tap.sent.some((frame) => frame.op === 'CreateAuthSession'), false);
 
   // The name was taken by that attempt, with a key that this browser still has.
   tap.filter = (frame) => frame;
+  await guest.button('Back').click();
   await guest.page.reload();
   await guest.register('dave');
 });
 
-/** A second device with a history and an unsent message, whose session ended while it was away. It is still cut off. */
+/** Makes a revoked session look like one that the server has lost. */
+const asLost = (frame) => (frame.error === 'SESSION_NOT_FOUND' ? { ...frame, payload: {} } : frame);
+
+/** A second device with a history and an unsent message, which was revoked while it was away. It is still cut off. */
 async function signedOutPhone(t, tap) {
   const { pair, visitor } = people(t);
   const [[alice, bob], phone] = await Promise.all([pair(), visitor(tap)]);
@@ -223,16 +233,25 @@ async function signedOutPhone(t, tap) {
   await phone.hasMark('kept', 'Read');
   await tap.cut();
   await phone.send('unsent');
-  await alice.button('Settings').click();
+  await alice.settings('Devices');
   await alice.button('Revoke').click();
   await alice.confirm('Revoke');
   await eventually(() => alice.dialog.getByRole('listitem').count(), 1);
   return [phone, bob];
 }
 
+test('a device that was revoked while it was away erases itself', async (t) => {
+  const tap = new Tap();
+  const [phone] = await signedOutPhone(t, tap);
+  tap.restore();
+  await phone.sees('This device was signed out');
+  assert.deepEqual(await phone.stored(), []);
+});
+
 test('a device whose session is gone keeps everything, and signs in again in every tab', async (t) => {
   const tap = new Tap();
   const [phone, bob] = await signedOutPhone(t, tap);
+  tap.filter = asLost;
   tap.restore();
   await phone.sees('This device is signed out');
   await phone.reads(['kept', 'unsent']);
@@ -245,16 +264,16 @@ test('a device whose session is gone keeps everything, and signs in again in eve
 test('a device whose session or account is gone is erased only on request', async (t) => {
   const tap = new Tap();
   const [phone] = await signedOutPhone(t, tap);
-  tap.filter = (frame) => (frame.op === 'GetUser' ? { ...frame, payload: { exists: false } } : frame);
+  tap.filter = (frame) => (isLookUp(frame) ? { ...frame, payload: { exists: false } } : asLost(frame));
   tap.restore();
   await phone.sees('no longer knows your account');
-  tap.filter = (frame) => frame;
+  tap.filter = asLost;
   await phone.sees('This device is signed out');
-  assert.equal((await phone.stored()).device.length, 1);
+  assert.equal((await phone.stored('account')).length, 1);
   await phone.button('Erase this device').click();
   await phone.confirm('Erase this device');
   await phone.button('Create account').waitFor();
-  assert.deepEqual(Object.values(await phone.stored()).flat(), []);
+  assert.deepEqual(await phone.stored(), []);
 });
 
 for (const reason of ['too_many_sessions', 'key_changed']) {
@@ -263,8 +282,8 @@ for (const reason of ['too_many_sessions', 'key_changed']) {
     const { user, visitor } = people(t);
     const [alice, phone] = await Promise.all([user('Alice'), visitor(tap)]);
     await phone.addDevice(alice.recovery);
-    tap.filter = (frame) => (frame.op === 'SessionRevoked' ? { ...frame, payload: { ...frame.payload, reason } } : frame);
-    await alice.button('Settings').click();
+    tap.filter = (frame) => (frame.op === 'SessionRevoked' ? { ...frame, payload: { ...frame.payload, reason } } : asLost(frame));
+    await alice.settings('Devices');
     await alice.button('Revoke').click();
     await alice.confirm('Revoke');
     await phone.sees('This device is signed out');
@@ -277,7 +296,7 @@ test('a new key is accepted only after what the old one signed has arrived', asy
   await bob.send('deleted');
   await alice.reads(['deleted']);
   const clientKey = toBase64((await identityFromSeed(randomBytes(32))).publicKey);
-  const rekey = (frame) => (frame.op === 'GetUser' ? { ...frame, payload: { ...frame.payload, clientKey } } : frame);
+  const rekey = withKey(bob, clientKey);
   tap.filter = (frame) => (frame.event ? undefined : rekey(frame));
   await bob.delete('deleted');
   await bob.send('pending');
@@ -292,17 +311,17 @@ test('a new key is accepted only after what the old one signed has arrived', asy
   await alice.reads(['pending']);
   await alice.acceptKey();
   await eventually(tap.deliver({ blobB64: await craft(bob, alice, { plaintext: 'from a thief' }) }), true);
-  assert.deepEqual((await alice.stored()).messages.map((message) => message.text), ['pending']);
+  assert.deepEqual(await alice.storedTexts(), ['pending']);
 });
 
 test('a block waits while the server does not know its sender', async (t) => {
   const tap = new Tap();
   const { user } = people(t);
   const [alice, bob] = await Promise.all([user('Alice'), user('bob', tap)]);
-  const texts = async () => (await bob.stored()).messages.map((message) => message.text);
+  const texts = () => bob.storedTexts();
   async function waits(blobB64) {
     let lookups = 0;
-    tap.filter = (frame) => (frame.op === 'GetUser' && ++lookups ? { ...frame, payload: { exists: false } } : frame);
+    tap.filter = (frame) => (isLookUp(frame) && ++lookups ? { ...frame, payload: { exists: false } } : frame);
     const acknowledged = tap.deliver({ blobB64 });
     await eventually(() => lookups > 1 || acknowledged(), true);
     assert.equal(acknowledged(), false);
@@ -327,9 +346,10 @@ test('before its first connection a fast clock clears nothing, and delays no mes
   await alice.page.reload();
   await alice.clearHistory();
   await alice.sees('once the chat has reached the server');
+  await alice.closeDialogs();
   await alice.send('written offline');
   await bob.send('after the attempt');
   tap.restore();
-  await eventually(async () => (await bob.stored()).messages.length, 2);
+  await eventually(async () => (await bob.storedTexts()).length, 2);
   await alice.sees('after the attempt');
 });

@@ -3,29 +3,16 @@
 import assert from 'node:assert/strict';
 import { existsSync, readFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { chromium } from 'playwright-core';
+import { PATIENCE_MS, eventually } from '../waiting.js';
 
-const PATIENCE_MS = 60_000;
-
-export function launchBrowser() {
+export function launchBrowser(...moreArgs) {
   const onPath = process.env.PATH.split(delimiter).flatMap((folder) => ['chromium', 'chromium-browser'].map((name) => join(folder, name)));
   const executablePath = process.env.CHROMIUM || onPath.find(existsSync);
   if (!executablePath) throw new Error('Put chromium on the PATH, or name it in CHROMIUM.');
   // The browser can reach nothing but this machine.
   const args = ['--no-proxy-server', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost'];
-  return chromium.launch({ executablePath, args });
-}
-
-/** Waits until read() gives the expected value. */
-export async function eventually(read, expected) {
-  for (const deadline = Date.now() + PATIENCE_MS; ; await sleep(50)) {
-    try {
-      return assert.deepEqual(await read(), expected);
-    } catch (error) {
-      if (Date.now() > deadline) throw error;
-    }
-  }
+  return chromium.launch({ executablePath, args: [...args, ...moreArgs] });
 }
 
 let serial = 0;
@@ -40,14 +27,14 @@ export function cast(t, browser, url) {
   });
 
   async function visitor(options = {}) {
-    const context = await browser.newContext({ baseURL: url, locale: 'en-GB', ...options });
+    const context = await browser.newContext({ baseURL: url, locale: 'en-GB', serviceWorkers: 'block', ...options });
     contexts.push(context);
     context.setDefaultTimeout(PATIENCE_MS);
     context.on('weberror', (fault) => faults.push(fault.error().stack));
     context.on('console', (message) => /Content.Security.Policy/.test(message.text()) && faults.push(message.text()));
     const person = new Person(await context.newPage());
     await options.prepare?.(context);
-    await person.page.goto('/');
+    await person.page.goto(options.path ?? '/');
     return person;
   }
 
@@ -57,10 +44,11 @@ export function cast(t, browser, url) {
     return person;
   }
 
-  /** Two new users, each with the other's chat open. */
+  /** Two new users, each with the other's chat open. Neither is a request to the other, as each has sent a note. */
   async function pair(aliceOptions, bobOptions) {
     const [alice, bob] = await Promise.all([user('Alice', aliceOptions), user('bob', bobOptions)]);
     await Promise.all([alice.openChat(bob.login), bob.openChat(alice.login)]);
+    await Promise.all([alice.accept(bob.login), bob.accept(alice.login)]);
     return [alice, bob];
   }
 
@@ -71,6 +59,7 @@ export class Person {
   constructor(page) {
     this.page = page;
     this.input = page.getByRole('textbox', { name: 'Message' });
+    this.search = page.getByRole('searchbox', { name: 'Search', exact: true });
     this.dialog = page.getByRole('dialog').last();
   }
 
@@ -84,6 +73,33 @@ export class Person {
 
   online() {
     return this.page.getByText('Online', { exact: true }).waitFor({ state: 'attached' });
+  }
+
+  /** Calls a method of the page's own client, to set a scene. */
+  client(method, ...args) {
+    return this.page.evaluate(async ([method, args]) => (await import('./js/state/client.js')).client[method](...args), [method, args]);
+  }
+
+  async accept(login) {
+    await this.client('accept', login);
+    await this.client('flush');
+  }
+
+  async settings(...items) {
+    await this.button('Settings').click();
+    for (const item of items) await this.button(item, this.dialog).click();
+  }
+
+  async closeDialogs() {
+    for (let open = await this.page.getByRole('dialog').count(); open > 0; open--) {
+      await this.button('Close', this.dialog).click();
+      await eventually(() => this.page.getByRole('dialog').count(), open - 1);
+    }
+  }
+
+  async menu(item) {
+    await this.button('Chat actions').click();
+    await this.button(item, this.dialog).click();
   }
 
   async saved(click) {
@@ -120,23 +136,29 @@ export class Person {
   }
 
   async openChat(login) {
-    await this.page.getByRole('searchbox').fill(login);
-    await this.page.getByRole('searchbox').press('Enter');
+    await this.search.fill(login);
+    await this.search.press('Enter');
     await this.page.getByRole('heading', { name: login, level: 2 }).waitFor();
+    await this.input.waitFor();
   }
 
   leaveChat() {
     return this.page.evaluate(() => (location.hash = ''));
   }
 
+  attach(files) {
+    return this.page.locator('input[type=file]').setInputFiles(files);
+  }
+
   async send(text, files = []) {
-    if (files.length > 0) await this.page.locator('input[type=file]').setInputFiles(files);
+    await eventually(() => this.page.getByRole('dialog').count(), 0);
+    if (files.length > 0) await this.attach(files);
     await this.input.fill(text);
     await this.input.press('Enter');
   }
 
   bubble(text) {
-    return this.page.getByRole('article').filter({ hasText: text });
+    return this.page.getByRole('article').filter({ has: this.page.locator('.text', { hasText: text }) });
   }
 
   /** Waits until the open chat shows exactly these texts. */
@@ -150,7 +172,8 @@ export class Person {
 
   async act(text, action) {
     await this.bubble(text).hover();
-    await this.button(action, this.bubble(text)).click();
+    await this.button('Message actions', this.bubble(text)).click();
+    await this.button(action, this.dialog).click();
   }
 
   confirm(action) {
@@ -159,6 +182,7 @@ export class Person {
 
   async edit(text, newText) {
     await this.act(text, 'Edit');
+    await this.sees('Editing');
     await this.send(newText);
   }
 
@@ -168,7 +192,7 @@ export class Person {
   }
 
   async clearHistory() {
-    await this.button('Clear history').click();
+    await this.menu('Clear history');
     await this.confirm('Clear history');
   }
 
@@ -186,21 +210,35 @@ export class Person {
     return this.saved(() => this.button(`Download ${name}`).click());
   }
 
-  /** Everything in IndexedDB, by store. */
-  stored() {
-    return this.page.evaluate(async () => {
+  /** The values in IndexedDB whose keys begin so. */
+  stored(prefix = '') {
+    return this.page.evaluate(async (prefix) => {
       const result = (request) => new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
       const db = await result(indexedDB.open('shinedm'));
-      const names = [...db.objectStoreNames];
-      const tx = db.transaction(names);
-      const values = await Promise.all(names.map((name) => result(tx.objectStore(name).getAll())));
+      const values = await result(db.transaction('records').objectStore('records').getAll(IDBKeyRange.bound(prefix, `${prefix}\x7f`)));
       db.close();
-      return JSON.parse(JSON.stringify(Object.fromEntries(names.map((name, i) => [name, values[i]]))));
-    });
+      return JSON.parse(JSON.stringify(values));
+    }, prefix);
   }
 
-  hasSentEverything() {
-    return eventually(async () => (await this.stored()).outbox, []);
+  async storedTexts() {
+    return (await this.stored('message/')).map((message) => (message.unsent ?? message.stored).text).reverse();
+  }
+
+  /** It waits for what is in a dialog or the field to reach the outbox, too. */
+  async hasSentEverything() {
+    await eventually(() => this.page.getByRole('dialog').count(), 0);
+    await eventually(() => this.page.evaluate(() => Object.keys(sessionStorage)), []);
+    await this.client('flush');
+  }
+
+  /** The texts of the messages that are on screen. */
+  onScreen() {
+    return this.page.locator('.scroller').evaluate((scroller) => {
+      const { top, bottom } = scroller.getBoundingClientRect();
+      const shown = [...scroller.querySelectorAll('.text')].filter((text) => text.getBoundingClientRect().bottom > top && text.getBoundingClientRect().top < bottom);
+      return shown.map((text) => text.textContent);
+    });
   }
 
   /** A PNG for setInputFiles. */
@@ -214,6 +252,6 @@ export class Person {
   }
 
   seesPhoto(name) {
-    return eventually(() => this.page.getByRole('img', { name }).evaluate((image) => image.naturalWidth), 320);
+    return eventually(() => this.page.getByRole('img', { name, exact: true }).evaluate((image) => image.naturalWidth), 320);
   }
 }

@@ -7,8 +7,9 @@ import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { after, test } from 'node:test';
-import { cast, eventually, launchBrowser } from './person.js';
+import { cast, launchBrowser } from './person.js';
 import { startServer } from '../servers.js';
+import { eventually } from '../waiting.js';
 
 const server = await startServer('--allow-private-peers');
 const browser = await launchBrowser();
@@ -40,10 +41,12 @@ async function startPushService(t) {
 }
 
 function standInForSubscribing(subscription) {
-  PushManager.prototype.getSubscription = async () => null;
+  const made = { options: {}, toJSON: () => subscription, unsubscribe: async () => localStorage.removeItem('subscribed') };
+  PushManager.prototype.getSubscription = async () => (localStorage.subscribed ? made : null);
   PushManager.prototype.subscribe = async ({ applicationServerKey }) => {
     window.subscribedWith = [...applicationServerKey];
-    return { toJSON: () => subscription };
+    localStorage.subscribed = 'yes';
+    return made;
   };
 }
 
@@ -57,18 +60,17 @@ function listBetweenShowings() {
   self.listNotifications = () => inTurn(() => registration.getNotifications());
 }
 
-test('a closed chat gets a push, and a hidden one notifies by itself', async (t) => {
+test('a closed chat gets a push, and a hidden one notifies by itself unless the chat is muted', async (t) => {
   const { pushes, subscription } = await startPushService(t);
   const prepare = (context) => context.addInitScript(standInForSubscribing, subscription);
-  const [alice, bob] = await cast(t, browser, server.url).pair({}, { permissions: ['notifications'], prepare });
+  const [alice, bob] = await cast(t, browser, server.url).pair({}, { permissions: ['notifications'], serviceWorkers: 'allow', prepare });
   const { page } = bob;
-  const started = page.context().waitForEvent('serviceworker');
   const toggle = page.getByRole('switch', { name: 'Notifications' });
   await bob.button('Settings').click();
   await toggle.check();
-  await eventually(async () => [await toggle.isEnabled(), await toggle.isChecked()], [true, true]);
+  await eventually(async () => [await toggle.getAttribute('aria-busy'), await toggle.isChecked()], ['false', true]);
   const vapidKey = Buffer.from(await page.evaluate(() => window.subscribedWith)).toString('base64url');
-  const worker = await started;
+  const [worker] = page.context().serviceWorkers();
   await worker.evaluate(listBetweenShowings);
   const notifications = () => worker.evaluate(async () => (await self.listNotifications()).map(({ title, body }) => [title, body]));
 
@@ -97,7 +99,14 @@ test('a closed chat gets a push, and a hidden one notifies by itself', async (t)
   await alice.send('and now?');
   await eventually(notifications, [[alice.login, 'New message']]);
 
+  await bob.openChat(alice.login);
+  await bob.menu('Mute');
+  await eventually(() => page.evaluate(async () => (await (await caches.match('notices')).json()).muted), [alice.login.toLowerCase()]);
+  assert.equal(await page.title(), 'shinedm');
+  await devtools.send('ServiceWorker.deliverPushMessage', { origin: server.url, registrationId, data: pushes[0].data });
+  await eventually(notifications, []);
+
   await bob.button('Settings').click();
   await toggle.uncheck();
-  await eventually(() => page.evaluate(async () => (await navigator.serviceWorker.getRegistrations()).length), 0);
+  await eventually(() => page.evaluate(() => localStorage.subscribed), undefined);
 });

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { after, test } from 'node:test';
-import { MAX_PLAINTEXT } from '../../static/js/protocol/body.js';
+import { MAX_PLAINTEXT } from '../../static/sdk/protocol/body.js';
 import { cast, launchBrowser } from './person.js';
 import { startStack } from '../servers.js';
 

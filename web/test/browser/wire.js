@@ -1,10 +1,11 @@
 // Ways to stand between a page and its server, and to send what the chat never would.
 
 import assert from 'node:assert/strict';
-import { Type, newBlock, signBlock } from '../../static/js/protocol/block.js';
-import { sealBody } from '../../static/js/protocol/body.js';
-import { toBase64 } from '../../static/js/protocol/bytes.js';
-import { identityFromSeed, parseRecovery } from '../../static/js/protocol/keys.js';
+import { Type, newBlock, signBlock } from '../../static/sdk/protocol/block.js';
+import { sealBody } from '../../static/sdk/protocol/body.js';
+import { toBase64 } from '../../static/sdk/protocol/bytes.js';
+import { identityFromSeed } from '../../static/sdk/protocol/keys.js';
+import { parseRecovery } from '../../static/sdk/protocol/recovery.js';
 
 /** Relays a browser's WebSocket. Pass it as the options of a person. */
 export class Tap {
@@ -72,4 +73,12 @@ export async function submit(url, incomingBlobB64) {
   const body = JSON.stringify({ op: 'ReceiveIncomingMessage', requestId: '1', payload: { incomingBlobB64 } });
   const reply = await (await fetch(`${url}/rpc`, { method: 'POST', body })).json();
   assert.equal(reply.payload.outcome, 'applied', reply.message);
+}
+
+/** Has one person write many numbered messages to another, a minute ago. */
+export async function flood(url, from, to, count) {
+  const texts = Array.from({ length: count }, (_, i) => `number ${i}`);
+  const start = Date.now() - 60_000;
+  for (const [i, plaintext] of texts.entries()) await submit(url, await craft(from, to, { plaintext, timeMs: start + i }));
+  return texts;
 }

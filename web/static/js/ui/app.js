@@ -1,113 +1,41 @@
-// The signed-in screen. The address's fragment names the open chat.
+// The frame of the signed-in chat: what concerns the whole account, the list of chats, and the open one.
 
-import { codeOf } from '../client/failure.js';
-import { notifyLocally, renewPush } from '../client/push.js';
-import { retrying } from '../client/retry.js';
-import { listChats } from '../client/views.js';
-import { isLogin } from '../protocol/block.js';
-import { ConversationView } from './conversation.js';
-import { attempt, confirmAction, toast } from './dialogs.js';
-import { button, el, fill } from './dom.js';
+import { html } from '../libraries.js';
+import { client, status } from '../state/client.js';
+import { announcement } from '../state/notifications.js';
+import { openPeer } from '../state/route.js';
+import { applyUpdate, update } from '../state/worker.js';
+import { explain, t } from '../text.js';
+import { EnterKeyDialog, ServersDialog, confirmSignOut } from './account.js';
+import { Button } from './controls.js';
+import { Conversation } from './conversation.js';
+import { Overlays, openDialog } from './dialogs.js';
 import { Sidebar } from './sidebar.js';
-import { explain, t } from './text.js';
 
-/** @import { Chat } from '../client/chat.js' */
+function AccountBanner() {
+  const { state, error } = status.value;
+  if (!error || ['OFFLINE', 'REVOKED'].includes(error.code)) return null;
+  return html`<div class="banner" role="alert">
+    ${explain(error)}
+    ${error.code === 'SIGNED_OUT' && html`<${Button} onClick=${() => client.account.signInAgain()}>${t('signInAgain')}<//>`}
+    ${['KEY_REPLACED', 'WRONG_KEY'].includes(error.code) && html`<${Button} onClick=${() => openDialog(EnterKeyDialog)}>${t('enterNewKey')}<//>`}
+    ${error.code === 'NOT_ACCESS_SERVER' && html`<${Button} onClick=${() => openDialog(ServersDialog)}>${t('servers')}<//>`}
+    ${state === 'signedOut' && html`<${Button} onClick=${() => confirmSignOut(t('erase'))}>${t('erase')}<//>`}
+  </div>`;
+}
 
-// A reconnection that is quicker than this is not worth a banner.
-const QUIET_MS = 2000;
-
-export class App {
-  #chat;
-  #sidebar;
-  /** @type {ConversationView | undefined} */
-  #open;
-  #banner = el('p', { class: 'banner', role: 'status', hidden: true });
-  #pane = el('main', { class: 'pane' });
-  #refresh = retrying(() => this.#render());
-
-  /** @param {Chat} chat */
-  constructor(chat) {
-    this.#chat = chat;
-    this.#sidebar = new Sidebar(chat);
-  }
-
-  show() {
-    const chat = this.#chat;
-    fill(document.body, el('div', { class: 'app' }, this.#banner, this.#sidebar.element, this.#pane));
-    chat.db.addEventListener('change', this.#refresh);
-    chat.session.addEventListener('state', () => this.#onConnection());
-    chat.addEventListener('message', (event) => document.hidden && notifyLocally(/** @type {CustomEvent} */ (event).detail));
-    chat.addEventListener('fault', (event) => toast(explain(/** @type {CustomEvent} */ (event).detail)));
-    addEventListener('hashchange', () => this.#route());
-    addEventListener('online', () => chat.session.nudge());
-    document.addEventListener('visibilitychange', () => {
-      if (document.hidden) return;
-      chat.session.nudge();
-      this.#refresh();
-    });
-    if ('serviceWorker' in navigator) navigator.serviceWorker.onmessage = ({ data }) => (location.hash = data.open);
-    this.#sidebar.showConnection();
-    this.#showConversation();
-    this.#route();
-  }
-
-  #onConnection() {
-    const { session, contacts } = this.#chat;
-    this.#sidebar.showConnection();
-    setTimeout(() => this.#showBanner(), session.server || session.signedOut ? 0 : QUIET_MS);
-    this.#refresh();
-    if (!session.server) return;
-    renewPush(session, t('newMessage')).catch(console.warn);
-    if (this.#open) contacts.current(this.#open.peer).catch(console.warn);
-    else this.#route();
-  }
-
-  #showBanner() {
-    const chat = this.#chat;
-    const { server, error, signedOut } = chat.session;
-    this.#banner.hidden = Boolean(server);
-    this.#banner.textContent = error && codeOf(error) !== 'OFFLINE' ? explain(error) : t('offline');
-    if (!signedOut) return;
-    const erase = async () => (await confirmAction(t('erase'), t('signOutText'))) && chat.signOut();
-    this.#banner.append(button(t('signInAgain'), () => attempt(() => chat.signInAgain())), button(t('erase'), () => attempt(erase), 'caution'));
-  }
-
-  async #route() {
-    const { hash } = location;
-    const login = hash.slice(1);
-    if (login.toLowerCase() === this.#open?.peer) return;
-    let contact;
-    try {
-      contact = isLogin(login) ? await this.#chat.openChat(login) : undefined;
-    } catch (error) {
-      // Without a connection the address stays, and is tried again once there is one.
-      if (codeOf(error) !== 'OFFLINE') {
-        toast(explain(error));
-        history.replaceState(null, '', location.pathname);
-      }
-      this.#showConversation();
-      return;
-    }
-    if (hash === location.hash && (!contact || contact.peer !== this.#open?.peer)) this.#showConversation(contact?.login);
-  }
-
-  /** @param {string} [login] */
-  #showConversation(login) {
-    this.#open?.dispose();
-    this.#open = login === undefined ? undefined : new ConversationView(this.#chat, login);
-    const placeholder = el('div', { class: 'placeholder' }, el('img', { src: 'icon.svg', alt: '', width: 64, height: 64 }), el('p', {}, t('pickChat')));
-    fill(this.#pane, this.#open?.element ?? placeholder);
-    this.#open?.activate();
-    if (login && this.#chat.session.server) this.#chat.contacts.current(login).catch(console.warn);
-    this.#refresh();
-  }
-
-  async #render() {
-    await this.#open?.refresh();
-    const chats = await this.#chat.db.read(listChats);
-    this.#sidebar.show(chats, this.#open?.peer);
-    const unread = chats.reduce((sum, summary) => sum + summary.unread, 0);
-    document.title = unread > 0 ? `(${unread}) shinedm` : 'shinedm';
-    return true;
-  }
+export function App() {
+  const peer = openPeer.value;
+  return html`<div class="app">
+    <div class="banners">
+      <${AccountBanner} />
+      ${update.value && html`<div class="banner good" role="status">${t('updateReady')}<${Button} onClick=${applyUpdate}>${t('update')}<//></div>`}
+    </div>
+    <${Sidebar} />
+    <main class="pane">
+      ${peer ? html`<${Conversation} key=${peer} peer=${peer} />` : html`<div class="placeholder"><img src="icon.svg" alt="" width="72" height="72" />${t('pickChat')}</div>`}
+    </main>
+    <div class="unseen" role="status">${announcement}</div>
+    <${Overlays} />
+  </div>`;
 }

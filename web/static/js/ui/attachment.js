@@ -1,97 +1,88 @@
-// An attachment's card: a download with progress, and a preview if it is a photo.
+// A file of a message: a photo, a player, or a line to save it from.
 
-import { codeOf } from '../client/failure.js';
-import { openDialog } from './dialogs.js';
-import { el, fill, saveAs } from './dom.js';
+import { html, useEffect, useRef, useState } from '../libraries.js';
+import { client, status } from '../state/client.js';
+import { transferOf, uploads } from '../state/files.js';
+import { explain, formatSize, t } from '../text.js';
+import { Button, IconButton } from './controls.js';
+import { Dialog, openDialog } from './dialogs.js';
 import { icon } from './icons.js';
-import { explain, formatSize, t } from './text.js';
 
 /**
- * @import { Chat } from '../client/chat.js'
- * @import { FileInfo } from '../protocol/attachments.js'
- * @import { Row } from './dom.js'
+ * @import { FileRef, Message } from '../../sdk/index.js'
+ * @import { Transfer } from '../state/files.js'
  */
 
-// A larger photo is fetched only on request, since anyone can send one.
-const MAX_PREVIEW_BYTES = 10 * 1024 * 1024;
+const MAX_PREVIEW_BYTES = 10 << 20;
 
-/** @param {Chat} chat @param {FileInfo} file @returns {Row} */
-export function attachmentCard(chat, file) {
-  const disposed = new AbortController();
-  const { signal } = disposed;
-  const detail = el('small', {}, formatSize(file.size));
-  const progress = el('progress', { hidden: true, 'aria-label': file.name });
-  const label = el('span', { class: 'file-label' }, el('bdi', {}, file.name), detail, progress);
-  const onclick = async () => {
-    requested = true;
-    const content = await load();
-    if (content && !signal.aborted) saveAs(content, file.name);
-  };
-  const card = el('button', { type: 'button', class: 'file', 'aria-label': t('download', { name: file.name }), onclick }, icon('download'), label);
-  const previewed = file.kind === 'photo' && file.encSize <= MAX_PREVIEW_BYTES;
-  // The frame has its size before the photo arrives, so the history does not jump.
-  const frame = el('div', { class: 'photo', hidden: !previewed });
-  /** @type {Promise<Blob | undefined> | undefined} */
-  let loading;
-  let requested = false;
+/** @param {{transfer: Transfer, close: () => void}} props */
+function PhotoDialog({ transfer, close }) {
+  const { url } = transfer.state.value;
+  // The message has been deleted.
+  useEffect(() => void (url || close()), [url]);
+  return html`<${Dialog} title=${transfer.file.name} close=${close} wide>
+    <img class="enlarged" src=${url} alt=${transfer.file.name} />
+    <${Button} onClick=${() => transfer.save()}>${t('saveFile')}<//>
+  <//>`;
+}
 
-  /** @param {number} fraction */
-  function showProgress(fraction) {
-    progress.value = fraction;
-    progress.hidden = fraction >= 1;
-  }
-
-  /** @param {Blob} content */
-  function showPhoto(content) {
-    const src = URL.createObjectURL(content);
-    signal.addEventListener('abort', () => URL.revokeObjectURL(src));
-    const enlarge = () => {
-      const dialog = openDialog(file.name, el('img', { class: 'enlarged', src, alt: file.name }));
-      signal.addEventListener('abort', () => dialog.close());
+/** Fetches a small photo when it comes into view, and again when the connection is back. @param {Transfer} transfer @param {boolean} wanted */
+function usePreview(transfer, wanted) {
+  const ref = useRef(/** @type {HTMLElement | null} */ (null));
+  useEffect(() => {
+    const watcher = new IntersectionObserver((entries) => {
+      if (!entries.some(({ isIntersecting }) => isIntersecting)) return;
+      watcher.disconnect();
+      transfer.load();
+    });
+    if (wanted && ref.current) watcher.observe(ref.current);
+    transfer.viewers++;
+    return () => {
+      watcher.disconnect();
+      transfer.viewers--;
     };
-    fill(frame, el('button', { type: 'button', onclick: enlarge }, el('img', { src, alt: file.name, onerror: () => (frame.hidden = true) })));
-    frame.hidden = false;
+  }, [transfer, wanted, transfer.file.id, wanted && status.value.state === 'online']);
+  return ref;
+}
+
+/** @param {{message: Message, file: FileRef, locked: boolean}} props a locked file belongs to a request, and is not fetched */
+export function Attachment({ message, file, locked }) {
+  const transfer = transferOf(message, file);
+  const { url, fraction, error } = transfer.state.value;
+  const [unshowable, setUnshowable] = useState(false);
+  const [play, setPlay] = useState(false);
+  const kind = unshowable || locked ? 'file' : file.kind;
+  const { name } = file;
+  const ref = usePreview(transfer, kind === 'photo' && file.size <= MAX_PREVIEW_BYTES);
+  const goingUp = message.status === 'pending' && !message.edited && !message.error && status.value.state === 'online';
+  const uploading = goingUp ? (uploads.value[file.id] ?? 0) : undefined;
+  const moving = uploading ?? fraction;
+  const onError = () => setUnshowable(true);
+
+  function open() {
+    setPlay(true);
+    transfer.load();
   }
+  const player = { src: url, controls: true, autoplay: play, playsinline: true, 'aria-label': name, onError };
+  const opener = html`<${Button} class="opener" aria-label=${t(kind === 'photo' ? 'show' : 'play', { name })} onClick=${open}>${icon(kind === 'photo' ? 'download' : 'play')}<//>`;
+  const enlarge = () => openDialog(PhotoDialog, { transfer });
+  const view = {
+    photo: html`<div class="frame">${url ? html`<${Button} class="photo" onClick=${enlarge}><img src=${url} alt=${name} onError=${onError} /><//>` : opener}</div>`,
+    video: html`<div class="frame">${url ? html`<video ...${player} />` : opener}</div>`,
+    audio: html`<div class="sound">${url ? html`<audio ...${player} />` : html`${opener}<span class="track"></span>`}</div>`,
+  }[kind];
 
-  async function fetchContent() {
-    detail.className = '';
-    detail.textContent = formatSize(file.size);
-    showProgress(0);
-    try {
-      const content = await chat.fetchFile(file, showProgress);
-      if (file.kind === 'photo' && !signal.aborted) showPhoto(content);
-      return content;
-    } catch (error) {
-      // A preview simply waits for the connection.
-      if (requested || codeOf(error) !== 'OFFLINE') {
-        detail.className = 'error';
-        detail.textContent = explain(error);
-      }
-      loading = undefined;
-      return undefined;
-    } finally {
-      showProgress(1);
-    }
-  }
-
-  const load = () => (loading ??= fetchContent());
-
-  // A preview is fetched when it scrolls into view, and again after a connection that cut it short.
-  let inView = false;
-  const observer = new IntersectionObserver((entries) => {
-    inView = entries[entries.length - 1].isIntersecting;
-    if (inView) load();
-  });
-  if (previewed) observer.observe(frame);
-  signal.addEventListener('abort', () => observer.disconnect());
-  chat.session.addEventListener('state', () => inView && chat.session.server && load(), { signal });
-  chat.outbox.addEventListener(
-    'progress',
-    (event) => {
-      const { hash, fraction } = /** @type {CustomEvent} */ (event).detail;
-      if (hash === file.encHash) showProgress(fraction);
-    },
-    { signal },
-  );
-  return { element: el('div', { class: 'attachment' }, frame, card), dispose: () => disposed.abort() };
+  return html`<div class="attachment" ref=${ref}>
+    ${view}
+    <div class="file-line">
+      <${Button} class="file ${view ? 'brief' : ''}" aria-label=${t('download', { name })} disabled=${locked} onClick=${() => transfer.save()}>
+        ${icon('download')}
+        <span class="file-label"><bdi>${/^voice-\d+\./.test(name) ? t('voiceMessage') : name}</bdi><small>${locked ? t('acceptToOpen') : formatSize(file.size)}</small></span>
+      <//>
+      ${moving !== undefined &&
+      html`<${IconButton} name="close" label=${t('cancelTransfer', { name })} onClick=${() => (uploading === undefined ? transfer.drop() : client.discard(message.id))} />`}
+    </div>
+    ${moving !== undefined && html`<progress aria-label=${name} value=${moving}></progress>`}
+    ${error && html`<small class="error" role="status">${explain(error)}</small>`}
+  </div>`;
 }

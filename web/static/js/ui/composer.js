@@ -1,137 +1,105 @@
-// Where a message is written or edited.
+// The field where a message is written, with its files, its reply or its edit.
 
-import { attempt } from './dialogs.js';
-import { el, fill } from './dom.js';
-import { icon, iconButton } from './icons.js';
-import { formatSize, t } from './text.js';
+import { html, useEffect, useLayoutEffect, useRef } from '../libraries.js';
+import { client, useStored } from '../state/client.js';
+import { draftOf, submitDraft } from '../state/drafts.js';
+import { attempt, notice } from '../state/notices.js';
+import { canRecord, recording, startRecording, stopRecording } from '../state/recorder.js';
+import { formatSize, summary, t } from '../text.js';
+import { FilePicker, IconButton } from './controls.js';
+import { icon } from './icons.js';
 
-/**
- * @import { Chat } from '../client/chat.js'
- * @import { Bubble } from '../client/views.js'
- */
-
-// On a touch keyboard Enter is the only way to break a line, and focus covers half the screen.
+// On a touch screen Enter breaks the line, and focusing the field would raise the keyboard.
 const hasKeyboard = () => !matchMedia('(pointer: coarse)').matches;
 
-export class Composer {
-  #chat;
-  #peer;
-  #events;
-  #draftSlot;
-  /** @type {File[]} */
-  #files = [];
-  /** @type {Bubble | undefined} */
-  editing;
-  #input = el('textarea', { rows: 1, dir: 'auto', placeholder: t('message'), 'aria-label': t('message') });
-  #picker = el('input', { type: 'file', multiple: true, hidden: true });
-  #tray = el('div', { class: 'tray' });
-  #attach = iconButton('attach', t('attach'), () => this.#picker.click());
-  #send = iconButton('send', t('send'), () => this.#submit());
+/** The message that is being answered or edited. @param {{peer: string, id: string, editing: boolean, cancel: () => void}} props */
+function Subject({ peer, id, editing, cancel }) {
+  const message = useStored(peer, () => client.message(id), id);
+  return html`<div class="subject">
+    ${icon(editing ? 'edit' : 'reply')}
+    <p class="quote"><strong>${editing ? t('editing') : t('replyingTo', { login: message?.from })}</strong><span>${message && summary(message)}</span></p>
+    <${IconButton} name="close" label=${t(editing ? 'cancelEdit' : 'cancelReply')} onClick=${cancel} />
+  </div>`;
+}
 
-  /** @param {Chat} chat @param {string} peer @param {{onSent: () => void, onEditLast: () => void}} events */
-  constructor(chat, peer, events) {
-    this.#chat = chat;
-    this.#peer = peer;
-    this.#events = events;
-    this.#draftSlot = `shinedm.draft.${peer}`;
-    this.#input.value = sessionStorage.getItem(this.#draftSlot) ?? '';
-    this.#input.oninput = () => this.#refresh();
-    this.#input.onkeydown = (event) => this.#onKey(event);
-    this.#input.onpaste = (event) => {
-      if (!event.clipboardData?.types.includes('text/plain')) this.addFiles(event.clipboardData?.files);
-    };
-    this.#picker.onchange = () => {
-      this.addFiles(this.#picker.files);
-      this.#picker.value = '';
-    };
-    this.element = el('footer', { class: 'composer' }, this.#tray, el('div', { class: 'entry' }, this.#attach, this.#input, this.#send), this.#picker);
+/** @param {{peer: string, seconds: number}} props */
+const Recorder = ({ peer, seconds }) =>
+  html`<div class="entry">
+    <${IconButton} name="delete" label=${t('discardRecording')} onClick=${() => stopRecording(false)} />
+    <p class="recording" role="timer">${t('recording')} ${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, '0')}</p>
+    <${IconButton} name="stop" label=${t('stopRecording')} onClick=${() => stopRecording(true)} />
+    <${IconButton} name="send" label=${t('send')} ref=${focusOnce} onClick=${() => stopRecording(true).then(() => submitDraft(peer))} />
+  </div>`;
+
+/** @param {HTMLElement | null} element */
+function focusOnce(element) {
+  element?.focus();
+}
+
+/** @param {{peer: string}} props */
+export function Composer({ peer }) {
+  const state = draftOf(peer);
+  const { files, replyTo, editing } = state.draft.value;
+  const { text } = state;
+  const subject = editing?.id ?? replyTo;
+  const taping = recording.value?.peer === peer ? recording.value : undefined;
+  const field = useRef(/** @type {HTMLTextAreaElement | null} */ (null));
+
+  useEffect(() => {
+    attempt(() => state.refresh());
+    // A recording that is left stays as a draft.
+    return () => void attempt(() => stopRecording(true));
+  }, []);
+  useLayoutEffect(() => {
+    // A menu that has just closed gives the focus back first.
+    if (subject || hasKeyboard()) queueMicrotask(() => field.current?.focus());
+  }, [subject, Boolean(taping)]);
+  useLayoutEffect(() => {
+    if (!field.current || CSS.supports('field-sizing', 'content')) return;
+    field.current.style.height = 'auto';
+    field.current.style.height = `${field.current.scrollHeight}px`;
+  }, [text]);
+
+  const cancel = () => (editing ? state.edit(undefined) : state.replyTo(undefined));
+  function submit() {
+    notice.value = undefined;
+    submitDraft(peer);
+    field.current?.focus();
   }
-
-  /** To be called once the element is on the page. */
-  activate() {
-    this.#refresh();
-    if (hasKeyboard()) this.#input.focus();
-  }
-
-  /** @param {FileList | null | undefined} added */
-  addFiles(added) {
-    if (!added?.length || this.editing) return;
-    const files = [...this.#files, ...added];
-    attempt(() => {
-      this.#chat.checkFiles(files);
-      this.#setFiles(files);
-    });
-  }
-
-  /** @param {Bubble} [bubble] without one, editing ends and the draft comes back */
-  edit(bubble) {
-    this.editing = bubble;
-    this.#input.value = bubble?.text ?? sessionStorage.getItem(this.#draftSlot) ?? '';
-    this.#setFiles(this.#files);
-  }
-
-  /** @param {File[]} files */
-  #setFiles(files) {
-    this.#files = files;
-    /** @param {File} file */
-    const chip = (file) =>
-      el(
-        'div',
-        { class: 'chip' },
-        el('bdi', {}, file.name),
-        el('small', {}, formatSize(file.size)),
-        iconButton('close', t('removeFile', { name: file.name }), () => this.#setFiles(files.filter((other) => other !== file))),
-      );
-    const editNotice = () => el('div', { class: 'chip' }, icon('edit'), t('editing'), iconButton('close', t('cancelEdit'), () => this.edit()));
-    fill(this.#tray, ...(this.editing ? [editNotice()] : files.map(chip)));
-    this.#refresh();
-    this.#input.focus();
-  }
-
-  #refresh() {
-    const input = this.#input;
-    this.#attach.disabled = Boolean(this.editing);
-    this.#send.disabled = input.value.trim() === '' && (this.editing?.files ?? this.#files).length === 0;
-    input.style.height = 'auto';
-    input.style.height = `${input.scrollHeight}px`;
-    if (!this.editing) sessionStorage.setItem(this.#draftSlot, input.value);
-  }
-
   /** @param {KeyboardEvent} event */
-  #onKey(event) {
-    if (event.isComposing) return;
-    if (event.key === 'Enter' && !event.shiftKey && hasKeyboard()) this.#submit();
-    else if (event.key === 'Escape' && this.editing) this.edit();
-    else if (event.key === 'ArrowUp' && this.#input.value === '' && !this.editing) this.#events.onEditLast();
-    else return;
+  function onKeyDown(event) {
+    const sends = event.key === 'Enter' && !event.shiftKey && hasKeyboard();
+    const action = sends ? submit : { Escape: subject && cancel, ArrowUp: !state.text && !subject && (() => state.editLast()) }[event.key];
+    if (!action || event.isComposing) return;
     event.preventDefault();
+    if (!event.repeat) action();
   }
+  /** @param {ClipboardEvent} event */
+  function onPaste(event) {
+    const pasted = [...(event.clipboardData?.files ?? [])];
+    if (pasted.length === 0) return;
+    event.preventDefault();
+    state.attach(pasted);
+  }
+  const offersVoice = !text && files.length === 0 && !editing && canRecord();
 
-  /** The field empties at once, so typing can go on, and gets its content back if that cannot be stored. */
-  #submit() {
-    if (this.#send.disabled) return;
-    const { editing } = this;
-    const typed = this.#input.value;
-    const text = typed.replace(/^\s*\n/, '').trimEnd();
-    const files = this.#files;
-    if (editing) {
-      attempt(async () => {
-        if (text !== editing.text) await this.#chat.edit(editing.key, text);
-        this.edit();
-      });
-      return;
-    }
-    this.#input.value = '';
-    this.#setFiles([]);
-    attempt(async () => {
-      try {
-        await this.#chat.send(this.#peer, text, files);
-        this.#events.onSent();
-      } catch (error) {
-        this.#input.value = typed + this.#input.value;
-        this.#setFiles([...files, ...this.#files]);
-        throw error;
-      }
-    });
-  }
+  return html`<div class="composer">
+    ${subject && html`<${Subject} peer=${peer} id=${subject} editing=${Boolean(editing)} cancel=${cancel} />`}
+    <ul class="tray" hidden=${Boolean(editing) || files.length === 0}>
+      ${files.map(
+        ({ id, name, size }) => html`<li class="chip" key=${id}>
+          <bdi>${name}</bdi><small>${formatSize(size)}</small>
+          <${IconButton} name="close" label=${t('removeFile', { name })} onClick=${() => state.detach(id)} />
+        </li>`,
+      )}
+    </ul>
+    ${taping
+      ? html`<${Recorder} ...${taping} />`
+      : html`<div class="entry">
+          ${!editing && html`<${FilePicker} name="attach" label=${t('attach')} multiple onFiles=${(/** @type {File[]} */ chosen) => state.attach(chosen)} />`}
+          <textarea ref=${field} rows="1" dir="auto" aria-label=${t('message')} placeholder=${t('message')} value=${text}
+            onInput=${(/** @type {any} */ event) => state.type(event.target.value)} onKeyDown=${onKeyDown} onPaste=${onPaste}></textarea>
+          <${IconButton} name=${offersVoice ? 'microphone' : 'send'} label=${t(offersVoice ? 'record' : editing ? 'save' : 'send')} onClick=${offersVoice ? () => startRecording(peer) : submit} />
+        </div>`}
+  </div>`;
 }

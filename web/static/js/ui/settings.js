@@ -1,85 +1,102 @@
-// The settings dialog: preferences, notifications, the recovery key and devices.
+// Settings, and the lists of devices and blocked users.
 
-import { pushIsOn, pushIsSupported, turnPushOff, turnPushOn } from '../client/push.js';
-import { fingerprint } from '../protocol/keys.js';
-import { attempt, confirmAction, openDialog } from './dialogs.js';
-import { avatar, button, el, fill } from './dom.js';
-import { languagePicker, themePicker } from './pickers.js';
-import { explain, formatDateTime, t } from './text.js';
-import { recoveryPanel } from './welcome.js';
+import { html, useEffect, useState } from '../libraries.js';
+import { PAGE_URL, client, status } from '../state/client.js';
+import { attempt } from '../state/notices.js';
+import { pushIsOn, pushIsSupported, setPush } from '../state/notifications.js';
+import { chatHash } from '../state/route.js';
+import { formatDateTime, formatSize, t } from '../text.js';
+import { DeleteAccountDialog, ReplaceKeyDialog, ServersDialog, confirmSignOut } from './account.js';
+import { Avatar, Button, Item, LanguageChoice, Name, ThemeChoice, copy, useAction } from './controls.js';
+import { Dialog, confirm, openDialog } from './dialogs.js';
+import { QrCode } from './qr.js';
+import { RecoveryText } from './recovery.js';
 
-/** @import { Chat } from '../client/chat.js' */
+/** @typedef {{close: () => void}} DialogProps */
 
-/** @param {string} label @param {HTMLElement} control */
-const setting = (label, control) => el('label', { class: 'setting' }, el('span', {}, label), control);
-
-/** @param {Chat} chat */
-async function notificationSwitch({ session }) {
-  const toggle = el('input', { type: 'checkbox', role: 'switch', checked: await pushIsOn() });
-  toggle.onchange = async () => {
-    toggle.disabled = true;
-    await attempt(() => (toggle.checked ? turnPushOn(session, t('newMessage')) : turnPushOff()));
-    toggle.checked = await pushIsOn();
-    toggle.disabled = false;
-  };
-  return setting(t('notifications'), toggle);
+/** An answer that is fetched when a dialog opens, and when the connection is back. @template T @param {() => Promise<T>} ask @returns {[T | undefined, () => Promise<unknown>]} */
+function useAnswer(ask) {
+  const [answer, setAnswer] = useState(/** @type {T | undefined} */ (undefined));
+  const refresh = () => attempt(async () => setAnswer(await ask()));
+  useEffect(() => void refresh(), [status.value.state === 'online']);
+  return [answer, refresh];
 }
 
-/** @param {Chat} chat */
-function deviceList(chat) {
-  const list = el('ul', { class: 'devices' });
-
-  /** @param {string} sessionId @param {string} device */
-  async function revoke(sessionId, device) {
-    if (!(await confirmAction(t('revoke'), t('revokeText', { device })))) return;
-    await attempt(() => chat.revokeDevice(sessionId));
-    await load();
-  }
-
-  async function load() {
-    try {
-      const devices = (await chat.listDevices()).sort((a, b) => b.lastAuthenticatedAtMs - a.lastAuthenticatedAtMs);
-      const rows = devices.map(({ sessionId, clientInfoFromClient, lastAuthenticatedAtMs }) => {
-        const name = clientInfoFromClient || t('unnamedDevice');
-        const current = sessionId === chat.account.sessionId;
-        const detail = current ? t('thisDevice') : t('lastLogin', { time: formatDateTime(lastAuthenticatedAtMs) });
-        const label = el('div', {}, el('bdi', {}, name), el('small', {}, detail));
-        return el('li', { class: 'setting' }, label, !current && button(t('revoke'), () => revoke(sessionId, name), 'caution'));
-      });
-      fill(list, ...rows);
-    } catch (error) {
-      fill(list, el('li', { class: 'muted' }, explain(error)));
-    }
-  }
-
-  load();
-  return list;
+/** @param {DialogProps} props */
+function AddDeviceDialog({ close }) {
+  const [made, setMade] = useState(/** @type {{link: string, code: string} | undefined} */ (undefined));
+  useEffect(() => void attempt(async () => setMade(await client.account.deviceLink(PAGE_URL))), []);
+  return html`<${Dialog} title=${t('addDevice')} close=${close}>
+    <p>${t('addDeviceText')}</p>
+    ${made && html`<${QrCode} text=${made.link} /><code class="secret code">${made.code}</code><${Button} onClick=${() => copy(made.link)}>${t('copyLink')}<//>`}
+    <small>${t('addDeviceWarning')}</small>
+  <//>`;
 }
 
-/** @param {Chat} chat */
-async function signOut(chat) {
-  if (await confirmAction(t('signOut'), t('signOutText'))) await attempt(() => chat.signOut());
+/** @param {DialogProps} props */
+function DevicesDialog({ close }) {
+  const [devices = [], refresh] = useAnswer(() => client.account.devices());
+  /** @param {string} id @param {string} device */
+  const revoke = (id, device) => confirm({ title: t('revoke'), text: t('revokeText', { device }), onConfirm: () => client.account.revoke(id).then(refresh) });
+  return html`<${Dialog} title=${t('devices')} close=${close}>
+    <ul>
+      ${devices.map(
+        ({ id, name, lastUsedMs, current }) => html`<li class="setting" key=${id}>
+          <span>${name || t('unnamedDevice')}<small>${current ? t('thisDevice') : t('lastUsed', { time: formatDateTime(lastUsedMs) })}</small></span>
+          ${!current && html`<${Button} class="button caution" onClick=${() => revoke(id, name || t('unnamedDevice'))}>${t('revoke')}<//>`}
+        </li>`,
+      )}
+    </ul>
+    <${Button} class="button primary" onClick=${() => openDialog(AddDeviceDialog)}>${t('addDevice')}<//>
+    <p class="muted">${t('lostDevice')}</p>
+    <${Button} onClick=${() => openDialog(ReplaceKeyDialog, { onDone: refresh })}>${t('replaceKey')}<//>
+  <//>`;
 }
 
-/** @param {Chat} chat */
-export async function openSettings(chat) {
-  const ownPrint = el('small', { class: 'mono', title: t('fingerprint') }, await fingerprint(chat.identity.publicKey));
-  openDialog(
-    t('settings'),
-    el('div', { class: 'profile' }, avatar(chat.me), el('div', {}, el('strong', {}, chat.me), ownPrint)),
-    el(
-      'div',
-      {},
-      setting(t('language'), languagePicker()),
-      setting(t('theme'), themePicker()),
-      pushIsSupported() && chat.session.info?.vapidPublicKey !== '' && (await notificationSwitch(chat)),
-    ),
-    el('div', {}, el('h3', {}, t('devices')), deviceList(chat)),
-    el(
-      'div',
-      { class: 'pair' },
-      button(t('showKey'), () => openDialog(t('recoveryKey'), ...recoveryPanel(chat.account))),
-      button(t('signOut'), () => signOut(chat), 'caution'),
-    ),
-  );
+/** @param {DialogProps} props */
+function BlockedDialog({ close }) {
+  const [logins, refresh] = useAnswer(() => client.blocked());
+  return html`<${Dialog} title=${t('blockedUsers')} close=${close}>
+    ${logins?.length === 0
+      ? html`<p class="muted">${t('nobodyBlocked')}</p>`
+      : html`<ul>${logins?.map(
+          (login) => html`<li class="setting" key=${login}><${Name} login=${login} /><${Button} onClick=${() => client.setBlocked(login, false).then(refresh)}>${t('unblock')}<//></li>`,
+        )}</ul>`}
+  <//>`;
+}
+
+/** @param {DialogProps} props */
+const RecoveryDialog = ({ close }) =>
+  html`<${Dialog} title=${t('recoveryKey')} close=${close}><p>${t('saveKeyText')}</p><${RecoveryText} recovery=${client.account.recovery} /><//>`;
+
+function NotificationSwitch() {
+  const [busy, run] = useAction();
+  const on = pushIsOn();
+  return html`<label class="setting">${t('notifications')}<input type="checkbox" role="switch" checked=${on !== busy} aria-busy=${busy} onChange=${() => run(() => setPush(!on))} /></label>`;
+}
+
+/** @param {DialogProps} props */
+export function SettingsDialog({ close }) {
+  const name = client.address || client.login;
+  const [print] = useAnswer(() => client.account.fingerprint());
+  const [usage] = useAnswer(async () => (status.value.state === 'online' && client.serverInfo?.features.includes('usage') ? client.account.usage() : undefined));
+  return html`<${Dialog} title=${t('settings')} close=${close}>
+    <div class="profile"><${Avatar} login=${name} /><div><strong><${Name} login=${name} /></strong><small class="mono">${print}</small></div></div>
+    <div>
+      <div class="setting"><span aria-hidden="true">${t('language')}</span><${LanguageChoice} /></div>
+      <div class="setting"><span aria-hidden="true">${t('theme')}</span><${ThemeChoice} /></div>
+      ${pushIsSupported() && html`<${NotificationSwitch} />`}
+      ${usage &&
+      html`<p class="setting">${t('storage')}<span class="muted">${usage.quota ? t('usedOf', { used: formatSize(usage.bytes), quota: formatSize(usage.quota) }) : formatSize(usage.bytes)}</span></p>`}
+    </div>
+    <div class="items">
+      <${Item} name="person" onClick=${() => copy(PAGE_URL + chatHash(name))}>${t('copyChatLink')}<//>
+      <${Item} name="device" onClick=${() => openDialog(DevicesDialog)}>${t('devices')}<//>
+      <${Item} name="key" onClick=${() => openDialog(RecoveryDialog)}>${t('recoveryKey')}<//>
+      <${Item} name="block" onClick=${() => openDialog(BlockedDialog)}>${t('blockedUsers')}<//>
+      <${Item} name="server" onClick=${() => openDialog(ServersDialog)}>${t('servers')}<//>
+      <${Item} name="leave" caution onClick=${() => confirmSignOut(t('signOut'))}>${t('signOut')}<//>
+      <${Item} name="delete" caution onClick=${() => openDialog(DeleteAccountDialog)}>${t('deleteAccount')}<//>
+    </div>
+  <//>`;
 }

@@ -1,116 +1,133 @@
-// The list of chats, and the search for users.
+// The list of chats, and the search for chats, people and messages.
 
-import { attempt } from './dialogs.js';
-import { KeyedList, avatar, el, fill, focusWithArrows } from './dom.js';
-import { icon, iconButton } from './icons.js';
-import { openSettings } from './settings.js';
-import { explain, formatRecent, t } from './text.js';
+import { html, useState } from '../libraries.js';
+import { chats, client, status } from '../state/client.js';
+import { chatHash, goTo, openPeer } from '../state/route.js';
+import { useMessageSearch, useUserSearch } from '../state/search.js';
+import { explain, formatRecent, summary, t } from '../text.js';
+import { Avatar, Button, IconButton, Name, arrowKeys } from './controls.js';
+import { openDialog } from './dialogs.js';
+import { icon } from './icons.js';
+import { SettingsDialog } from './settings.js';
 
 /**
- * @import { Chat } from '../client/chat.js'
- * @import { ChatSummary } from '../client/views.js'
+ * @import { Chat } from '../../sdk/index.js'
+ * @import { Children } from '../libraries.js'
+ * @import { IconName } from './icons.js'
  */
 
-const SEARCH_DELAY_MS = 200;
-const PREVIEW_LENGTH = 120;
+const RESULTS = 30;
+// A handful of waiting messages arrives too quickly to be worth a word.
+const MIN_SHOWN_BACKLOG = 100;
 
-/** @param {ChatSummary} summary */
-function preview({ last, boundaryMs }) {
-  if (!last) return boundaryMs > 0 ? t('cleared') : '';
-  if (last.problem) return t(last.problem);
-  const text = (last.text || last.files.map((file) => file.name).join(', ')).slice(0, PREVIEW_LENGTH);
-  return last.outgoing ? t('you', { text }) : text;
+export function connectionText() {
+  const { state, catchingUp, received } = status.value;
+  return catchingUp && received >= MIN_SHOWN_BACKLOG ? t('catchingUp', { count: received }) : t(state);
 }
 
-/** @param {{key: string}} item */
-function chatRow({ key }) {
-  const link = el('a', { class: 'chat-row', href: `#${key}` });
-  /** @param {ChatSummary & {current: boolean}} summary */
-  const update = (summary) => {
-    const { login, unread, activeMs, current } = summary;
-    link.ariaCurrent = current ? 'page' : null;
-    fill(
-      link,
-      avatar(login),
-      el('strong', {}, login),
-      el('small', {}, activeMs > 0 && formatRecent(activeMs)),
-      el('span', { class: 'preview' }, el('bdi', {}, preview(summary))),
-      unread > 0 && el('span', { class: 'badge', role: 'img', 'aria-label': t('unread', { count: unread }) }, String(unread)),
-    );
-  };
-  return { element: el('li', {}, link), update };
+/** @param {IconName} name @param {string} label */
+const mark = (name, label) => html`<span class="mark ${name}" role="img" title=${label} aria-label=${label}>${icon(name)}</span>`;
+
+/** @param {Chat} chat */
+function preview({ peer, draft, last, clearedMs }) {
+  if (draft && peer !== openPeer.value) return html`<span class="error">${t('draft')}</span> ${draft.slice(0, 200)}`;
+  if (!last) return clearedMs > 0 ? t('cleared') : '';
+  return last.outgoing ? t('you', { text: summary(last) }) : summary(last);
 }
 
-export class Sidebar {
-  #chat;
-  #status = el('small', { class: 'connection', role: 'status' });
-  #search = el('input', { type: 'search', placeholder: t('findUser'), 'aria-label': t('findUser'), autocapitalize: 'none', spellcheck: 'false' });
-  #results = el('ul', { class: 'results', hidden: true });
-  #list = el('ul', { class: 'chats', 'aria-label': t('chats'), 'data-empty': t('noChats') });
-  #rows = new KeyedList(this.#list);
+/** @param {{chat: Chat}} props */
+function ChatRow({ chat }) {
+  const { peer, login, unread, muted, last } = chat;
+  return html`<li><a class="row" href=${chatHash(peer)} aria-current=${peer === openPeer.value ? 'page' : undefined}>
+    <${Avatar} login=${login} />
+    <strong><${Name} login=${login} /></strong>
+    <small>${last && formatRecent(last.timeMs)}</small>
+    <span class="preview">${preview(chat)}</span>
+    <span class="marks">
+      ${chat.keyChanged && mark('key', t('keyChangedMark'))}
+      ${(last?.status === 'failed' || last?.status === 'undelivered') && mark('warning', t(last.status))}
+      ${chat.blocked && mark('block', t('blockedMark'))}
+      ${muted && mark('muted', t('mutedMark'))}
+      ${unread > 0 && html`<span class="badge ${muted ? 'quiet' : ''}" role="img" aria-label=${t('unread', { count: unread })}>${unread}</span>`}
+    </span>
+  </a></li>`;
+}
 
-  /** @param {Chat} chat */
-  constructor(chat) {
-    this.#chat = chat;
-    let timer = 0;
-    this.#search.oninput = () => {
-      clearTimeout(timer);
-      timer = setTimeout(() => this.#find(), SEARCH_DELAY_MS);
-    };
-    /** @param {Event} event */
-    const onsubmit = async (event) => {
-      event.preventDefault();
-      clearTimeout(timer);
-      await this.#find();
-      this.#results.querySelector('a')?.click();
-    };
-    const settings = iconButton('settings', t('settings'), () => attempt(() => openSettings(chat)));
-    this.element = el(
-      'nav',
-      { class: 'sidebar' },
-      el('header', { class: 'bar' }, avatar(chat.me), el('div', { class: 'title' }, el('h1', {}, chat.me), this.#status), settings),
-      el('form', { class: 'search', role: 'search', onsubmit }, icon('search'), this.#search),
-      this.#results,
-      this.#list,
-    );
-    focusWithArrows(this.element, 'input, ul:not([hidden]) a');
+/** @param {string} title @param {Children[]} rows @param {Children} [note] */
+const section = (title, rows, note) => (rows.length > 0 || note) && html`<section aria-label=${title}><h2>${title}</h2><ul>${rows}</ul>${note}</section>`;
+
+/** @param {Chat[]} list */
+const chatRows = (list) => list.map((chat) => html`<${ChatRow} key=${chat.peer} chat=${chat} />`);
+
+function ChatList() {
+  const all = chats.value;
+  if (!all) return null;
+  if (all.length === 0) return html`<p class="hint">${t('noChats')}</p>`;
+  const [requests, accepted] = [true, false].map((wanted) => chatRows(all.filter(({ request }) => request === wanted)));
+  if (requests.length === 0) return html`<ul>${accepted}</ul>`;
+  return html`${section(t('requests'), requests)}${section(t('chats'), accepted)}`;
+}
+
+/** @param {{query: string, onChosen: () => void}} props */
+function Results({ query, onChosen }) {
+  const [limit, setLimit] = useState(RESULTS);
+  const own = (chats.value ?? []).filter(({ peer }) => peer.includes(query.toLowerCase()));
+  const users = useUserSearch(query);
+  const found = useMessageSearch(query, limit);
+  const people = users.logins
+    .filter((login) => !own.some(({ peer }) => peer === login.toLowerCase()))
+    .map((login) => html`<li key=${login}><a class="row single" href=${chatHash(login)}><${Avatar} login=${login} /><strong><${Name} login=${login} /></strong></a></li>`);
+  const aboutPeople = users.error ? (users.error.code === 'OFFLINE' ? t('peopleOffline') : explain(users.error)) : users.more && t('morePeople');
+  const messages = found.messages.map(
+    (message) => html`<li key=${message.id}><button type="button" class="row" onClick=${() => goTo(message.peer, message.id)}>
+      <${Avatar} login=${message.peer} />
+      <strong><${Name} login=${message.outgoing ? message.to : message.from} /></strong>
+      <small>${formatRecent(message.timeMs)}</small>
+      <span class="preview">${summary({ ...message, text: excerpt(message.text, query) })}</span>
+    </button></li>`,
+  );
+  const nothing = users.done && found.done && !aboutPeople && own.length + people.length + messages.length === 0;
+  return html`<div onClick=${(/** @type {any} */ event) => event.target.closest('a') && onChosen()}>
+    ${section(t('chats'), chatRows(own))}
+    ${section(t('people'), people, aboutPeople && html`<p class="hint">${aboutPeople}</p>`)}
+    ${section(t('messages'), messages, found.more && html`<${Button} class="link" onClick=${() => setLimit(limit + RESULTS)}>${t('showMore')}<//>`)}
+    <p class="hint" role="status">${nothing ? t('nothingFound') : !found.done && t('searching')}</p>
+  </div>`;
+}
+
+/** The part of a text where the first word of a query is. @param {string} text @param {string} query */
+function excerpt(text, query) {
+  const at = text.toLowerCase().indexOf(query.toLowerCase().split(' ')[0]);
+  return at > 20 ? `…${text.slice(Math.max(text.lastIndexOf(' ', at - 8) + 1, at - 20))}` : text;
+}
+
+export function Sidebar() {
+  const [typed, setTyped] = useState('');
+  const query = typed.trim().replace(/^.*#chat=/, '');
+
+  /** Enter opens the chat with exactly that user. @param {KeyboardEvent} event */
+  async function onKeyDown({ key, isComposing }) {
+    if (key === 'Escape') setTyped('');
+    if (key !== 'Enter' || isComposing || !/^[\w.-]+(@\S+)?$/.test(query)) return;
+    // If there is no such user, the results say so.
+    if (!(await client.openChat(query).then(() => true, () => false))) return;
+    location.hash = chatHash(query);
+    setTyped('');
   }
-
-  /** @param {ChatSummary[]} chats @param {string} [openPeer] */
-  show(chats, openPeer) {
-    this.#rows.show(chats.map((summary) => ({ ...summary, key: summary.peer, current: summary.peer === openPeer })), chatRow);
-  }
-
-  showConnection() {
-    const { server, signedOut } = this.#chat.session;
-    this.#status.textContent = t(server ? 'online' : signedOut ? 'signedOut' : 'connecting');
-    this.#status.classList.toggle('online', Boolean(server));
-  }
-
-  #query() {
-    return this.#search.value.trim().replace(/^@/, '');
-  }
-
-  async #find() {
-    const query = this.#query();
-    const onclick = () => {
-      this.#search.value = '';
-      this.#find();
-    };
-    /** @param {string} login */
-    const result = (login) =>
-      el('li', {}, el('a', { class: 'user-row', href: `#${login.toLowerCase()}`, onclick }, avatar(login), el('strong', {}, login)));
-
-    let rows;
-    try {
-      rows = (await this.#chat.findUsers(query)).map(result);
-      if (rows.length === 0 && query) rows = [el('li', { class: 'hint' }, t('noUsers'))];
-    } catch (error) {
-      rows = [el('li', { class: 'hint' }, explain(error))];
-    }
-    if (query !== this.#query()) return;
-    fill(this.#results, ...rows);
-    this.#results.hidden = !query;
-    this.#list.hidden = Boolean(query);
-  }
+  return html`<nav class="sidebar" aria-label=${t('chats')} onKeyDown=${arrowKeys('input, .row')}>
+    <div class="bar">
+      <${Avatar} login=${client.login} />
+      <div class="title">
+        <h1>${client.login}</h1>
+        <small class="connection ${status.value.state}">${connectionText()}</small>
+      </div>
+      <${IconButton} name="settings" label=${t('settings')} onClick=${() => openDialog(SettingsDialog)} />
+    </div>
+    <div class="search">
+      ${icon('search')}
+      <input type="search" aria-label=${t('search')} placeholder=${t('search')} autocomplete="off" autocapitalize="none" spellcheck=${false}
+        value=${typed} onInput=${(/** @type {any} */ event) => setTyped(event.target.value)} onKeyDown=${onKeyDown} />
+    </div>
+    <div class="lists">${query ? html`<${Results} query=${query} onChosen=${() => setTyped('')} />` : html`<${ChatList} />`}</div>
+  </nav>`;
 }

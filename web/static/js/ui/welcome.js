@@ -1,104 +1,131 @@
-// The screens before the chat: a new account, a new device, and the recovery key.
+// The screens before a user is signed in.
 
-import { addDevice, markKeySaved, register } from '../client/account.js';
-import { Failure } from '../client/failure.js';
-import { socketUrl } from '../client/server.js';
-import { toBase64 } from '../protocol/bytes.js';
-import { parseRecovery, recoveryText } from '../protocol/keys.js';
-import { attempt, copyText } from './dialogs.js';
-import { button, el, fill, saveAs } from './dom.js';
-import { languagePicker } from './pickers.js';
-import { explain, t } from './text.js';
+import { Client, isDeviceLink, openDeviceLink, parseRecovery, prepareAccount, registrationAt } from '../../sdk/index.js';
+import { html, useEffect, useState } from '../libraries.js';
+import { CLIENT_OPTIONS, SERVER } from '../state/client.js';
+import { attempt, notice } from '../state/notices.js';
+import { explain, t } from '../text.js';
+import { Button, Field, Form, InlineNotice, LanguageChoice } from './controls.js';
+import { Scanner, canScan } from './qr.js';
+import { RecoveryField, SaveKey } from './recovery.js';
 
 /**
- * @import { Account } from '../client/account.js'
- * @import { Database } from '../client/database.js'
- * @import { Child } from './dom.js'
+ * @import { Store } from '../../sdk/index.js'
+ * @import { Children } from '../libraries.js'
+ *
+ * @typedef {{login: string, invite?: string}} Wish
+ * @typedef {(options: {recovery: string, login?: string}) => Promise<void>} SignIn
  */
 
-const VERBATIM = { autocapitalize: 'none', autocorrect: 'off', spellcheck: 'false' };
+// The account that is being made, so that a reload shows its key again.
+const WISH_SLOT = 'shinedm.registering';
 
-/** @param {string} title @param {...Child} content */
-export function showCard(title, ...content) {
-  const logo = el('img', { src: 'icon.svg', alt: '', width: 56, height: 56 });
-  fill(document.body, el('main', { class: 'welcome' }, el('div', { class: 'card' }, logo, el('h1', {}, title), ...content)));
+/** @param {{title: string, children: Children}} props */
+export const Card = ({ title, children }) =>
+  html`<main class="welcome"><div class="card">
+    <img src="icon.svg" alt="" width="56" height="56" />
+    <h1>${title}</h1>
+    ${children}
+    <${InlineNotice} />
+    <${LanguageChoice} />
+  </div></main>`;
+
+/** @param {{recovery: string, onContinue: () => unknown, onBack?: () => void}} props */
+export const SaveKeyCard = ({ recovery, onContinue, onBack }) =>
+  html`<${Card} title=${t('saveKeyTitle')}>
+    <p class="muted">${t('saveKeyText')}</p>
+    <${SaveKey} recovery=${recovery} action=${t('continue')} onSaved=${onContinue} />
+    ${onBack && html`<${Button} class="link" onClick=${onBack}>${t('goBack')}<//>`}
+  <//>`;
+
+/** @param {{invite?: string, onWish: (wish: Wish) => unknown}} props */
+function NewAccount({ invite, onWish }) {
+  const [{ way, error }, setAnswer] = useState(/** @type {{way?: string, error?: unknown}} */ ({}));
+  useEffect(() => void registrationAt(SERVER).then((way) => setAnswer({ way }), (error) => setAnswer({ error })), []);
+  if (way === 'closed' || way === 'chain') return html`<p class="notice">${t(way === 'closed' ? 'REGISTRATION_CLOSED' : 'registerOnChain')}</p>`;
+  return html`<${Form} action=${t('createAccount')} onSubmit=${(/** @type {Wish} */ values) => onWish({ invite, ...values })}>
+    ${Boolean(error) && !notice.value && html`<p class="notice">${explain(error)}</p>`}
+    ${invite && html`<p class="notice good">${t('invited')}</p>`}
+    <${Field} name="login" label=${t('login')} hint=${t('loginHint')} required autofocus />
+    ${way === 'invite' && !invite && html`<${Field} name="invite" label=${t('invitation')} hint=${t('invitationHint')} required />`}
+  <//>`;
 }
 
-/** @param {string} label @param {HTMLElement} input with an id @param {string} hint */
-function field(label, input, hint) {
-  const hintId = `${input.id}-hint`;
-  input.setAttribute('aria-describedby', hintId);
-  return el('div', { class: 'field' }, el('label', { for: input.id }, label), input, el('small', { id: hintId }, hint));
-}
-
-/** @param {Database} db @param {boolean} revoked whether this device has just lost its session */
-export function showWelcome(db, revoked) {
-  let isNew = !revoked;
-  const login = el('input', { id: 'login', autocomplete: 'username', ...VERBATIM });
-  const key = el('textarea', { id: 'key', class: 'mono', rows: 3, autocomplete: 'off', ...VERBATIM });
-  key.oninput = () => (login.value = parseRecovery(key.value).login ?? login.value);
-  const keyField = field(t('recoveryKey'), key, t('recoveryHint'));
-  const problem = el('p', { class: 'error', role: 'alert' });
-  const submit = el('button', { class: 'button primary' });
-  const tabs = [button(t('newHere'), () => choose(true)), button(t('haveAccount'), () => choose(false))];
-
-  /** @param {boolean} newAccount */
-  function choose(newAccount) {
-    isNew = newAccount;
-    tabs[0].ariaPressed = String(isNew);
-    tabs[1].ariaPressed = String(!isNew);
-    keyField.hidden = isNew;
-    submit.textContent = t(isNew ? 'createAccount' : 'addDevice');
-    problem.textContent = '';
-    login.focus();
+/** @param {{signIn: SignIn, onLink: (link: string) => void}} props */
+function ExistingAccount({ signIn, onLink }) {
+  const [recovery, setRecovery] = useState('');
+  const [scanning, setScanning] = useState(false);
+  /** @param {string} text */
+  function take(text) {
+    setScanning(false);
+    if (isDeviceLink(text)) onLink(text);
+    else setRecovery(text);
   }
-
-  function enrol() {
-    if (isNew) return register(db, login.value.trim());
-    const { seed } = parseRecovery(key.value);
-    if (!seed) throw new Failure('BAD_RECOVERY_KEY');
-    return addDevice(db, login.value.trim(), seed);
-  }
-
-  /** @param {Event} event */
-  async function onsubmit(event) {
-    event.preventDefault();
-    submit.disabled = true;
-    problem.textContent = '';
-    try {
-      await enrol();
-    } catch (error) {
-      problem.textContent = explain(error);
-      submit.disabled = false;
-    }
-  }
-
-  showCard(
-    'shinedm',
-    el('p', { class: revoked ? 'notice' : 'muted' }, t(revoked ? 'revoked' : 'tagline')),
-    el('div', { class: 'tabs' }, ...tabs),
-    el('form', { onsubmit }, field(t('login'), login, t('loginHint')), keyField, problem, submit),
-    languagePicker(),
-  );
-  choose(isNew);
+  if (scanning) return html`<${Scanner} onText=${take} onFailure=${() => setScanning(false)} /><${Button} onClick=${() => setScanning(false)}>${t('cancel')}<//>`;
+  const { login: named, seed } = parseRecovery(recovery);
+  return html`<${Form} action=${t('addThisDevice')} onSubmit=${(/** @type {Wish} */ { login }) => signIn({ recovery, login })}>
+    <${RecoveryField} value=${recovery} onText=${take}>${canScan() && html`<${Button} onClick=${() => setScanning(true)}>${t('scanCode')}<//>`}<//>
+    ${!(named && seed) && html`<${Field} name="login" label=${t('login')} required />`}
+  <//>`;
 }
 
-/** The key, with ways to keep it. @param {Account} account */
-export function recoveryPanel({ login, seed }) {
-  const key = toBase64(seed);
-  const file = new Blob([recoveryText(login, socketUrl(), seed)], { type: 'text/plain' });
-  return [
-    el('p', { class: 'muted' }, t('saveKeyText')),
-    el('code', { class: 'secret' }, key),
-    el('div', { class: 'pair' }, button(t('saveFile'), () => saveAs(file, `shinedm-${login}.txt`)), button(t('copy'), () => copyText(key))),
-  ];
+/** Takes a device link out of the address bar. */
+function takeLink() {
+  const { href, pathname } = location;
+  if (!isDeviceLink(href)) return undefined;
+  history.replaceState(null, '', pathname);
+  return href;
 }
 
-/** @param {Database} db @param {Account} account */
-export function showSaveKey(db, account) {
-  const proceed = button(t('continue'), () => attempt(() => markKeySaved(db, account)), 'primary');
-  const saved = el('input', { type: 'checkbox' });
-  saved.onchange = () => (proceed.disabled = !saved.checked);
-  proceed.disabled = true;
-  showCard(t('saveKeyTitle'), ...recoveryPanel(account), el('label', { class: 'check' }, saved, t('keySaved')), proceed);
+/** @param {{store: Store, revoked: boolean, onDone: (client: Client) => void}} props */
+export function Welcome({ store, revoked, onDone }) {
+  const [hasAccount, setHasAccount] = useState(revoked);
+  const [link, setLink] = useState(takeLink);
+  const [hash, setHash] = useState(location.hash);
+  const [prepared, setPrepared] = useState(/** @type {Wish & {recovery: string} | undefined} */ (undefined));
+
+  /** @param {Wish} wish */
+  async function prepare(wish) {
+    setPrepared({ ...wish, recovery: await prepareAccount(store, { server: SERVER, ...wish }) });
+    sessionStorage.setItem(WISH_SLOT, JSON.stringify(wish));
+  }
+  function dropWish() {
+    sessionStorage.removeItem(WISH_SLOT);
+    setPrepared(undefined);
+  }
+  useEffect(() => {
+    const wish = sessionStorage.getItem(WISH_SLOT);
+    if (wish) attempt(() => prepare(JSON.parse(wish)));
+    const follow = () => (isDeviceLink(location.hash) ? setLink(takeLink()) : setHash(location.hash));
+    addEventListener('hashchange', follow);
+    return () => {
+      removeEventListener('hashchange', follow);
+      sessionStorage.removeItem(WISH_SLOT);
+    };
+  }, []);
+
+  /** @type {SignIn} */
+  const signIn = async (options) => onDone(await Client.signIn(store, { server: SERVER, ...options, ...CLIENT_OPTIONS }));
+
+  if (link) {
+    return html`<${Card} title=${t('addThisDevice')}>
+      <${Form} action=${t('continue')} onSubmit=${async (/** @type {{code: string}} */ { code }) => signIn({ recovery: await openDeviceLink(link, code) })}>
+        <${Field} name="code" label=${t('linkCode')} hint=${t('linkCodeHint')} class="mono" autocapitalize="characters" required autofocus />
+      <//>
+      <${Button} class="link" onClick=${() => setLink(undefined)}>${t('goBack')}<//>
+    <//>`;
+  }
+  if (prepared) {
+    const register = async () => onDone(await Client.register(store, { server: SERVER, ...prepared, ...CLIENT_OPTIONS }));
+    return html`<${SaveKeyCard} recovery=${prepared.recovery} onContinue=${register} onBack=${dropWish} />`;
+  }
+  return html`<${Card} title="shinedm">
+    <p class="muted">${t('tagline')}</p>
+    ${revoked && html`<p class="notice" role="status">${t('revoked')}</p>`}
+    <div class="tabs">
+      <${Button} aria-pressed=${!hasAccount} onClick=${() => setHasAccount(false)}>${t('newHere')}<//>
+      <${Button} aria-pressed=${hasAccount} onClick=${() => setHasAccount(true)}>${t('haveAccount')}<//>
+    </div>
+    ${hasAccount ? html`<${ExistingAccount} signIn=${signIn} onLink=${setLink} />` : html`<${NewAccount} invite=${/^#invite=(.+)/.exec(hash)?.[1]} onWish=${prepare} />`}
+  <//>`;
 }

@@ -101,6 +101,8 @@ export const Key = {
   listening: 'listening',
   /** The blocks that other servers did not take, as our server last listed them. */
   undelivered: 'undelivered',
+  /** The tokens of the drafts that were sent last. */
+  sentDrafts: 'sent-drafts',
   prepared: byName('prepared'),
   /** A server's block list, as a session last saw it. */
   blockList: byName('blocklist'),

@@ -26,6 +26,7 @@ import { SILENCE_MS, Socket } from './socket.js';
 export const MAX_SOCKET_PAYLOAD = 30_000;
 const HTTP_TIMEOUT_MS = 120_000;
 const MAX_PREVIOUS_KEYS = 16;
+const PING_MS = 30_000;
 const MAX_TRIES = 6;
 const MAX_WAIT_MS = 30_000;
 
@@ -71,6 +72,10 @@ export class Server {
 
   close() {
     this.socket.close();
+  }
+
+  get pingIntervalMs() {
+    return Math.max(this.info.pingIntervalMs || PING_MS, 1000);
   }
 
   /** Where to look for its users' records next. */

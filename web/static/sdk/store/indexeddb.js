@@ -101,7 +101,9 @@ export class IndexedDbStore extends Store {
 
   /** It closes the database in every tab. */
   async erase() {
+    await this.close();
     await resultOf(indexedDB.deleteDatabase(this.#db.name));
+    this.dispatchEvent(new Event('close'));
   }
 
   async close() {

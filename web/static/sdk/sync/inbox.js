@@ -55,7 +55,7 @@ export class Inbox {
   #postponed = new Map();
   /** @type {Ack[]} */
   #acks = [];
-  #checkpoint = { stored: 0, told: 0 };
+  #checkpoint = { stored: 0, told: 0, toldMs: -Infinity };
   #resending = false;
   #storing;
   #retrying;
@@ -110,8 +110,10 @@ export class Inbox {
     });
   }
 
-  /** Resolves when the acks of what is stored have been answered, or have failed once. */
+  /** Tells the server the checkpoint now. It resolves when all acks have been answered, or have failed once. */
   flushAcks() {
+    this.#checkpoint.toldMs = -Infinity;
+    this.#acking.wake();
     return this.#acking.idle();
   }
 
@@ -120,25 +122,31 @@ export class Inbox {
     this.#retrying.wake();
   }
 
-  /** Tells the server how far the store has come. @param {number} checkpoint @param {Ack[]} [acks] */
+  /** Notes how far the store has come. @param {number} checkpoint @param {Ack[]} [acks] */
   acknowledge(checkpoint, acks = []) {
     this.#acks.push(...acks);
     if (this.#server.offers('history')) this.#checkpoint.stored = Math.max(this.#checkpoint.stored, checkpoint);
     this.#acking.wake();
   }
 
+  /** A checkpoint costs the server a write, so after a connection's first it goes about once for each ping. */
+  get #owesCheckpoint() {
+    const { stored, told, toldMs } = this.#checkpoint;
+    return told < stored && performance.now() - toldMs >= this.#server.pingIntervalMs;
+  }
+
   get #owesAcks() {
-    return this.#acks.length > 0 || this.#checkpoint.told < this.#checkpoint.stored;
+    return this.#acks.length > 0 || this.#owesCheckpoint;
   }
 
   async #sendAcks() {
     while (this.#owesAcks) {
-      const checkpoint = this.#checkpoint.stored;
+      const checkpoint = this.#owesCheckpoint ? this.#checkpoint.stored : undefined;
       const due = this.#acks.slice(0, BATCH * PARALLEL_ACKS);
       const batches = Array.from({ length: Math.ceil(due.length / BATCH) || 1 }, (_, i) => due.slice(i * BATCH, (i + 1) * BATCH));
       await Promise.all(batches.map((acks) => this.#server.request('AckSessionDelivery', { acks, checkpoint })));
       this.#acks.splice(0, due.length);
-      this.#checkpoint.told = checkpoint;
+      if (checkpoint) Object.assign(this.#checkpoint, { told: checkpoint, toldMs: performance.now() });
     }
     this.#device.emit('status');
   }

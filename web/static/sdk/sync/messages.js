@@ -134,9 +134,9 @@ export class MessageSender {
       const { size } = ciphertext;
       const target = await server.post(`/upload-url?hash=${hash}&size=${size}`, server.offers('warrants') ? { blobB64 } : undefined);
       if (!target.exists) await upload(server.info.httpUrl, target, ciphertext, signal, (loaded) => device.emit('progress', { id: hash, fraction: loaded / size }));
+      device.emit('progress', { id: hash, fraction: 1 });
     } finally {
       stop.abort();
-      device.emit('progress', { id: hash });
     }
   }
 }

@@ -25,8 +25,7 @@ import { Inbox } from './inbox.js';
  * @property {number} received how many blocks of that have been stored
  */
 
-const PING_MS = 30_000;
-const RECORD_CHECK_MS = 5 * 60_000;
+const RECORD_CHECK_MS = 60 * 60_000;
 // A connection that lasted this long was a success, and the waits start over.
 const STABLE_MS = 5000;
 const MAX_SILENCE_MS = 4 * SILENCE_MS;
@@ -322,7 +321,8 @@ export class Session {
       const due = performance.now() - checkedMs > RECORD_CHECK_MS || !this.#serves(server.url);
       if (due) checkedMs = performance.now();
       this.#check(server, due);
-    }, Math.max(server.info.pingIntervalMs || PING_MS, 1000));
+      connection.inbox.flushAcks();
+    }, server.pingIntervalMs);
     for (const listener of this.onOnline) listener();
     this.#device.emit('status');
     await server.socket.closed;

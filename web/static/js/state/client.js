@@ -1,0 +1,87 @@
+// The signed-in client, and what every screen shows of it.
+
+import { signal, useEffect, useState } from '../libraries.js';
+import { attempt, report } from './notices.js';
+
+/**
+ * @import { Chat, Client, Status } from '../../sdk/index.js'
+ * @import { Signal } from '../libraries.js'
+ *
+ * @typedef {{peers?: string[], kinds: string[], remote: boolean}} Change
+ */
+
+// The user decides what happens to a device whose session is gone.
+export const CLIENT_OPTIONS = { newestFirst: true, renewSession: false };
+
+// After this long out of sight a page may have slept, and its connection may be dead.
+const AWAY_MS = 30_000;
+
+/** Where this page is served from, which is also its server. */
+export const PAGE_URL = new URL('.', location.href).href;
+export const SERVER = new URL('ws', PAGE_URL).href;
+
+/** @type {Client} */
+export let client;
+
+/** @type {Signal<Status>} */
+export const status = signal({ state: 'connecting', catchingUp: false, received: 0 });
+
+/** @type {Signal<Chat[] | undefined>} */
+export const chats = signal();
+
+/** Gives a function that runs work one call at a time. Calls that come meanwhile make one more run. @param {() => Promise<unknown>} work */
+export function coalesced(work) {
+  let [running, wanted] = [false, false];
+  return async () => {
+    wanted = true;
+    if (running) return;
+    running = true;
+    while (wanted) {
+      wanted = false;
+      await attempt(work);
+    }
+    running = false;
+  };
+}
+
+/** @param {(change: Change) => unknown} listener @returns {() => void} which stops it */
+export function onChange(listener) {
+  const stop = new AbortController();
+  client.addEventListener('change', (event) => listener(/** @type {CustomEvent} */ (event).detail), { signal: stop.signal });
+  return () => stop.abort();
+}
+
+/** Whether a change is more than a keystroke in a draft. @param {Change} change */
+const isBeyondTyping = ({ kinds }) => kinds.some((kind) => kind !== 'draft');
+
+/** @param {string} peer @param {() => unknown} listener */
+export const onChatChange = (peer, listener) => onChange((change) => (change.peers?.includes(peer) ?? true) && isBeyondTyping(change) && listener());
+
+/** Something about a chat that is read from the store, and read again when the chat changes. @template T @param {string} peer @param {() => Promise<T>} read @param {unknown} [key] what else it depends on */
+export function useStored(peer, read, key) {
+  const [value, setValue] = useState(/** @type {T | undefined} */ (undefined));
+  useEffect(() => {
+    const refresh = coalesced(async () => setValue(await read()));
+    refresh();
+    return onChatChange(peer, refresh);
+  }, [peer, key]);
+  return value;
+}
+
+export const refreshChats = coalesced(async () => (chats.value = await client.chats()));
+
+/** @param {Client} opened */
+export function startClient(opened) {
+  client = opened;
+  client.addEventListener('status', () => JSON.stringify(client.status) === JSON.stringify(status.peek()) || (status.value = client.status));
+  client.addEventListener('fault', (event) => report(/** @type {CustomEvent} */ (event).detail));
+  onChange((change) => change.peers?.length !== 0 && (isBeyondTyping(change) || change.remote) && refreshChats());
+  addEventListener('online', () => client.wake());
+  let hiddenMs = 0;
+  document.addEventListener('visibilitychange', () => {
+    if (document.hidden) hiddenMs = Date.now();
+    else if (Date.now() - hiddenMs > AWAY_MS || client.status.state !== 'online') client.wake();
+  });
+  refreshChats();
+  client.start();
+}

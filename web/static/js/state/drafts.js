@@ -1,0 +1,182 @@
+// What is being written in each chat. The field follows the keyboard at once, and the store follows the field, in order.
+
+import { signal } from '../libraries.js';
+import { client, onChange } from './client.js';
+import { attempt, report } from './notices.js';
+import { goTo } from './route.js';
+
+/**
+ * @import { Draft, Message } from '../../sdk/index.js'
+ * @import { Signal } from '../libraries.js'
+ *
+ * @typedef {{peer: string, text: string, replyTo?: string, token: string}} Sending
+ */
+
+const SENDING_SLOT = 'shinedm.sending.';
+const RELEASED_DRAFT_SLOT = 'shinedm.draft.';
+// Another tab's text does not replace what was typed here this lately.
+const TYPING_MS = 2000;
+// A second press this soon after saving an edit was meant for the edit, and not for the draft that is back in the field.
+const REPEAT_MS = 1500;
+
+/** @type {Map<string, DraftState>} */
+const drafts = new Map();
+let storingFiles = 0;
+
+class DraftState {
+  /** @type {Signal<Draft>} */
+  draft = signal({ text: '', files: [] });
+  #peer;
+  /** @type {Promise<unknown>} */
+  #queue = Promise.resolve();
+  #writes = 0;
+  #saveIsQueued = false;
+  #saveFailed = false;
+  #typedMs = -Infinity;
+  #editSavedMs = -Infinity;
+
+  /** @param {string} peer */
+  constructor(peer) {
+    this.#peer = peer;
+  }
+
+  /** What the field shows. */
+  get text() {
+    return this.draft.value.editing?.text ?? this.draft.value.text;
+  }
+
+  async refresh() {
+    const queue = this.#queue;
+    const stored = await client.draft(this.#peer);
+    if (this.#writes > 0 || queue !== this.#queue) return;
+    const own = this.draft.value;
+    const typing = performance.now() - this.#typedMs < TYPING_MS && own.editing?.id === stored.editing?.id;
+    this.draft.value = typing || this.#saveFailed ? { ...own, files: stored.files } : stored;
+  }
+
+  /** @param {string} text */
+  type(text) {
+    const { editing } = this.draft.value;
+    this.#typedMs = performance.now();
+    this.#editSavedMs = -Infinity;
+    this.#change(editing ? { editing: { ...editing, text } } : { text });
+  }
+
+  /** @param {string | undefined} id */
+  replyTo(id) {
+    this.#change({ replyTo: id, editing: undefined });
+  }
+
+  /** @param {Message | undefined} message */
+  edit(message) {
+    this.#change({ editing: message && { id: message.id, text: message.text } });
+  }
+
+  editLast() {
+    this.#enqueue(async () => {
+      const last = await client.lastOwnMessage(this.#peer);
+      if (last && !last.problem && !this.text) this.edit(last);
+    });
+  }
+
+  /** @param {File[]} files */
+  async attach(files) {
+    storingFiles++;
+    await this.#enqueue(async () => report(...(await client.attach(this.#peer, files))));
+    storingFiles--;
+  }
+
+  /** @param {string} id */
+  detach(id) {
+    this.#enqueue(() => client.detach(this.#peer, id));
+  }
+
+  submit() {
+    const { text, replyTo, editing } = this.draft.value;
+    if (performance.now() - this.#editSavedMs < REPEAT_MS && !editing) return;
+    if (editing) return this.#saveEdit(editing);
+    this.draft.value = { text: '', files: [] };
+    this.send({ peer: this.#peer, text: text.trim(), replyTo, token: crypto.randomUUID() });
+  }
+
+  /** A transaction dies with its page, so the wish to send is first noted where a reload finds it. @param {Sending} sending */
+  send(sending) {
+    const { text, replyTo, token } = sending;
+    attempt(() => sessionStorage.setItem(SENDING_SLOT + token, JSON.stringify({ ...sending, atMs: Date.now() })));
+    this.#saveIsQueued = false;
+    this.#enqueue(async () => {
+      try {
+        await client.sendDraft(this.#peer, { text, replyTo, token });
+      } catch (error) {
+        this.#change({ text: [text, this.draft.value.text].filter(Boolean).join('\n'), replyTo });
+        throw error;
+      } finally {
+        sessionStorage.removeItem(SENDING_SLOT + token);
+      }
+    });
+  }
+
+  /** @param {{id: string, text: string}} editing */
+  #saveEdit(editing) {
+    if (this.draft.value.text || this.draft.value.files.length > 0) this.#editSavedMs = performance.now();
+    this.#saveIsQueued = false;
+    this.#enqueue(() =>
+      client.edit(editing.id, editing.text.trim()).catch((error) => {
+        this.#change({ editing });
+        throw error;
+      }),
+    );
+    this.#change({ editing: undefined });
+  }
+
+  /** @param {Partial<Draft>} changes */
+  #change(changes) {
+    this.draft.value = { ...this.draft.value, ...changes };
+    if (this.#saveIsQueued) return;
+    this.#saveIsQueued = true;
+    this.#enqueue(async () => {
+      this.#saveIsQueued = false;
+      const { text, replyTo, editing } = this.draft.value;
+      this.#saveFailed = true;
+      await client.saveDraft(this.#peer, { text, replyTo, editing });
+      this.#saveFailed = false;
+    });
+  }
+
+  /** @param {() => Promise<unknown>} write */
+  #enqueue(write) {
+    this.#writes++;
+    return (this.#queue = this.#queue.then(async () => {
+      await attempt(write);
+      if (--this.#writes === 0) attempt(() => this.refresh());
+    }));
+  }
+}
+
+/** @param {string} peer */
+export function draftOf(peer) {
+  const state = drafts.get(peer) ?? new DraftState(peer);
+  drafts.set(peer, state);
+  return state;
+}
+
+/** Sends what is in the field, and shows the end of the chat unless that was an edit. @param {string} peer */
+export function submitDraft(peer) {
+  const state = draftOf(peer);
+  if (!state.draft.value.editing) goTo(peer);
+  state.submit();
+}
+
+/** Takes up what the last page in this tab left, and follows the other tabs. */
+export function resumeDrafts() {
+  const left = Object.entries(sessionStorage);
+  const sendings = left.filter(([slot]) => slot.startsWith(SENDING_SLOT)).map(([, json]) => JSON.parse(json));
+  for (const sending of sendings.sort((a, b) => a.atMs - b.atMs)) draftOf(sending.peer).send(sending);
+  for (const [slot, text] of left.filter(([slot]) => slot.startsWith(RELEASED_DRAFT_SLOT))) {
+    draftOf(slot.slice(RELEASED_DRAFT_SLOT.length)).type(text);
+    sessionStorage.removeItem(slot);
+  }
+  onChange(({ kinds, peers = [] }) => kinds.includes('draft') && peers.forEach((peer) => attempt(() => drafts.get(peer)?.refresh())));
+  addEventListener('focus', () => drafts.forEach((state) => attempt(() => state.refresh())));
+  addEventListener('beforeunload', (event) => storingFiles > 0 && event.preventDefault());
+}

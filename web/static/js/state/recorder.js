@@ -1,0 +1,44 @@
+// Records a voice message into a chat's draft.
+
+import { ShineError } from '../../sdk/index.js';
+import { signal } from '../libraries.js';
+import { draftOf } from './drafts.js';
+
+/** @import { Signal } from '../libraries.js' */
+
+/** @type {Signal<{peer: string, seconds: number} | undefined>} */
+export const recording = signal();
+
+/** @type {((keep: boolean) => Promise<void>) | undefined} */
+let finish;
+
+export const canRecord = () => 'MediaRecorder' in window && 'mediaDevices' in navigator;
+
+/** @param {string} peer */
+export async function startRecording(peer) {
+  const stream = await navigator.mediaDevices.getUserMedia({ audio: true }).catch((cause) => Promise.reject(new ShineError('NO_MICROPHONE', { cause })));
+  await stopRecording(true);
+  const recorder = new MediaRecorder(stream);
+  /** @type {Promise<Blob>} */
+  const recorded = new Promise((resolve) => (recorder.ondataavailable = ({ data }) => resolve(data)));
+  const startMs = performance.now();
+  const tick = () => (recording.value = { peer, seconds: Math.floor((performance.now() - startMs) / 1000) });
+  const timer = setInterval(tick, 250);
+  finish = async (keep) => {
+    clearInterval(timer);
+    recorder.stop();
+    stream.getTracks().forEach((track) => track.stop());
+    const sound = await recorded;
+    const extension = /ogg|webm/.exec(sound.type)?.[0] ?? 'm4a';
+    if (keep) await draftOf(peer).attach([new File([sound], `voice-${new Date().toJSON().slice(0, 19).replace(/\D/g, '')}.${extension}`, { type: `audio/${extension}` })]);
+  };
+  recorder.start();
+  tick();
+}
+
+/** @param {boolean} keep whether it goes into the draft */
+export async function stopRecording(keep) {
+  const stop = finish;
+  finish = recording.value = undefined;
+  await stop?.(keep);
+}

@@ -1,0 +1,52 @@
+// Which chat is open, as the address bar has it, and where in that chat the user wants to be.
+
+import { signal } from '../libraries.js';
+import { client, refreshChats } from './client.js';
+import { attempt } from './notices.js';
+
+/** @import { Signal } from '../libraries.js' */
+
+/** @type {Signal<string | undefined>} */
+export const openPeer = signal();
+
+/** A message to scroll to; with no id, the latest. The chat takes it when it is open. @type {Signal<{peer: string, id?: string} | undefined>} */
+export const destination = signal();
+
+/** @param {string} user */
+export const chatHash = (user) => `#chat=${user}`;
+
+/** @param {string} peer @param {string} [id] */
+export function goTo(peer, id) {
+  destination.value = { peer, id };
+  if (openPeer.value !== peer) location.hash = chatHash(peer);
+}
+
+/** It leaves no entry behind for the Back button. */
+export function leaveChat() {
+  history.replaceState(null, '', location.pathname);
+  openPeer.value = undefined;
+}
+
+async function follow() {
+  const { hash } = location;
+  // The first release wrote the login alone.
+  const [, user] = /^#(?:chat=)?([^=]+)$/.exec(hash) ?? [];
+  refreshChats();
+  if (!user) return leaveChat();
+  const opened = await attempt(async () => {
+    const peer = client.peer(decodeURIComponent(user));
+    const { listed } = await client.chat(peer);
+    // A link lists its chat, but going back to one that was since deleted does not.
+    if (!listed && history.state?.visited) return leaveChat();
+    if (!listed) await client.openChat(peer);
+    if (location.hash !== hash) return;
+    history.replaceState({ visited: true }, '');
+    openPeer.value = peer;
+  });
+  if (!opened && location.hash === hash) leaveChat();
+}
+
+export function watchRoute() {
+  addEventListener('hashchange', follow);
+  follow();
+}

@@ -1,0 +1,69 @@
+// Words, dates and sizes in the user's language. Whatever shows them follows a change of language, and midnight.
+
+import { computed, effect, signal } from './libraries.js';
+import en from './locales/en.js';
+import ru from './locales/ru.js';
+import { preferences } from './state/preferences.js';
+
+/** @typedef {keyof typeof en} TextKey */
+
+const DAY_MS = 86_400_000;
+
+const locale = computed(() => preferences.language.value || navigator.languages.find((tag) => /^(en|ru)\b/.test(tag)) || 'en');
+const language = computed(() => (locale.value.startsWith('ru') ? 'ru' : 'en'));
+effect(() => void (document.documentElement.lang = language.value));
+
+/** @param {number} timeMs */
+export const midnight = (timeMs) => new Date(timeMs).setHours(0, 0, 0, 0);
+
+const today = signal(midnight(Date.now()));
+const checkDate = () => (today.value = midnight(Date.now()));
+setInterval(checkDate, 10_000);
+document.addEventListener('visibilitychange', checkDate);
+
+/** @param {TextKey} key @param {Record<string, unknown>} [values] */
+export const t = (key, values = {}) => ({ en, ru })[language.value][key].replace(/\{(\w+)\}/g, (_, name) => String(values[name] ?? ''));
+
+/** @param {string} url of a server */
+export const hostName = (url) => (URL.canParse(url) ? new URL(url).host : url);
+
+/** What went wrong, and what to do about it. @param {any} error an exception, or a stored cause */
+export function explain(error) {
+  const { code, details = {} } = error ?? {};
+  if (typeof code !== 'string') return t('unexpected', { code: String(error) });
+  const key = { HTTP_413: 'TOO_LARGE', HTTP_507: 'STORAGE_FULL', HTTP_429: 'RATE_LIMITED', UNKNOWN_USER: 'USER_NOT_FOUND' }[code] ?? code;
+  if (!/^[A-Z_]+$/.test(key) || !Object.hasOwn(en, key)) return t(/^HTTP_5/.test(code) ? 'SERVER_BUSY' : 'unexpected', { code });
+  return t(/** @type {TextKey} */ (key), { ...details, server: hostName(details.server ?? ''), ...(details.limitBytes && { limit: formatSize(details.limitBytes) }) });
+}
+
+/** @param {number} bytes */
+export function formatSize(bytes) {
+  const power = [3, 2, 1].find((n) => bytes >= 1024 ** n) ?? 0;
+  const unit = ['byte', 'kilobyte', 'megabyte', 'gigabyte'][power];
+  const unitDisplay = power === 0 ? 'long' : 'short';
+  return (bytes / 1024 ** power).toLocaleString(locale.value, { style: 'unit', unit, unitDisplay, maximumFractionDigits: 1 });
+}
+
+/** @param {Intl.DateTimeFormatOptions} options */
+function dateFormat(options) {
+  const format = computed(() => new Intl.DateTimeFormat(locale.value, options));
+  // A signer can claim any time, and the formatter throws on one past the year 275760.
+  return (/** @type {number} */ timeMs) => format.value.format(Math.min(timeMs, 8e15));
+}
+
+export const formatTime = dateFormat({ timeStyle: 'short' });
+export const formatDateTime = dateFormat({ dateStyle: 'medium', timeStyle: 'short' });
+const formatDate = dateFormat({ dateStyle: 'long' });
+const formatShortDate = dateFormat({ day: 'numeric', month: 'short' });
+
+/** @param {number} timeMs */
+const daysAgo = (timeMs) => Math.round((today.value - midnight(timeMs)) / DAY_MS);
+
+/** @param {number} timeMs */
+export const formatDay = (timeMs) => [t('today'), t('yesterday')][daysAgo(timeMs)] ?? formatDate(timeMs);
+
+/** The time if it is today, else the date. @param {number} timeMs */
+export const formatRecent = (timeMs) => (daysAgo(timeMs) === 0 ? formatTime(timeMs) : formatShortDate(timeMs));
+
+/** A message in one line. @param {{text: string, files: {name: string}[], problem?: TextKey}} message */
+export const summary = ({ text, files, problem }) => (problem ? t(problem) : text.slice(0, 200) || files.map(({ name }) => name).join(', '));

@@ -1,0 +1,107 @@
+// One message, and what can be done with it.
+
+import { html } from '../libraries.js';
+import { splitLinks } from '../links.js';
+import { client } from '../state/client.js';
+import { draftOf } from '../state/drafts.js';
+import { goTo } from '../state/route.js';
+import { explain, formatDateTime, formatTime, hostName, summary, t } from '../text.js';
+import { Attachment } from './attachment.js';
+import { Button, IconButton, Item, copy } from './controls.js';
+import { Menu, below, confirm, openDialog } from './dialogs.js';
+import { icon } from './icons.js';
+
+/**
+ * @import { Message } from '../../sdk/index.js'
+ * @import { IconName } from './icons.js'
+ */
+
+const EMOJI = ['👍', '❤️', '😂', '😮', '😢', '🙏'];
+
+/** @type {Record<string, IconName>} */
+const STATUS_ICONS = { pending: 'sending', sent: 'sent', read: 'read', failed: 'warning', undelivered: 'warning' };
+
+/** @param {Message} message */
+const myReaction = ({ reactions }) => reactions.find(({ mine }) => mine)?.emoji;
+
+/** @param {Message} message @param {string} emoji */
+const toggleReaction = (message, emoji) => client.react(message.id, myReaction(message) === emoji ? '' : emoji);
+
+/** @param {{message: Message, at: {x: number, y: number}, close: () => void}} props */
+function MessageMenu({ message, at, close }) {
+  const { id, peer, text, status } = message;
+  const confirmDelete = () => confirm({ title: t('deleteMessage'), text: t('deleteMessageText'), onConfirm: () => client.delete(id) });
+  return html`<${Menu} label=${t('messageActions')} at=${at} close=${close}>
+    ${status !== 'failed' &&
+    html`<div class="emoji">${EMOJI.map((emoji) => html`<${Button} class="icon-button" aria-pressed=${myReaction(message) === emoji} onClick=${() => toggleReaction(message, emoji)}>${emoji}<//>`)}</div>`}
+    <${Item} name="reply" onClick=${() => draftOf(peer).replyTo(id)}>${t('reply')}<//>
+    ${text && html`<${Item} name="copy" onClick=${() => copy(text)}>${t('copy')}<//>`}
+    ${message.outgoing && !message.problem && html`<${Item} name="edit" onClick=${() => draftOf(peer).edit(message)}>${t('edit')}<//>`}
+    <${Item} name="delete" caution onClick=${confirmDelete}>${t('delete')}<//>
+  <//>`;
+}
+
+/** @param {{message: Message}} props */
+function Quote({ message: { peer, quoted } }) {
+  if (!quoted) return html`<p class="quote problem">${t('originalGone')}</p>`;
+  return html`<${Button} class="quote" onClick=${() => goTo(peer, quoted.id)}><strong>${quoted.from}</strong><span>${summary(quoted)}</span><//>`;
+}
+
+/** Why a message has not arrived, and the ways on. @param {{message: Message}} props */
+function Trouble({ message: { id, status, error, canSendTextAlone } }) {
+  const reason = explain(error);
+  const text = status === 'undelivered' ? t('notDelivered', { server: hostName(error?.details.server), reason }) : t(status === 'failed' ? 'notSent' : 'notSentYet', { reason });
+  return html`<div class="trouble">
+    <span class="error" role="status">${text}</span>
+    <${Button} onClick=${() => client.retry(id)}>${t('retry')}<//>
+    ${canSendTextAlone && html`<${Button} onClick=${() => client.sendTextAlone(id)}>${t('sendTextAlone')}<//>`}
+    ${status !== 'undelivered' && html`<${Button} onClick=${() => client.discard(id)}>${t('cancel')}<//>`}
+  </div>`;
+}
+
+/** @param {string} text */
+const withLinks = (text) => splitLinks(text).map((part, i) => (i % 2 ? html`<a href=${part} target="_blank" rel="noopener noreferrer">${part}</a>` : part));
+
+/** @param {{message: Message, isRequest: boolean, isMatch: boolean, isTabStop: boolean}} props */
+export function MessageRow({ message, isRequest, isMatch, isTabStop }) {
+  const { id, peer, outgoing, text, problem, status, timeMs } = message;
+  /** @param {{x: number, y: number}} at */
+  const showMenu = (at) => openDialog(MessageMenu, { message, at });
+
+  /** A finger has no hover, so a tap opens the menu. @param {PointerEvent} event */
+  function onPress(event) {
+    const onControl = /** @type {HTMLElement} */ (event.target).closest('a, button, video, audio');
+    const wanted = (event.type === 'contextmenu') !== (event.pointerType === 'touch');
+    if (onControl || !wanted || !getSelection()?.isCollapsed) return;
+    event.preventDefault();
+    showMenu({ x: event.clientX, y: event.clientY });
+  }
+  /** @param {KeyboardEvent} event */
+  function onKeyDown(event) {
+    if (event.key !== 'Enter' || event.target !== event.currentTarget) return;
+    event.preventDefault();
+    showMenu(below(event));
+  }
+  return html`<article class="message ${outgoing ? 'outgoing' : 'incoming'} ${isMatch ? 'match' : ''}" data-id=${id} tabindex=${isTabStop ? 0 : -1} onKeyDown=${onKeyDown}>
+    <div class="bubble" onClick=${onPress} onContextMenu=${onPress}>
+      <span class="unseen">${message.from}: </span>
+      ${message.replyTo && html`<${Quote} message=${message} />`}
+      ${message.files.map((file) => html`<${Attachment} message=${message} file=${file} locked=${isRequest} />`)}
+      ${problem ? html`<span class="text problem">${icon('warning')}${t(problem)}</span>` : html`<span class="text" dir="auto">${withLinks(text)}</span>`}
+      <small class="meta">
+        ${message.edited && html`<span>${t('edited')}</span>`}
+        <time title=${formatDateTime(timeMs)}>${formatTime(timeMs)}</time>
+        ${status !== 'received' && html`<span class="status ${status}" role="img" title=${t(status)} aria-label=${t(status)}>${icon(STATUS_ICONS[status])}</span>`}
+      </small>
+      ${message.reactions.length > 0 &&
+      html`<div class="reactions">${message.reactions.map(
+        ({ login, emoji, mine }) => html`<${Button} class="reaction" title=${login} aria-label="${login}: ${emoji}" aria-pressed=${mine} onClick=${() => toggleReaction(message, emoji)}>${emoji}<//>`,
+      )}</div>`}
+      ${message.error && html`<${Trouble} message=${message} />`}
+    </div>
+    <div class="actions">
+      <${IconButton} name="reply" label=${t('reply')} onClick=${() => draftOf(peer).replyTo(id)} />
+      <${IconButton} name="more" label=${t('messageActions')} onClick=${(/** @type {Event} */ event) => showMenu(below(event))} />
+    </div>
+  </article>`;
+}
