@@ -52,6 +52,49 @@ Parameters:
     Default: 104857616 # 100 MiB, and the 16 bytes that encryption adds
     MinValue: 1
     MaxValue: 5368709120 # the most that S3 takes in one PUT
+  Quota:
+    Description: The bytes that one signer may store. 0 is no quota.
+    Type: String
+    Default: "0"
+    AllowedPattern: "[0-9]{1,18}"
+    ConstraintDescription: must be a whole number of bytes
+  HostQuota:
+    Description: The bytes that all the users of one foreign host may store. 0 is no quota.
+    Type: String
+    Default: "10737418240"
+    AllowedPattern: "[0-9]{1,18}"
+    ConstraintDescription: must be a whole number of bytes
+  AnonymousUploads:
+    Description: The bytes a day that may be uploaded with no warrant. With 0, every upload needs one.
+    Type: String
+    Default: "10737418240"
+    AllowedPattern: "[0-9]{1,18}"
+    ConstraintDescription: must be a whole number of bytes
+  RetentionDays:
+    Description: How long messages are kept on this server. 0 is for ever.
+    Type: String
+    Default: "0"
+    AllowedPattern: "[0-9]{1,5}"
+    ConstraintDescription: must be a whole number of days
+  CollectAfterDays:
+    Description: How long a file that no message lists is kept. 0 is until "shinedm admin gc".
+    Type: String
+    Default: "0"
+    AllowedPattern: "[0-9]{1,5}"
+    ConstraintDescription: must be a whole number of days
+  FederateWith:
+    Description: The hosts whose users can be written to by address, with commas between them. * is any host, and !host excludes one.
+    Type: String
+    Default: ""
+  AddressHost:
+    Description: The host in this server's users' addresses. By default that of Directory, or else this server's. It cannot change once it has been used.
+    Type: String
+    Default: ""
+  OutboundProxy:
+    Description: An HTTP proxy through which peers and push services are reached.
+    Type: String
+    Default: ""
+    NoEcho: true # it may hold a password
   AllowPrivatePeers:
     Description: Lets peers and push services be on private addresses or plain HTTP. For tests only.
     Type: String
@@ -146,6 +189,15 @@ Globals:
         SHINEDM_RATE_LIMIT: !Ref RateLimit
         SHINEDM_MAX_FILE_SIZE: !Ref MaxFileSize
         SHINEDM_ALLOW_PRIVATE_PEERS: !Ref AllowPrivatePeers
+        SHINEDM_DIRECTORY: !Ref Directory
+        SHINEDM_SOLANA_PROGRAM: !Ref SolanaProgram
+        SHINEDM_QUOTA: !Ref Quota
+        SHINEDM_HOST_QUOTA: !Ref HostQuota
+        SHINEDM_ANONYMOUS_UPLOADS: !Ref AnonymousUploads
+        SHINEDM_RETENTION_DAYS: !Ref RetentionDays
+        SHINEDM_COLLECT_AFTER_DAYS: !Ref CollectAfterDays
+        SHINEDM_FEDERATE_WITH: !Ref FederateWith
+        SHINEDM_ADDRESS_HOST: !Ref AddressHost
 
 Resources:
   # ---- Data. It outlives the stack.
@@ -306,9 +358,8 @@ Resources:
       Role: !GetAtt WsRole.Arn
       Environment:
         Variables:
-          SHINEDM_DIRECTORY: !Ref Directory
           SHINEDM_SOLANA_RPC: !Ref SolanaRpc
-          SHINEDM_SOLANA_PROGRAM: !Ref SolanaProgram
+          SHINEDM_OUTBOUND_PROXY: !Ref OutboundProxy
           SHINEDM_PUSH_SECRET: !If [HasPush, !Sub "{{resolve:secretsmanager:${PushSecret}}}", ""]
 
   WsRole:
@@ -335,7 +386,9 @@ Resources:
                   - dynamodb:UpdateItem
                 Resource: !GetAtt Table.Arn
               - Effect: Allow
-                Action: s3:GetObject
+                Action:
+                  - s3:GetObject
+                  - s3:PutObject # RestoreHistory presigns uploads
                 Resource: !Sub ${Files.Arn}/*
               - Effect: Allow
                 Action: s3:ListBucket # without it, a missing file is 403 and not 404
@@ -356,9 +409,8 @@ Resources:
       Role: !GetAtt RpcRole.Arn
       Environment:
         Variables:
-          SHINEDM_DIRECTORY: !Ref Directory
           SHINEDM_SOLANA_RPC: !Ref SolanaRpc
-          SHINEDM_SOLANA_PROGRAM: !Ref SolanaProgram
+          SHINEDM_OUTBOUND_PROXY: !Ref OutboundProxy
           SHINEDM_PUSH_SECRET: !If [HasPush, !Sub "{{resolve:secretsmanager:${PushSecret}}}", ""]
 
   RpcRole:
@@ -401,6 +453,10 @@ Resources:
       Description: Takes small attachments, and presigns the upload of any
       CodeUri: functions/blob-upload
       Role: !GetAtt BlobUploadRole.Arn
+      Environment:
+        Variables:
+          SHINEDM_SOLANA_RPC: !Ref SolanaRpc
+          SHINEDM_OUTBOUND_PROXY: !Ref OutboundProxy
 
   BlobUploadRole:
     Type: AWS::IAM::Role
@@ -415,6 +471,14 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
+              - Effect: Allow
+                Action:
+                  - dynamodb:BatchGetItem
+                  - dynamodb:DeleteItem
+                  - dynamodb:GetItem
+                  - dynamodb:PutItem
+                  - dynamodb:UpdateItem
+                Resource: !GetAtt Table.Arn
               - Effect: Allow
                 Action:
                   - s3:GetObject
@@ -520,6 +584,9 @@ Resources:
       Description: Forwards to other servers
       CodeUri: functions/federate
       Role: !GetAtt FederateRole.Arn
+      Environment:
+        Variables:
+          SHINEDM_OUTBOUND_PROXY: !Ref OutboundProxy
       Timeout: 300
       # It sends itself its timers, and Lambda would cut such a chain at the 16th.
       RecursiveLoop: Allow
@@ -544,6 +611,9 @@ Resources:
           PolicyDocument:
             Version: "2012-10-17"
             Statement:
+              - Effect: Allow
+                Action: execute-api:ManageConnections # to tell a signer of a failure
+                Resource: !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${WebSocketApi}/ws/*/@connections/*
               - Effect: Allow
                 Action:
                   - dynamodb:BatchGetItem
@@ -570,11 +640,12 @@ Resources:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: go1.x}
     Properties:
-      Description: Sends long backlogs and Web Push, and erases conversations
+      Description: Sends long backlogs and Web Push, erases conversations, and follows up account changes
       CodeUri: functions/deliver
       Role: !GetAtt DeliverRole.Arn
       Environment:
         Variables:
+          SHINEDM_OUTBOUND_PROXY: !Ref OutboundProxy
           SHINEDM_PUSH_SECRET: !If [HasPush, !Sub "{{resolve:secretsmanager:${PushSecret}}}", ""]
       Timeout: 60
       # It sends itself its timers, and Lambda would cut such a chain at the 16th.
@@ -619,6 +690,56 @@ Resources:
                   - sqs:ReceiveMessage
                   - sqs:SendMessage
                 Resource: !GetAtt DeliverQueue.Arn
+
+  UpkeepFunction:
+    Type: AWS::Serverless::Function
+    Metadata: {BuildMethod: go1.x}
+    Properties:
+      Description: Applies the retention, removes unused files, recounts usage, and redirects forwards after a move
+      CodeUri: functions/upkeep
+      Role: !GetAtt UpkeepRole.Arn
+      Environment:
+        Variables:
+          SHINEDM_SOLANA_RPC: !Ref SolanaRpc
+          SHINEDM_OUTBOUND_PROXY: !Ref OutboundProxy
+      Timeout: 900
+      Events:
+        Upkeep:
+          Type: Schedule
+          Properties:
+            Schedule: rate(15 minutes)
+
+  UpkeepRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Principal: {Service: lambda.amazonaws.com}, Action: "sts:AssumeRole"}
+      ManagedPolicyArns: [!Ref WriteLogs]
+      Policies:
+        - PolicyName: upkeep
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action:
+                  - dynamodb:BatchGetItem
+                  - dynamodb:DeleteItem
+                  - dynamodb:GetItem
+                  - dynamodb:PutItem
+                  - dynamodb:Query
+                  - dynamodb:Scan
+                  - dynamodb:UpdateItem
+                Resource: !GetAtt Table.Arn
+              - Effect: Allow
+                Action:
+                  - s3:DeleteObject
+                  - s3:GetObject
+                Resource: !Sub ${Files.Arn}/*
+              - Effect: Allow
+                Action: s3:ListBucket
+                Resource: !GetAtt Files.Arn
 
   # ---- The WebSocket API. No route has a response: replies go through @connections.
 

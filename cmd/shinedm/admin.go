@@ -2,9 +2,7 @@ package main
 
 import (
 	"context"
-	"crypto/ed25519"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"regexp"
@@ -17,10 +15,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/shine-dm/shinedm/lib/admin"
-	"github.com/shine-dm/shinedm/lib/service/directory"
 	"github.com/shine-dm/shinedm/lib/service/files"
-	"github.com/shine-dm/shinedm/lib/store"
-	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 type adminCmd struct {
@@ -28,13 +23,12 @@ type adminCmd struct {
 	Table  string `env:"SHINEDM_TABLE" placeholder:"NAME" help:"On AWS: the stack's TableName. The account and region are the AWS CLI's."`
 	Bucket string `env:"SHINEDM_BUCKET" placeholder:"NAME" help:"On AWS: the stack's FilesBucket."`
 
-	Stats adminStatsCmd `cmd:"" help:"Count users, messages, files and waiting work."`
-	User  struct {
-		Add adminUserAddCmd `cmd:"" help:"Add a user, even if registration is closed."`
-	} `cmd:"" help:"Add a user."`
+	Stats  adminStatsCmd  `cmd:"" help:"Count users, messages, files and waiting work."`
+	User   adminUserCmd   `cmd:"" help:"List, add, suspend or remove users, or set a user's key."`
+	Invite adminInviteCmd `cmd:"" help:"Invite people to a closed server."`
 	Verify adminVerifyCmd `cmd:"" help:"Recount references, and look for missing files."`
 	GC     adminGCCmd     `cmd:"" name:"gc" help:"Remove files that no message lists."`
-	Peers  adminPeersCmd  `cmd:"" help:"Show the servers that forwards are waiting for."`
+	Peers  adminPeersCmd  `cmd:"" help:"Show the foreign hosts, and the servers that forwards are waiting for."`
 	Retry  adminRetryCmd  `cmd:"" help:"Resume parked work, and try failing peers now."`
 	Export adminExportCmd `cmd:"" help:"Write everything to one file: a backup, or the way to another deployment."`
 	Import adminImportCmd `cmd:"" help:"Add an export to what the server holds."`
@@ -76,54 +70,6 @@ jobs        %d pending, %d parked
 	})
 }
 
-type adminUserAddCmd struct {
-	Login        string   `arg:"" help:"The login."`
-	Key          string   `arg:"" optional:"" help:"The user's public key, in base64. Without it, a key is made and its recovery key is printed."`
-	AccessServer []string `placeholder:"URL" help:"A server that keeps the user's messages. Repeatable."`
-}
-
-func (*adminUserAddCmd) Help() string {
-	return `Whoever has seen a recovery key can read that user's messages, so prefer a public key that they made.
-
-    shinedm admin user add alice PUBLIC_KEY --access-server chat.example
-    shinedm admin user add bob --access-server chat.example > bob.key`
-}
-
-func (c *adminUserAddCmd) Run(ctx context.Context, at *adminCmd) error {
-	var made ed25519.PrivateKey
-	if c.Key == "" {
-		public, private, err := ed25519.GenerateKey(nil)
-		if err != nil {
-			return err
-		}
-		c.Key, made = wire.EncodeBase64(public), private
-	}
-	servers, err := wire.TypedServerURLs(c.AccessServer)
-	if err != nil {
-		return err
-	}
-	user, err := directory.ParseUser(&wire.User{Login: strings.TrimSpace(c.Login), ClientKey: c.Key, AccessServers: servers})
-	if refusal, ok := errors.AsType[*wire.Error](err); ok {
-		return errors.New(refusal.Message)
-	} else if err != nil {
-		return err
-	}
-	return at.withData(ctx, mustExist, func(data admin.Data) error {
-		if err := data.Store.AddUser(ctx, user); errors.Is(err, store.ErrConflict) {
-			return fmt.Errorf("the login %s is taken", user.Login)
-		} else if err != nil {
-			return err
-		}
-		fmt.Fprintf(os.Stderr, "Added %s.\n", user.Login)
-		if made == nil {
-			return nil
-		}
-		fmt.Fprintln(os.Stderr, "Give them this recovery key, for the web chat or `shinedm login`, and keep no copy:")
-		_, err := fmt.Println(wire.EncodeBase64(made.Seed()))
-		return err
-	})
-}
-
 type adminVerifyCmd struct {
 	Deep bool `help:"Also read every listed file, and check its hash."`
 }
@@ -143,8 +89,8 @@ func (c *adminVerifyCmd) Run(ctx context.Context, at *adminCmd) error {
 }
 
 type adminGCCmd struct {
-	OlderThan fileAge `required:"" placeholder:"AGE" help:"Spare files uploaded less than this long ago, such as 30d or 12h."`
-	DryRun    bool    `help:"List the files, and remove none."`
+	OlderThan age  `required:"" placeholder:"AGE" help:"Spare files uploaded less than this long ago, such as 30d or 12h."`
+	DryRun    bool `help:"List the files, and remove none."`
 }
 
 func (c *adminGCCmd) Run(ctx context.Context, at *adminCmd) error {
@@ -166,19 +112,19 @@ func (c *adminGCCmd) Run(ctx context.Context, at *adminCmd) error {
 	})
 }
 
-// fileAge is a time.Duration that also knows days.
-type fileAge time.Duration
+// age is a time.Duration that also knows days.
+type age time.Duration
 
 var wholeDays = regexp.MustCompile(`^(\d{1,5})d$`)
 
-func (a *fileAge) UnmarshalText(text []byte) error {
+func (a *age) UnmarshalText(text []byte) error {
 	clean := strings.ToLower(strings.ReplaceAll(string(text), " ", ""))
 	if match := wholeDays.FindStringSubmatch(clean); match != nil {
 		days, _ := strconv.Atoi(match[1])
 		clean = strconv.Itoa(days*24) + "h"
 	}
-	age, err := time.ParseDuration(clean)
-	if *a = fileAge(age); err != nil || age < 0 {
+	parsed, err := time.ParseDuration(clean)
+	if *a = age(parsed); err != nil || parsed < 0 {
 		return fmt.Errorf("%q is not an age such as 30d or 12h", text)
 	}
 	return nil
@@ -201,7 +147,7 @@ func (c *adminPeersCmd) Run(ctx context.Context, at *adminCmd) error {
 			return nil
 		}
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "PEER\tPENDING\tPARKED\tOLDEST\tNEXT TRY\tLAST ERROR")
+		fmt.Fprintln(table, "PEER\tPENDING\tPARKED\tOLDEST\tNEXT TRY\tUSERS\tBYTES\tLAST ERROR")
 		for _, p := range peers {
 			next := "now"
 			if due := time.UnixMilli(p.NextTryMs); p.Pending == 0 {
@@ -209,8 +155,14 @@ func (c *adminPeersCmd) Run(ctx context.Context, at *adminCmd) error {
 			} else if due.After(time.Now()) {
 				next = humanize.Time(due)
 			}
-			oldest := humanize.Time(time.UnixMilli(p.OldestMs))
-			fmt.Fprintf(table, "%s\t%d\t%d\t%s\t%s\t%s\n", oneLine(p.URL), p.Pending, p.Parked, oldest, next, oneLine(p.LastError))
+			oldest, users, size := "-", "-", "-"
+			if p.Pending+p.Parked > 0 {
+				oldest = humanize.Time(time.UnixMilli(p.OldestMs))
+			}
+			if p.Host != "" {
+				users, size = strconv.FormatInt(p.Users, 10), humanize.IBytes(uint64(p.Bytes))
+			}
+			fmt.Fprintf(table, "%s\t%d\t%d\t%s\t%s\t%s\t%s\t%s\n", oneLine(p.URL), p.Pending, p.Parked, oldest, next, users, size, oneLine(p.LastError))
 		}
 		return table.Flush()
 	})

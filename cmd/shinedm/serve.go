@@ -1,16 +1,19 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/shine-dm/shinedm/lib/server"
+	"github.com/shine-dm/shinedm/lib/service/upkeep"
 )
 
 type serveCmd struct {
@@ -26,6 +29,17 @@ type serveCmd struct {
 	RateLimit         uint16       `env:"SHINEDM_RATE_LIMIT" default:"20" placeholder:"N" help:"Messages a second for one signer (default: ${default}). 0 turns all rate and connection limits off."`
 	MaxFileSize       byteSize     `env:"SHINEDM_MAX_FILE_SIZE" placeholder:"SIZE" help:"The largest encrypted file, in bytes or as in 20MiB (default: a 100 MiB file fits)."`
 	AllowPrivatePeers bool         `env:"SHINEDM_ALLOW_PRIVATE_PEERS" help:"Dial peers and push services at private addresses and without TLS. Users name these, so only for networks where you trust them."`
+	OutboundProxy     string       `env:"SHINEDM_OUTBOUND_PROXY" placeholder:"URL" help:"Reach peers and push services through this HTTP proxy."`
+
+	Quota            sizeLimit `env:"SHINEDM_QUOTA" placeholder:"SIZE" help:"The most that one signer may store (default: no limit)."`
+	AnonymousUploads sizeLimit `env:"SHINEDM_ANONYMOUS_UPLOADS" default:"10GiB" placeholder:"SIZE" help:"What may be uploaded in a day with no signed message, as older clients do (default: ${default}). 0 refuses all such uploads."`
+	Retention        age       `env:"SHINEDM_RETENTION" placeholder:"AGE" help:"Erase messages older than this from the server, such as 90d (default: never). Devices keep their copies."`
+	CollectAfter     age       `env:"SHINEDM_COLLECT_AFTER" placeholder:"AGE" help:"Remove files that no message lists, once they are this old (default: only by admin gc)."`
+	MinFree          sizeLimit `env:"SHINEDM_MIN_FREE" default:"512MiB" placeholder:"SIZE" help:"Refuse uploads that would leave less disk space than this (default: ${default})."`
+
+	FederateWith []string  `env:"SHINEDM_FEDERATE_WITH" placeholder:"HOST" help:"Exchange messages by address with this host's users. * is any host, and !HOST excludes one. Repeatable."`
+	AddressHost  string    `env:"SHINEDM_ADDRESS_HOST" placeholder:"HOST" help:"The host in this server's users' addresses (default: that of --directory, or else of --public-url). It cannot change once it has been used."`
+	HostQuota    sizeLimit `env:"SHINEDM_HOST_QUOTA" default:"10GiB" placeholder:"SIZE" help:"The most that all the users of one other host may store here (default: ${default}). 0 is no limit."`
 
 	Directory     string `env:"SHINEDM_DIRECTORY" placeholder:"URL" help:"Take users from another server."`
 	SolanaRPC     string `env:"SHINEDM_SOLANA_RPC" name:"solana-rpc" placeholder:"URL" help:"Take users from Solana, through this JSON-RPC node."`
@@ -40,7 +54,8 @@ func (*serveCmd) Help() string {
 	return `Examples:
 
     shinedm serve
-    shinedm serve --domain chat.example --data /var/lib/shinedm`
+    shinedm serve --domain chat.example --data /var/lib/shinedm
+    shinedm serve --domain chat.example --registration closed --quota 2GiB --federate-with '*'`
 }
 
 func (c *serveCmd) Run(ctx context.Context) error {
@@ -51,6 +66,11 @@ func (c *serveCmd) Run(ctx context.Context) error {
 		RateLimit: int(c.RateLimit), MaxFileSize: int64(c.MaxFileSize),
 		Registration: string(c.Registration), OwnUsersOnly: c.Serve == "own-users", AllowPrivatePeers: c.AllowPrivatePeers,
 		Directory: c.Directory, SolanaRPC: c.SolanaRPC, SolanaProgram: c.SolanaProgram,
+		Limits: upkeep.Limits{
+			Quota: int64(c.Quota), HostQuota: int64(c.HostQuota), Retention: time.Duration(c.Retention), CollectAfter: time.Duration(c.CollectAfter),
+		},
+		AnonymousUploads: int64(c.AnonymousUploads), WarrantsOnly: c.AnonymousUploads == 0, MinFree: int64(c.MinFree),
+		FederateWith: c.FederateWith, AddressHost: c.AddressHost, OutboundProxy: c.OutboundProxy,
 		Version: version, Log: log,
 	})
 	if err != nil {
@@ -78,6 +98,8 @@ type (
 	registration string
 	served       string
 	byteSize     int64
+	// sizeLimit is a byteSize that may be 0.
+	sizeLimit int64
 )
 
 func (r *registration) UnmarshalText(text []byte) error { return oneOf(r, text, "open", "closed") }
@@ -99,4 +121,12 @@ func (b *byteSize) UnmarshalText(text []byte) error {
 		return fmt.Errorf("%q is not a size such as 5000000 or 20MiB", text)
 	}
 	return nil
+}
+
+func (s *sizeLimit) UnmarshalText(text []byte) error {
+	if size, err := humanize.ParseBytes(cmp.Or(strings.TrimSpace(string(text)), "0")); err == nil && size == 0 {
+		*s = 0
+		return nil
+	}
+	return (*byteSize)(s).UnmarshalText(text)
 }

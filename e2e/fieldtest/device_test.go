@@ -1,6 +1,7 @@
 package fieldtest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -27,6 +28,7 @@ type conn struct {
 	// Under the lock of sockets:
 	events  []wire.Arrived
 	drained bool
+	others  []string // the names of its other events
 }
 
 // sockets is a core.Sockets and a push.Sockets.
@@ -86,11 +88,13 @@ func (c *conn) decode(frames ...[]byte) (events []wire.Arrived) {
 		if event.Op == wire.EventMessageArrived {
 			events = append(events, event.Payload)
 		}
+		c.server.sockets.mu.Lock()
 		if event.Op == wire.EventBacklogDrained {
-			c.server.sockets.mu.Lock()
 			c.drained = true
-			c.server.sockets.mu.Unlock()
+		} else if event.Op != wire.EventMessageArrived {
+			c.others = append(c.others, event.Op)
 		}
+		c.server.sockets.mu.Unlock()
 	}
 	return events
 }
@@ -148,6 +152,14 @@ func (c *conn) call(op string, payload any) wire.Frame {
 func (c *conn) do(r probe.Request) probe.Object {
 	c.server.t.Helper()
 	return c.server.success(c.call(r.Op, r.Payload))
+}
+
+// ask returns the payload of a successful reply.
+func ask[T any](c *conn, op string, payload any) (reply T) {
+	c.server.t.Helper()
+	frame := c.call(op, payload)
+	check(c.server.t, cmp.Or(frame.Err(), json.Unmarshal(frame.Payload, &reply)))
+	return reply
 }
 
 func (c *conn) ping() {

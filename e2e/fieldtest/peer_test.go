@@ -70,7 +70,8 @@ func TestAPeerIsDownForSixDays(t *testing.T) {
 		a.workUntil(b.lane(), w.now().Add(3*day))
 		a.submit(deleted.Delete(envelope.MessageDeletedBySender), rules.Applied)
 		a.workUntil(b.lane(), w.now().Add(3*day))
-		if capped := int(6 * day / jobs.MaxWait); b.dialled < capped || b.dialled > capped+20 {
+		if capped := int(6 * day / jobs.MaxWait); b.dialled < capped || b.dialled > capped+40 {
+			// The wait doubles every fourth try, and so takes about 36 tries to reach its cap.
 			t.Errorf("the peer was dialled %d times, and the capped wait gives %d", b.dialled, capped)
 		}
 
@@ -163,21 +164,21 @@ func TestRepairsAreThrottled(t *testing.T) {
 // peers is a federation.Peers whose links call the other server's core.
 type peers struct{ *server }
 
-type link struct{ to *server }
+type link struct{ from, to *server }
 
-func (p peers) Link(_ context.Context, url string) (federation.Link, error) {
-	to := p.servers[url]
+func (p peers) Link(_ context.Context, lane store.Lane) (federation.Link, error) {
+	to := p.servers[lane.Peer()]
 	if to.dialled++; to.down {
 		return nil, errors.New("connection refused")
 	}
-	return link{to}, nil
+	return link{p.server, to}, nil
 }
 
 func (l link) Submit(_ context.Context, requests []federation.Request) []error {
 	results := make([]error, len(requests))
 	for i, r := range requests {
-		if l.to.refuse != nil {
-			results[i] = l.to.refuse(r.Payload)
+		if payload, isBlock := r.Payload.(wire.Submit); isBlock && l.to.refuse != nil {
+			results[i] = l.to.refuse(payload)
 		}
 		if results[i] == nil {
 			reply := l.to.handle(core.Caller{}, r.Op, r.Payload)
@@ -187,6 +188,15 @@ func (l link) Submit(_ context.Context, requests []federation.Request) []error {
 	return results
 }
 
-func (link) Carry(context.Context, envelope.Attachment) error {
-	return errors.New("no forward in these tests has a file")
+func (l link) Carry(ctx context.Context, files []federation.File) []error {
+	results := make([]error, len(files))
+	for i, file := range files {
+		content, err := l.from.blobs.Open(ctx, file.Hash)
+		check(l.from.t, err)
+		if results[i] = l.to.core.Warrant(ctx, wire.EncodeBase64(file.Warrant.Raw), file.Attachment, false); results[i] == nil {
+			results[i] = l.to.blobs.Put(ctx, file.Hash, int64(file.Size), content)
+		}
+		check(l.from.t, content.Close())
+	}
+	return results
 }

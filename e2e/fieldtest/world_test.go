@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shine-dm/shinedm/lib/admin"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/core"
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -22,6 +24,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/service/files/disk"
 	"github.com/shine-dm/shinedm/lib/service/jobs"
 	"github.com/shine-dm/shinedm/lib/service/push"
+	"github.com/shine-dm/shinedm/lib/service/upkeep"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -38,10 +41,13 @@ type world struct {
 	servers    map[string]*server // by URL
 	// chain, if set before the servers start, is their directory. They then serve only their own users.
 	chain directory.Source
+	// config is that of the servers that start from now on. federateWith is their list of hosts.
+	config       core.Config
+	federateWith []string
 }
 
 func newWorld(t testing.TB, open opener) *world {
-	w := &world{t: t, open: open, servers: map[string]*server{}}
+	w := &world{t: t, open: open, config: core.Config{RegistrationOpen: true}, servers: map[string]*server{}}
 	w.alice, w.bob = probe.User{Login: "alice", Key: probe.NewKey()}, probe.User{Login: "bob", Key: probe.NewKey()}
 	w.nowMs.Store(time.Now().UnixMilli()) // the emulator expires rows by the real clock
 	return w
@@ -83,6 +89,8 @@ type server struct {
 	blobs   files.Blobs
 	core    *core.Core
 	runner  *jobs.Runner
+	sweeper upkeep.Sweeper
+	planner upkeep.Planner
 	log     logBuffer
 
 	// As a peer:
@@ -105,15 +113,26 @@ func (w *world) start(name string) *server {
 		Store: s.spy, Connections: s.connections, Sockets: s.sockets, Now: w.now, Log: log,
 		Files: files.Catalog{Store: s.store, Blobs: s.blobs, Now: w.now},
 	}
-	deps.Directory = directory.New(directory.Config{Store: s.store, Source: w.chain, SignOut: deps.SignOut, Now: w.now, Log: log})
-	s.core = core.New(core.Config{Info: wire.ServerInfo{URL: s.url}, RegistrationOpen: true, OwnUsersOnly: w.chain != nil}, deps)
+	config := w.config
+	config.Info.URL, config.OwnUsersOnly = s.url, w.chain != nil
+	config.Hosts, err = directory.ParseHosts(w.federateWith, "", s.url)
+	check(w.t, err)
+	deps.Uploads = files.NewUploads(files.UploadConfig{Blobs: s.blobs, Now: w.now, Log: log})
+	deps.Directory = directory.New(directory.Config{
+		Store: s.store, Source: w.chain, Hosts: config.Hosts, Foreign: w.host, SignOut: deps.SignOut, Now: w.now, Log: log,
+	})
+	s.core = core.New(config, deps)
+	s.sweeper = upkeep.Sweeper{Limits: config.Limits, Store: s.store, Blobs: s.blobs, Now: w.now, Log: log}
+	s.planner = upkeep.Planner{Store: s.store, Find: deps.Directory.Lookup, Self: s.url, Now: w.now}
+	forwarder := federation.Forwarder{Store: s.store, Peers: peers{s}, Self: s.url, Host: config.Hosts.Own, Tell: deps.TellUndelivered}
 	// The push service that never answers is given up on sooner than in production.
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, ResponseHeaderTimeout: 2 * time.Second}}
 	s.runner = &jobs.Runner{Outbox: s.store, Log: log, Jitter: func() float64 { return 0 }, Handlers: map[string]jobs.Handler{
-		store.LanePeer:    federation.Forwarder{Store: s.store, Peers: peers{s}, Self: s.url},
+		store.LanePeer:    forwarder,
+		store.LaneFiles:   forwarder,
 		store.LaneErase:   jobs.Eraser{Store: s.store},
-		store.LaneAccount: core.Accounts{Deps: deps},
-		store.LanePush:    &push.Notifier{Store: s.store, Connections: s.connections, Sockets: s.sockets, Client: client, Keys: keys, Contact: s.url, Log: log},
+		store.LaneAccount: core.Accounts{Deps: deps, Self: s.url},
+		store.LanePush:    &push.Notifier{Store: s.store, Connections: s.connections, Sockets: s.sockets, Client: client, Keys: keys, Contact: s.url, Now: w.now, Log: log},
 	}}
 	w.servers[s.url] = s
 	return s
@@ -151,6 +170,34 @@ func (s *server) submit(r probe.Request, want rules.Outcome) {
 	equal(s.t, "outcome of "+r.Op, rules.Outcome(s.do(r).Text("outcome")), want)
 }
 
+func (s *server) refuses(r probe.Request, code string) {
+	s.t.Helper()
+	equal(s.t, "refusal of "+r.Op, s.call(r).Error, code)
+}
+
+// operator is what the admin commands work on.
+func (s *server) operator() admin.Data { return admin.Data{Store: s.store, Blobs: s.blobs} }
+
+// withFile returns a message that lists a new file. The server does not have it yet.
+func (w *world) withFile(size int) probe.Message {
+	m := w.message("with a file")
+	m.Files = []probe.File{probe.NewFile(size)}
+	return m
+}
+
+// upload brings a message's files under its warrant, and returns the code of the first refusal.
+func (s *server) upload(m probe.Message) string {
+	s.t.Helper()
+	for _, file := range m.Files {
+		err := s.core.Warrant(s.t.Context(), probe.Base64(m.Incoming()), envelope.Attachment{Hash: file.Hash, Size: file.Size}, false)
+		if refusal, ok := errors.AsType[*wire.Error](err); ok {
+			return refusal.Code
+		}
+		check(s.t, errors.Join(err, s.blobs.Put(s.t.Context(), file.Hash, int64(file.Size), bytes.NewReader(file.Bytes))))
+	}
+	return ""
+}
+
 // send submits a new message.
 func (s *server) send(body string) probe.Message {
 	s.t.Helper()
@@ -176,7 +223,7 @@ func (s *server) work() {
 func (s *server) workUntil(lane store.Lane, end time.Time) {
 	s.t.Helper()
 	for {
-		due, ok, err := s.runner.Next(s.t.Context(), lane)
+		due, ok, err := s.runner.Next(s.t.Context(), lane, s.now())
 		check(s.t, err)
 		if !ok || due.After(end) {
 			s.nowMs.Store(end.UnixMilli())

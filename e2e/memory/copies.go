@@ -12,7 +12,7 @@ func (s *Store) EraseCopies(_ context.Context, keys []store.Key, owner string) e
 	defer s.mu.Unlock()
 	for _, key := range keys {
 		if change, found := store.CopiesErasure(key, s.records[key], owner); found {
-			s.write(change)
+			s.erase(change)
 		}
 	}
 	return nil

@@ -30,6 +30,7 @@ type Store struct {
 	jobs      map[store.Lane][]store.Job // in the order of compareJobs
 	backoffs  map[store.Lane]store.Backoff
 	throttles map[string]time.Time
+	rows      map[store.RowKey]store.Row
 }
 
 // New returns an empty store. With no arrivalLag, stamps only rise, as on SQLite. With
@@ -48,6 +49,7 @@ func New(arrivalLag time.Duration) *Store {
 		jobs:       map[store.Lane][]store.Job{},
 		backoffs:   map[store.Lane]store.Backoff{},
 		throttles:  map[string]time.Time{},
+		rows:       map[store.RowKey]store.Row{},
 	}
 }
 

@@ -94,7 +94,7 @@ func (s *Store) Erase(_ context.Context, boundary store.Key, limit int) (bool, e
 	}
 	slices.SortFunc(below, compareKeys)
 	for _, key := range below[:min(limit, len(below))] {
-		s.write(store.Erasure(key, s.records[key]))
+		s.erase(store.Erasure(key, s.records[key]))
 	}
 	return len(below) <= limit, nil
 }

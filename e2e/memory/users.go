@@ -68,7 +68,7 @@ func (s *Store) SearchUsers(_ context.Context, prefix string, limit int) ([]stri
 	defer s.mu.Unlock()
 	var found []string
 	for _, login := range slices.Sorted(maps.Keys(s.users)) {
-		if strings.HasPrefix(login, prefix) && !s.users[login].Deleted && len(found) < limit {
+		if strings.HasPrefix(login, prefix) && !s.users[login].Deleted && !store.IsForeign(login) && len(found) < limit {
 			found = append(found, s.users[login].Login)
 		}
 	}

@@ -118,7 +118,7 @@ func (d *Data) Describe() string {
 	say := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format+"\n", args...)) }
 	d.Must(errors.Join(d.describeUsers(say), d.describeRecords(say)))
 	notErasure := func(lane store.Lane) bool { return lane.Kind() != store.LaneErase }
-	d.Must(d.EachJob(d.t.Context(), notErasure, func(j store.Job) error {
+	d.Must(store.EachJob(d.t.Context(), d.Store, notErasure, func(j store.Job) error {
 		say("job %s: %s pair=%t created=%d parked=%t error=%q", j.Lane, j.Key, j.Pair, j.CreatedMs, j.DueMs == store.Parked, j.LastError)
 		return nil
 	}))

@@ -8,6 +8,8 @@ import (
 
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/service/federation"
+	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // peers is how one server reaches the others.
@@ -15,8 +17,8 @@ type peers struct{ from *server }
 
 type link struct{ from, to *server }
 
-func (p peers) Link(_ context.Context, url string) (federation.Link, error) {
-	l := link{p.from, p.from.servers[slices.IndexFunc(p.from.servers, func(s *server) bool { return s.url == url })]}
+func (p peers) Link(_ context.Context, lane store.Lane) (federation.Link, error) {
+	l := link{p.from, p.from.servers[slices.IndexFunc(p.from.servers, func(s *server) bool { return s.url == lane.Peer() })]}
 	return l, l.reach("Link")
 }
 
@@ -53,7 +55,8 @@ func (l link) Submit(_ context.Context, requests []federation.Request) []error {
 }
 
 func (l link) check(r federation.Request, round moment) (err error) {
-	for _, text := range []string{r.Payload.IncomingBlobB64, r.Payload.OutgoingBlobB64, r.Payload.BlobB64} {
+	p, _ := r.Payload.(wire.Submit) // Any other request has no blocks.
+	for _, text := range []string{p.IncomingBlobB64, p.OutgoingBlobB64, p.BlobB64} {
 		if text == "" {
 			continue
 		}
@@ -69,7 +72,15 @@ func (l link) check(r federation.Request, round moment) (err error) {
 	return err
 }
 
-func (l link) Carry(ctx context.Context, file envelope.Attachment) error {
+func (l link) Carry(ctx context.Context, files []federation.File) []error {
+	results := make([]error, len(files))
+	for i, file := range files {
+		results[i] = l.carry(ctx, file.Attachment)
+	}
+	return results
+}
+
+func (l link) carry(ctx context.Context, file envelope.Attachment) error {
 	_, err := l.from.blobs.Stat(ctx, file.Hash)
 	if err = errors.Join(err, l.reach("Carry")); err != nil {
 		return err

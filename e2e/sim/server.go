@@ -54,6 +54,7 @@ func (w *world) addServer() {
 	s.catalog = files.Catalog{Store: s.faulty, Blobs: s.blobs, Now: s.clock}
 	s.runner = &jobs.Runner{Outbox: s.faulty, Log: silent, Jitter: w.random.Float64, Handlers: map[string]jobs.Handler{
 		store.LanePeer:  federation.Forwarder{Store: s.faulty, Peers: peers{s}, Self: s.url},
+		store.LaneFiles: federation.Forwarder{Store: s.faulty, Peers: peers{s}, Self: s.url},
 		store.LaneErase: jobs.Eraser{Store: s.faulty},
 	}}
 	w.logf("server %s: lambda %v, clock %v ahead", s.name, s.lambda, s.skew)
@@ -185,7 +186,7 @@ func (s *server) runLane(lane store.Lane, w *worker) {
 			s.sleep(time.Second)
 			continue
 		}
-		switch due, ok, err := s.runner.Next(background, lane); {
+		switch due, ok, err := s.runner.Next(background, lane, s.clock()); {
 		case err != nil || w.woken:
 		case !ok:
 			return

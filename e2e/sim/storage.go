@@ -105,6 +105,34 @@ func (f faultyStore) ChangeUser(_ context.Context, login string, change func(*st
 	return update(f.s, "ChangeUser", func() error { return f.s.store.ChangeUser(background, login, change) })
 }
 
+func (f faultyStore) AddInvitedUser(_ context.Context, u store.User, invite store.RowKey) error {
+	return update(f.s, "AddInvitedUser", func() error { return f.s.store.AddInvitedUser(background, u, invite) })
+}
+
+func (f faultyStore) Rows(ctx context.Context, keys ...store.RowKey) ([]store.Row, error) {
+	return read(f.s, "Rows", func() ([]store.Row, error) { return f.s.store.Rows(ctx, keys...) })
+}
+
+func (f faultyStore) ListRows(ctx context.Context, list, after string, limit int) ([]store.Row, error) {
+	return read(f.s, "ListRows", func() ([]store.Row, error) { return f.s.store.ListRows(ctx, list, after, limit) })
+}
+
+func (f faultyStore) PutRow(_ context.Context, row store.Row) (store.Row, error) {
+	return write(f.s, "PutRow", func() (store.Row, error) { return f.s.store.PutRow(background, row) })
+}
+
+func (f faultyStore) RemoveRow(_ context.Context, key store.RowKey) (store.Row, error) {
+	return write(f.s, "RemoveRow", func() (store.Row, error) { return f.s.store.RemoveRow(background, key) })
+}
+
+func (f faultyStore) Add(_ context.Context, delta store.Row) (int64, error) {
+	return write(f.s, "Add", func() (int64, error) { return f.s.store.Add(background, delta) })
+}
+
+func (f faultyStore) EraseCopies(_ context.Context, keys []store.Key, owner string) error {
+	return update(f.s, "EraseCopies", func() error { return f.s.store.EraseCopies(background, keys, owner) })
+}
+
 func (f faultyStore) Session(ctx context.Context, id store.SessionID) (store.Session, error) {
 	return read(f.s, "Session", func() (store.Session, error) { return f.s.store.Session(ctx, id) })
 }

@@ -59,7 +59,7 @@ func auditRecord(key store.Key, r store.Record) error {
 		return fmt.Errorf("disagrees with its sender's stamp %d", r.FromStamp)
 	}
 	for _, d := range r.Deliveries(key) {
-		if store.KeyOf(d.Block.ID, d.Block.Type) != key {
+		if key.Of(d.Block) != key {
 			return fmt.Errorf("holds the block %s", d.Block.Key())
 		}
 	}

@@ -2,21 +2,17 @@
 package main
 
 import (
-	"time"
-
-	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 
 	"github.com/shine-dm/shinedm/lib/cloud"
 	"github.com/shine-dm/shinedm/lib/cloud/apigateway"
-	"github.com/shine-dm/shinedm/lib/service/files"
-	"github.com/shine-dm/shinedm/lib/service/files/bucket"
+	"github.com/shine-dm/shinedm/lib/cloud/requests"
+	"github.com/shine-dm/shinedm/lib/store/dynamo"
 )
 
 func main() { cloud.Start(build) }
 
 func build(env *cloud.Env) (apigateway.HTTPHandler, error) {
-	blobs := bucket.New(s3.NewFromConfig(env.AWS), env.Bucket)
-	return apigateway.HTTP(env, files.NewUploads(files.UploadConfig{
-		Blobs: blobs, Presigner: blobs, MaxSize: env.MaxFileSize, Limited: env.Limited(), Now: time.Now, Log: env.Log,
-	})), nil
+	warrants, uploads, err := requests.NewCore(env, dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table), nil, nil)
+	return apigateway.HTTP(env, uploads.Handler(warrants)), err
 }

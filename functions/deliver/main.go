@@ -13,7 +13,6 @@ import (
 	"github.com/shine-dm/shinedm/lib/cloud/queue"
 	"github.com/shine-dm/shinedm/lib/cloud/sockets"
 	"github.com/shine-dm/shinedm/lib/core"
-	"github.com/shine-dm/shinedm/lib/service/guard"
 	"github.com/shine-dm/shinedm/lib/service/jobs"
 	"github.com/shine-dm/shinedm/lib/service/push"
 	"github.com/shine-dm/shinedm/lib/store"
@@ -26,17 +25,19 @@ func build(env *cloud.Env) (cloud.Handler[events.SQSEvent, events.SQSEventRespon
 	table := dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table)
 	connections, posts, sender := table.Connections(time.Now), sockets.New(env), queue.NewSender(env)
 	deps := core.Deps{Store: table, Connections: connections, Sockets: posts, Defer: sender.Defer, Now: time.Now, Log: env.Log}
-	backlogs := core.New(core.Config{}, deps)
+	backlogs := core.New(core.Config{Hosts: env.Hosts}, deps)
 
-	client := guard.Client(env.AllowPrivatePeers)
-	handlers := map[string]jobs.Handler{store.LaneErase: jobs.Eraser{Store: table}, store.LaneAccount: core.Accounts{Deps: deps}, store.LanePush: lanes.Discard{}}
+	client := env.GuardedClient()
+	handlers := map[string]jobs.Handler{
+		store.LaneErase: jobs.Eraser{Store: table}, store.LaneAccount: core.Accounts{Deps: deps, Self: env.PublicURL}, store.LanePush: lanes.Discard{},
+	}
 	if env.PushSecret != "" {
 		keys, err := push.KeysFromSecret(env.PushSecret)
 		if err != nil {
 			return nil, err
 		}
 		handlers[store.LanePush] = &push.Notifier{
-			Store: table, Connections: connections, Sockets: posts, Client: client, Keys: keys, Contact: env.PublicURL, Log: env.Log,
+			Store: table, Connections: connections, Sockets: posts, Client: client, Keys: keys, Contact: env.PublicURL, Now: time.Now, Log: env.Log,
 		}
 	}
 	worker := lanes.NewWorker(table, sender, env.Log, handlers)

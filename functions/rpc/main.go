@@ -12,6 +12,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/cloud/requests"
 	"github.com/shine-dm/shinedm/lib/cloud/sockets"
 	"github.com/shine-dm/shinedm/lib/core/rpc"
+	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/store/dynamo"
 )
 
@@ -19,11 +20,12 @@ func main() { cloud.Start(build) }
 
 func build(env *cloud.Env) (apigateway.HTTPHandler, error) {
 	table := dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table)
-	c, err := requests.NewCore(env, table, sockets.New(env), nil)
+	c, _, err := requests.NewCore(env, table, sockets.New(env), nil)
 	mux := http.NewServeMux()
 	mux.Handle("POST /rpc", rpc.Handler(c))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
-		if err := table.CheckSchema(r.Context()); err != nil {
+		// Any read checks the schema version too.
+		if _, err := store.CheckHost(r.Context(), table, env.Hosts.Own); err != nil {
 			env.Log.Error("the table cannot be used", "error", err)
 			http.Error(w, "the table cannot be used", http.StatusServiceUnavailable)
 			return

@@ -17,6 +17,6 @@ func main() { cloud.Start(build) }
 func build(env *cloud.Env) (apigateway.SocketHandler, error) {
 	table := dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table)
 	posts := sockets.New(env)
-	c, err := requests.NewCore(env, table, posts, queue.NewSender(env).Defer)
+	c, _, err := requests.NewCore(env, table, posts, queue.NewSender(env).Defer)
 	return apigateway.Requests(env, c, posts), err
 }

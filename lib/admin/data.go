@@ -5,7 +5,6 @@ package admin
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/store"
@@ -58,31 +57,6 @@ func (d Data) EachMailboxPage(ctx context.Context, session store.SessionID, visi
 		}
 		rest.From = page[len(page)-1].Stamp + 1
 		if err := visit(page); err != nil || len(page) < pageSize {
-			return err
-		}
-	}
-}
-
-// EachJob walks the wanted lanes, one after another in order of their names.
-func (d Data) EachJob(ctx context.Context, wanted func(store.Lane) bool, visit func(store.Job) error) error {
-	lanes, err := d.Store.Lanes(ctx)
-	slices.Sort(lanes)
-	for _, lane := range lanes {
-		if err == nil && wanted(lane) {
-			err = d.EachJobIn(ctx, lane, visit)
-		}
-	}
-	return err
-}
-
-// EachJobIn walks one lane. A job that is put off meanwhile may be visited twice.
-func (d Data) EachJobIn(ctx context.Context, lane store.Lane, visit func(store.Job) error) error {
-	for last := (store.Job{}); ; {
-		page, err := d.Store.Jobs(ctx, lane, last, pageSize)
-		for i := 0; err == nil && i < len(page); i++ {
-			last, err = page[i], visit(page[i])
-		}
-		if err != nil || len(page) < pageSize {
 			return err
 		}
 	}

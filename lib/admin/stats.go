@@ -37,6 +37,9 @@ func (d Data) Stats(ctx context.Context) (s Stats, err error) {
 
 func (d Data) countUsers(ctx context.Context, s *Stats) error {
 	return d.Store.EachUser(ctx, func(user store.User) error {
+		if store.IsForeign(user.Login) {
+			return nil
+		}
 		sessions, err := d.Store.Sessions(ctx, strings.ToLower(user.Login))
 		s.Users++
 		for _, session := range sessions {
@@ -79,7 +82,7 @@ func (d Data) countFiles(ctx context.Context, s *Stats) error {
 }
 
 func (d Data) countJobs(ctx context.Context, s *Stats) error {
-	return d.EachJob(ctx, func(store.Lane) bool { return true }, func(job store.Job) error {
+	return store.EachJob(ctx, d.Store, func(store.Lane) bool { return true }, func(job store.Job) error {
 		if job.DueMs == store.Parked {
 			s.ParkedJobs++
 		} else {

@@ -22,7 +22,7 @@ const verifyRounds = 3
 func (d Data) Verify(ctx context.Context, deep bool) (faults []string, err error) {
 	for round := range verifyRounds {
 		a := &audit{Data: d, deep: deep, listed: map[envelope.Hash]listing{}, entries: map[string]int{}}
-		for _, step := range []func(context.Context) error{a.recount, a.checkMailboxes, a.checkRows, a.checkBytes} {
+		for _, step := range []func(context.Context) error{a.recount, a.checkMailboxes, a.checkFileRows, a.checkBytes, a.checkRows} {
 			if err := step(ctx); err != nil {
 				return nil, err
 			}
@@ -60,7 +60,14 @@ func (a *audit) fault(format string, args ...any) {
 }
 
 func (a *audit) recount(ctx context.Context) error {
+	host, err := store.StoredHost(ctx, a.Store)
+	if err != nil {
+		return err
+	}
 	return a.Store.EachRecord(ctx, func(key store.Key, r store.Record) error {
+		if b := cmp.Or(r.Incoming, r.Outgoing, r.Deletion); b != nil && store.KeyAt(host, b.ID, b.Type) != key {
+			a.fault("block %s is not stored where the address host %q puts it", b.Key(), host)
+		}
 		if r.Deletion != nil && (r.Incoming != nil || r.Outgoing != nil) {
 			a.fault("message %s is deleted, but its content is still stored", key.BaseKey())
 		}
@@ -93,7 +100,7 @@ func (a *audit) checkMailboxes(ctx context.Context) error {
 	return nil
 }
 
-func (a *audit) checkRows(ctx context.Context) error {
+func (a *audit) checkFileRows(ctx context.Context) error {
 	return a.Store.EachFile(ctx, func(row store.File) error {
 		l, listed := a.listed[row.Hash]
 		if row.Refs != l.refs {
@@ -102,6 +109,28 @@ func (a *audit) checkRows(ctx context.Context) error {
 		if listed {
 			l.hasRow = row.Live
 			a.listed[row.Hash] = l
+		}
+		return nil
+	})
+}
+
+// checkRows looks at the invitations, blocks, suspensions and undelivered blocks.
+func (a *audit) checkRows(ctx context.Context) error {
+	return a.Store.EachRow(ctx, func(row store.Row) error {
+		sound := true
+		switch kind, owner := row.Owner(); kind {
+		case store.InviteList:
+			sound = row.Count >= 0 && row.ExpiresMs > 0 && len(row.Name) == len(store.InviteHash(""))
+		case store.RowsBlocks:
+			sound = envelope.ValidLogin(owner) && envelope.ValidUser(row.Name)
+		case store.RowsSuspended:
+			sound = envelope.ValidUser(owner)
+		case store.RowsUndelivered:
+			u, err := store.ParseUndelivered(row)
+			sound = err == nil && u.Row().RowKey == row.RowKey
+		}
+		if !sound {
+			a.fault("row %q of %q is damaged", row.Name, row.List)
 		}
 		return nil
 	})

@@ -11,6 +11,8 @@ import (
 
 	"github.com/aws/aws-lambda-go/lambda"
 	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // Env is what every function is given: its settings, AWS credentials and a log.
@@ -70,4 +72,17 @@ func (e *Env) Count(metric string, n int) {
 			"Metrics":    []object{{"Name": metric, "Unit": "Count"}},
 		}},
 	})
+}
+
+// countedRefusals are the causes that an operator's settings give. Each has a metric, billed only in the hours in which it occurs.
+var countedRefusals = map[string]string{
+	wire.CodeNotAccepted: "RefusedBlocked", wire.CodeUserSuspended: "RefusedSuspended", wire.CodeQuotaExceeded: "RefusedOverQuota",
+	wire.CodeExpired: "RefusedExpired", wire.CodeWarrantRequired: "RefusedNoWarrant", wire.CodeHostNotAllowed: "RefusedHost", wire.CodeBadInvite: "RefusedInvite",
+}
+
+// CountRefusal takes the code of any reply.
+func (e *Env) CountRefusal(code string) {
+	if metric, counted := countedRefusals[code]; counted {
+		e.Count(metric, 1)
+	}
 }

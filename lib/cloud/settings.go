@@ -3,11 +3,19 @@ package cloud
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/shine-dm/shinedm/lib/service/directory"
+	"github.com/shine-dm/shinedm/lib/service/guard"
+	"github.com/shine-dm/shinedm/lib/service/upkeep"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
+
+const day = 24 * time.Hour
 
 // Settings is the SHINEDM_* variables, which template.yaml fills from its parameters and resources.
 type Settings struct {
@@ -21,14 +29,24 @@ type Settings struct {
 	RegistrationOpen, OwnUsersOnly, AllowPrivatePeers bool
 	RateLimit                                         int
 	MaxFileSize                                       int64
+	AnonymousUploads                                  int64
+	Limits                                            upkeep.Limits
+	Hosts                                             directory.Hosts
+	Directory, SolanaProgram                          string
 
-	// These are given only to the functions that use them.
-	Directory, SolanaRPC, SolanaProgram string
-	PushSecret                          string // empty if push is off
+	// These may hold secrets, and are given only to the functions that use them.
+	SolanaRPC     string
+	PushSecret    string // empty if push is off
+	OutboundProxy *url.URL
 }
 
 // Limited reports whether the rate limits are on.
 func (s *Settings) Limited() bool { return s.RateLimit > 0 }
+
+// GuardedClient returns a client for the addresses that strangers name.
+func (s *Settings) GuardedClient() *http.Client {
+	return guard.ClientVia(s.OutboundProxy, s.AllowPrivatePeers)
+}
 
 func readSettings(getenv func(string) string) (Settings, error) {
 	var problems []error
@@ -47,7 +65,11 @@ func readSettings(getenv func(string) string) (Settings, error) {
 		OwnUsersOnly: text("SERVE") == "own-users", AllowPrivatePeers: text("ALLOW_PRIVATE_PEERS") == "true",
 		RateLimit: int(number("RATE_LIMIT")), MaxFileSize: number("MAX_FILE_SIZE"),
 		Directory: text("DIRECTORY"), SolanaRPC: text("SOLANA_RPC"), SolanaProgram: text("SOLANA_PROGRAM"),
-		PushSecret: text("PUSH_SECRET"),
+		PushSecret: text("PUSH_SECRET"), AnonymousUploads: number("ANONYMOUS_UPLOADS"),
+		Limits: upkeep.Limits{
+			Quota: number("QUOTA"), HostQuota: number("HOST_QUOTA"),
+			Retention: time.Duration(number("RETENTION_DAYS")) * day, CollectAfter: time.Duration(number("COLLECT_AFTER_DAYS")) * day,
+		},
 	}
 	// Beside a directory, open registration would let anyone take a name that is listed there.
 	hasDirectory := s.Directory != "" || s.SolanaRPC != ""
@@ -57,5 +79,26 @@ func readSettings(getenv func(string) string) (Settings, error) {
 	if s.PublicURL, err = wire.ServerURL(text("PUBLIC_URL")); err != nil {
 		problems = append(problems, fmt.Errorf("SHINEDM_PUBLIC_URL: %w", err))
 	}
+	if s.Hosts, err = directory.ParseHosts([]string{text("FEDERATE_WITH")}, text("ADDRESS_HOST"), s.recordKeeper()); err != nil {
+		problems = append(problems, err)
+	}
+	if !s.Hosts.Federates() {
+		s.Limits.HostQuota = 0
+	}
+	if s.OutboundProxy, err = guard.ParseProxy(text("OUTBOUND_PROXY")); err != nil {
+		problems = append(problems, fmt.Errorf("SHINEDM_OUTBOUND_PROXY: %w", err))
+	}
 	return s, errors.Join(problems...)
+}
+
+// recordKeeper returns the URL of the server that keeps the users' records, or "" if Solana does.
+func (s *Settings) recordKeeper() string {
+	switch {
+	case s.Directory != "":
+		url, _ := wire.TypedServerURL(s.Directory) // The functions that use the directory refuse a bad one.
+		return url
+	case s.SolanaProgram != "":
+		return ""
+	}
+	return s.PublicURL
 }

@@ -10,7 +10,10 @@ import (
 )
 
 func settingsWith(changes map[string]string) (Settings, error) {
-	base := map[string]string{"RATE_LIMIT": "20", "MAX_FILE_SIZE": "100", "PUBLIC_URL": "Chat.Example", "REGISTRATION": "auto"}
+	base := map[string]string{
+		"RATE_LIMIT": "20", "MAX_FILE_SIZE": "100", "PUBLIC_URL": "Chat.Example", "REGISTRATION": "auto",
+		"QUOTA": "0", "HOST_QUOTA": "500", "ANONYMOUS_UPLOADS": "0", "RETENTION_DAYS": "0", "COLLECT_AFTER_DAYS": "0",
+	}
 	return readSettings(func(name string) string {
 		name = strings.TrimPrefix(name, "SHINEDM_")
 		return cmp.Or(changes[name], base[name])
@@ -31,6 +34,19 @@ func TestRegistrationFollowsTheDirectory(t *testing.T) {
 		s, err := settingsWith(c.changes)
 		if err != nil || s.RegistrationOpen != c.open || s.PublicURL != "wss://chat.example/ws" {
 			t.Errorf("%v: got %+v, %v", c.changes, s, err)
+		}
+	}
+}
+
+func TestTheAddressHostFollowsTheRecords(t *testing.T) {
+	for want, changes := range map[string]map[string]string{
+		"chat.example":  nil,
+		"users.example": {"DIRECTORY": "https://Users.example"},
+		"":              {"SOLANA_PROGRAM": "1111"},
+		"name.example":  {"SOLANA_PROGRAM": "1111", "ADDRESS_HOST": "Name.Example:443", "FEDERATE_WITH": "*, !bad.example"},
+	} {
+		if s, err := settingsWith(changes); err != nil || s.Hosts.Own != want || (s.Limits.HostQuota > 0) != s.Hosts.Federates() {
+			t.Errorf("%v: got %+v, %v", changes, s, err)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/shine-dm/shinedm/lib/service/upkeep"
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
@@ -15,26 +16,51 @@ type accountStore interface {
 	ChangeUser(ctx context.Context, login string, change func(*store.User) ([]store.Job, error)) error
 	Mailbox(ctx context.Context, session store.SessionID, span store.Span, limit int) ([]store.Entry, error)
 	EraseCopies(ctx context.Context, keys []store.Key, owner string) error
+	ListRows(ctx context.Context, list, after string, limit int) ([]store.Row, error)
+	RemoveRow(ctx context.Context, key store.RowKey) (store.Row, error)
 }
 
-// Accounts is the jobs.Handler of account lanes. It makes a user's sessions and
-// copies agree with the record as it is now, so an undone deletion erases nothing.
-type Accounts struct{ Deps Deps }
+// Accounts is the jobs.Handler of account lanes. It makes a user's sessions, connections, forwards
+// and copies agree with the record as it is now, so an undone deletion erases nothing.
+type Accounts struct {
+	Deps Deps
+	// Self is this server's URL.
+	Self string
+}
 
 // Do implements jobs.Handler. The jobs of a lane all ask for the same, so they end together.
 func (a Accounts) Do(ctx context.Context, lane store.Lane, jobs []store.Job) ([]error, error) {
-	user, err := a.Deps.Store.User(ctx, lane.Target())
-	if err != nil {
+	login, done := lane.Target(), make([]error, len(jobs))
+	user, err := a.Deps.Store.User(ctx, login)
+	if errors.Is(err, store.ErrNotFound) { // The operator has suspended a directory's user who has never been here.
+		return done, nil
+	} else if err != nil {
 		return nil, doing("reading the user", err)
 	}
 	nowMs := a.Deps.Now().UnixMilli()
 	for _, job := range jobs { // A job that was found due counts as such, whatever this clock says.
 		nowMs = max(nowMs, job.DueMs)
 	}
-	if err := errors.Join(a.Deps.SignOut(ctx, user), EraseDeleted(ctx, a.Deps.Store, lane.Target(), nowMs)); err != nil {
+	planner := upkeep.Planner{Store: a.Deps.Store, Find: a.Deps.Store.User, Self: a.Self, Wake: a.Deps.Wake, Now: a.Deps.Now}
+	err = errors.Join(a.Deps.SignOut(ctx, user), a.disconnectIfSuspended(ctx, login), planner.ReplanFor(ctx, login), EraseDeleted(ctx, a.Deps.Store, login, nowMs))
+	if err != nil {
 		return nil, err
 	}
-	return make([]error, len(jobs)), nil
+	return done, nil
+}
+
+// disconnectIfSuspended sends no SessionRevoked, on which a browser would erase its key.
+func (a Accounts) disconnectIfSuspended(ctx context.Context, login string) error {
+	// A list is read afresh, and a single row may come from a cache.
+	rows, err := a.Deps.Store.ListRows(ctx, store.SuspensionRow(login).List, "", 1)
+	if err != nil || len(rows) == 0 {
+		return doing("reading whether the user is suspended", err)
+	}
+	listeners, err := a.Deps.Connections.Listeners(ctx, login)
+	for _, l := range listeners {
+		err = errors.Join(err, a.Deps.Connections.Remove(ctx, l.ConnID), a.Deps.Sockets.Close(ctx, l.ConnID))
+	}
+	return doing("closing a suspended user's connections", err)
 }
 
 // EraseDeleted erases the copies of a user whose deletion is final at nowMs. It stops if the deletion is undone meanwhile.
@@ -45,8 +71,11 @@ func EraseDeleted(ctx context.Context, from accountStore, login string, nowMs in
 			return doing("reading the user", err)
 		}
 		entries, err := from.Mailbox(ctx, store.SessionID{Login: login}, rest, erasedAtOnce)
-		if err != nil || len(entries) == 0 {
+		if err != nil {
 			return doing("reading the mailbox", err)
+		}
+		if len(entries) == 0 {
+			return errors.Join(eraseList(ctx, from, store.BlockList(login)), eraseList(ctx, from, store.UndeliveredList(login)))
 		}
 		keys := make([]store.Key, len(entries))
 		for i, entry := range entries {
@@ -56,4 +85,11 @@ func EraseDeleted(ctx context.Context, from accountStore, login string, nowMs in
 			return doing("erasing a deleted user's copies", err)
 		}
 	}
+}
+
+func eraseList(ctx context.Context, from accountStore, list string) error {
+	return doing("erasing a deleted user's lists", store.EachRowIn(ctx, from, list, func(row store.Row) error {
+		_, err := from.RemoveRow(ctx, row.RowKey)
+		return err
+	}))
 }

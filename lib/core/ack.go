@@ -36,7 +36,7 @@ func (c *Core) ack(ctx context.Context, call *call, p *wire.Acks) (any, error) {
 	}
 	keys := make([]store.Key, len(acks))
 	for i, a := range acks {
-		keys[i] = store.KeyOf(a.id, a.typ)
+		keys[i] = store.KeyAt(c.config.Hosts.Own, a.id, a.typ)
 	}
 	records, err := c.deps.Store.Records(ctx, keys)
 	if err != nil {

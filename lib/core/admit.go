@@ -1,12 +1,12 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -23,20 +23,33 @@ const (
 )
 
 // parties are the records of a block's two users.
-type parties struct{ from, to store.User }
+type parties struct {
+	from, to store.User
+	// names has the two as this server keeps them, in the block's order.
+	names store.Key
+}
 
 // signer returns the one of the two who must have signed b. A stored boundary may name them the other way round.
 func (p parties) signer(b *envelope.Signed) store.User {
-	if strings.EqualFold(b.Signer(), p.from.Login) {
+	if p.names.Name(b.Signer()) == p.names.From {
 		return p.from
 	}
 	return p.to
 }
 
+// signerAndOther returns the names of the one who signed b, and of the other one.
+func (p parties) signerAndOther(b *envelope.Signed) (signer, other string) {
+	if p.names.Name(b.Signer()) == p.names.From {
+		return p.names.From, p.names.To
+	}
+	return p.names.To, p.names.From
+}
+
 // finder is a look-up with some degree of freshness.
 type finder func(ctx context.Context, login string) (store.User, error)
 
-func findParties(ctx context.Context, find finder, id envelope.ID) (p parties, err error) {
+func (c *Core) findParties(ctx context.Context, find finder, id envelope.ID) (p parties, err error) {
+	p.names.From, p.names.To = c.localName(id.From), c.localName(id.To)
 	if p.from, err = findParty(ctx, find, id.From); err == nil {
 		p.to, err = findParty(ctx, find, id.To)
 	}
@@ -53,24 +66,40 @@ func findParty(ctx context.Context, find finder, login string) (store.User, erro
 
 // admit checks the users, signatures and times of blocks that share an ID. Cached records are
 // enough to take a message. A deletion cannot be undone and a refusal may be final, so those need fresh ones.
-func (c *Core) admit(ctx context.Context, blocks []*envelope.Signed) (parties, error) {
-	find := c.lookup
-	if isDeletion(blocks[0]) {
+func (c *Core) admit(ctx context.Context, blocks []*envelope.Signed, check func(parties, []*envelope.Signed) error) (parties, error) {
+	first, find := blocks[0], c.lookup
+	if isDeletion(first) {
 		find = c.recent
 	}
-	users, err := findParties(ctx, find, blocks[0].ID)
+	if err := c.checkHosts(first.ID); err != nil {
+		return parties{}, err
+	}
+	users, err := c.findParties(ctx, find, first.ID)
 	if err != nil {
 		return users, err
 	}
-	if c.checkUsers(users, blocks) != nil {
-		if users, err = findParties(ctx, c.newest, blocks[0].ID); err != nil {
+	if check(users, blocks) != nil {
+		if users, err = c.findParties(ctx, c.newest, first.ID); err != nil {
 			return users, err
 		}
-		if err := c.checkUsers(users, blocks); err != nil {
+		if err := check(users, blocks); err != nil {
 			return users, err
 		}
 	}
-	return users, c.checkTimes(blocks...)
+	return users, cmp.Or(c.checkTimes(blocks...), c.checkRoom(first))
+}
+
+// checkHosts comes before any look-up, so that a refused block makes this server dial nobody.
+func (c *Core) checkHosts(id envelope.ID) error {
+	if !id.Addressed() {
+		return nil
+	}
+	_, fromHost := envelope.SplitUser(c.localName(id.From))
+	_, toHost := envelope.SplitUser(c.localName(id.To))
+	if fromHost != "" && toHost != "" {
+		return wire.Forbidden(wire.CodeNotOurUser, "neither address is at this server's host")
+	}
+	return c.config.Hosts.Check(fromHost + toHost)
 }
 
 func (c *Core) checkUsers(users parties, blocks []*envelope.Signed) error {
@@ -92,7 +121,10 @@ func (c *Core) checkUsers(users parties, blocks []*envelope.Signed) error {
 
 // checkServed refuses, on a server for its own users only, unless one of the users lists it.
 func (c *Core) checkServed(users ...store.User) error {
-	if c.config.OwnUsersOnly && !slices.ContainsFunc(users, func(u store.User) bool { return lists(u.AccessServers, c.config.Info.URL) }) {
+	served := func(u store.User) bool {
+		return !store.IsForeign(u.Login) && wire.Lists(u.AccessServers, c.config.Info.URL)
+	}
+	if c.config.OwnUsersOnly && !slices.ContainsFunc(users, served) {
 		return wire.Forbidden(wire.CodeNotOurUser, "this server serves only its own users, who list it as an access server")
 	}
 	return nil

@@ -10,8 +10,8 @@ import (
 )
 
 // arrivedEvent is encodeEvent for a wire.Arrived, written out because a backlog does little
-// else. Nothing needs escaping: a parsed block's logins are letters, digits and "_.-".
-func arrivedEvent(d store.Delivery, backlog bool) []byte {
+// else. Nothing needs escaping: a parsed block's users are letters, digits and "_.-@:".
+func arrivedEvent(d store.Delivery, host string, backlog bool) []byte {
 	b, baseKey := d.Block, d.Block.BaseKey()
 	e := make([]byte, 0, 400+4*len(baseKey)+base64.StdEncoding.EncodedLen(len(b.Raw)))
 	text := func(before, value string) { e = append(append(e, before...), value...) }
@@ -23,7 +23,7 @@ func arrivedEvent(d store.Delivery, backlog bool) []byte {
 	text(`","baseKey":"`, baseKey)
 	text(`","fromLogin":"`, b.From)
 	text(`","toLogin":"`, b.To)
-	text(`","targetLogin":"`, d.Target())
+	text(`","targetLogin":"`, d.Target(host))
 	number(`","messageType":`, uint64(b.Type))
 	number(`,"timeMs":`, b.TimeMs)
 	number(`,"nonce":`, uint64(b.Nonce))

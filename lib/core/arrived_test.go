@@ -16,7 +16,7 @@ func TestArrivedEventIsWhatTheEncoderWrites(t *testing.T) {
 	}}
 	anyID := regexp.MustCompile(`"requestId":"[^"]+"`)
 	for _, backlog := range []bool{true, false} {
-		got := arrivedEvent(store.Delivery{Login: "bob", Block: b}, backlog)
+		got := arrivedEvent(store.Delivery{Login: "bob", Block: b}, "", backlog)
 		want := encodeEvent(wire.EventMessageArrived, wire.Arrived{
 			MessageKey: b.Key(), BaseKey: b.BaseKey(), FromLogin: "A.l-i_ce", ToLogin: "Bob", TargetLogin: "Bob", MessageType: 1,
 			TimeMs: b.TimeMs, Nonce: b.Nonce, RevisionTimeMs: 7, ReencryptedAtMs: 8, Backlog: backlog, BlobB64: wire.EncodeBase64(b.Raw),

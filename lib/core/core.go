@@ -7,9 +7,12 @@ import (
 	"crypto/ed25519"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/shine-dm/shinedm/lib/service/directory"
 	"github.com/shine-dm/shinedm/lib/service/limit"
+	"github.com/shine-dm/shinedm/lib/service/upkeep"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -25,6 +28,15 @@ const (
 	resendsInAnHour       = 10
 	updateBurst           = 20
 	updatesInAnHour       = 60
+	pendingCountBurst     = 20
+	pendingCountsASecond  = 2
+	pagesReadBurst        = 3000
+	pagesReadASecond      = 1
+
+	// A peer that was down, and a user who moves here, bring much at once. Both are multiples of the signer's rate.
+	catchUpBurstSeconds = 500
+	catchUpRate         = 0.1
+	restoreRate         = 10
 )
 
 // Config is the operator's settings.
@@ -36,6 +48,8 @@ type Config struct {
 	OwnUsersOnly bool
 	// RateLimit is a signer's rate; its burst is 50 times that. 0 turns all of the core's limits off.
 	RateLimit int
+	Hosts     directory.Hosts
+	Limits    upkeep.Limits
 }
 
 // Deps is what a deployment gives the core. Even a function that only serves /rpc needs
@@ -44,6 +58,7 @@ type Deps struct {
 	Store       Store
 	Directory   Directory
 	Files       Files
+	Uploads     Uploads
 	Connections store.Connections
 	Sockets     Sockets
 	Now         func() time.Time
@@ -58,8 +73,10 @@ type Deps struct {
 	Together func(reads ...func() error) error
 	// Verify, if set, replaces ed25519.Verify for blocks, and must accept exactly what that does.
 	Verify func(key, message, signature []byte) bool
-	// Observe, if set, is told of each reply, for metrics. op is "unknown" unless it is a real one.
-	Observe func(op string, status int, took time.Duration)
+	// DiskFull, if set, reports whether the room that is left must be kept for logins and deletions.
+	DiskFull func() bool
+	// Observe, if set, is told of each reply, for metrics. op is "unknown" unless it is a real one, and code is empty for a success.
+	Observe func(op string, status int, code string, took time.Duration)
 }
 
 // Core is safe for concurrent use.
@@ -67,12 +84,19 @@ type Core struct {
 	config Config
 	deps   Deps
 
-	signers       *limit.Keyed
+	signers *limit.Keyed
+	// catchingUp is a second allowance of each signer, for forwards. Anyone can claim to be a peer, so it fills slowly.
+	catchingUp    *limit.Keyed
+	restores      *limit.Keyed
+	pendingCounts *limit.Keyed
+	pagesRead     *limit.Keyed
 	registrations *limit.Keyed
 	resends       *limit.Keyed
 	updates       *limit.Keyed
 	// drains holds the names of the drains that are running in this process.
 	drains sync.Map
+	// hostPinned says that the store is known to hold this address host.
+	hostPinned atomic.Bool
 }
 
 // New returns a core.
@@ -83,12 +107,19 @@ func New(config Config, deps Deps) *Core {
 	c := &Core{config: config, deps: deps}
 	if config.RateLimit > 0 {
 		c.signers = limit.New(float64(config.RateLimit), config.RateLimit*signerBurstSeconds)
+		c.catchingUp = limit.New(float64(config.RateLimit)*catchUpRate, config.RateLimit*catchUpBurstSeconds)
+		c.restores = limit.New(float64(config.RateLimit)*restoreRate, config.RateLimit*catchUpBurstSeconds)
+		c.pendingCounts = limit.New(pendingCountsASecond, pendingCountBurst)
+		c.pagesRead = limit.New(pagesReadASecond, pagesReadBurst)
 		c.registrations = limit.New(registrationsInAnHour/time.Hour.Seconds(), registrationBurst)
 		c.resends = limit.New(resendsInAnHour/time.Hour.Seconds(), resendBurst)
 		c.updates = limit.New(updatesInAnHour/time.Hour.Seconds(), updateBurst)
 	}
 	return c
 }
+
+// localName returns the name under which this server keeps a user.
+func (c *Core) localName(user string) string { return store.LocalName(c.config.Hosts.Own, user) }
 
 // Caller says where a request came from: a connection, or else an IP address that called /rpc.
 type Caller struct {

@@ -195,7 +195,7 @@ func (d *drain) nextEvents(page []store.Delivery) (events [][]byte, taken int) {
 	oneByOne := d.newestFirst() || d.Slow
 	for size := 0; taken < len(page) && size < 2*pageBytes && (len(events) == 0 || !oneByOne); taken++ {
 		if page[taken].Block != nil {
-			events = append(events, arrivedEvent(page[taken], !d.Live))
+			events = append(events, arrivedEvent(page[taken], d.config.Hosts.Own, !d.Live))
 			size += len(events[len(events)-1])
 		}
 	}

@@ -40,6 +40,11 @@ var ops = map[string]op{
 	wire.OpUpsertPushToken:         withPayload((*Core).upsertPushToken),
 	wire.OpAckSessionDelivery:      withPayload((*Core).ack),
 	wire.OpResendHistory:           (*Core).resendHistory,
+	wire.OpRestoreHistory:          withPayload((*Core).restoreHistory),
+	wire.OpSetBlocked:              withPayload((*Core).setBlocked),
+	wire.OpListBlocked:             (*Core).listBlocked,
+	wire.OpGetUsage:                (*Core).getUsage,
+	wire.OpListUndelivered:         withPayload((*Core).listUndelivered),
 	wire.OpSendMessagePair:         submitting(pairBlocks),
 	wire.OpReceiveOutcomingMessage: submitting(pairBlocks),
 	wire.OpReceiveIncomingMessage:  submitting(incomingBlock),
@@ -85,7 +90,11 @@ func (c *Core) Handle(ctx context.Context, from Caller, raw []byte, reply func(s
 	status, frame := encodeReply(req, payload, refusal)
 	reply(status, frame)
 	if c.deps.Observe != nil {
-		c.deps.Observe(req.knownOp(), status, c.deps.Now().Sub(started))
+		code := ""
+		if refusal != nil {
+			code = refusal.Code
+		}
+		c.deps.Observe(req.knownOp(), status, code, c.deps.Now().Sub(started))
 	}
 	if refusal == nil && call.afterReply != nil {
 		if err := recovering(func() error { return call.afterReply(ctx) }); err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
@@ -16,7 +15,7 @@ func (c *Core) findEcholess(ctx context.Context, call *call, p *wire.Submit, sig
 		return nil
 	}
 	conn, err := c.deps.Connections.Conn(ctx, call.ConnID)
-	if err == nil && strings.EqualFold(conn.Session.Login, signer) {
+	if err == nil && conn.Session.Login == signer {
 		call.withoutEcho = conn
 	}
 	if errors.Is(err, store.ErrGone) { // The sender has hung up, but its blocks are as good as before.
@@ -25,19 +24,10 @@ func (c *Core) findEcholess(ctx context.Context, call *call, p *wire.Submit, sig
 	return doing("reading the connection", err)
 }
 
-// announce arranges for an applied change to be posted to its users' connections
-// once the reply is out, and counts them in result. The change is durable, so a
-// failure here is no failure of the request: a Ping or a login recovers the events.
-func (c *Core) announce(ctx context.Context, call *call, change store.Change, subscribers []store.SessionID, result *wire.Submitted) {
-	logins := make([]string, len(change.Added))
-	for i, d := range change.Added {
-		logins[i] = d.Login
-	}
-	listeners, err := c.deps.Connections.Listeners(ctx, slices.Compact(logins)...)
-	if err != nil {
-		c.deps.Log.Warn("could not find who is connected", "error", err)
-	}
-	posts := postsOf(change.Added, listeners, call.withoutEcho.Session)
+// announce returns the events of an applied change for its users' connections, and counts them in result.
+func (c *Core) announce(ctx context.Context, call *call, change store.Change, subscribers []store.SessionID, result *wire.Submitted) []Post {
+	listeners := c.listenersOf(ctx, change.Added)
+	posts := c.postsOf(change.Added, listeners, call.withoutEcho.Session)
 	result.DeliveredWsSessions = len(posts)
 	if slices.ContainsFunc(change.Jobs, func(j store.Job) bool { return j.Lane.Kind() == store.LanePush }) {
 		for _, id := range subscribers {
@@ -46,16 +36,35 @@ func (c *Core) announce(ctx context.Context, call *call, change store.Change, su
 			}
 		}
 	}
-	call.afterReply = func(ctx context.Context) (err error) {
-		for _, connID := range c.deps.Sockets.Post(ctx, posts) {
-			err = errors.Join(err, c.deps.Connections.Remove(ctx, connID))
+	return posts
+}
+
+// listenersOf returns the connections of the users who got new entries. Those are durable, so a
+// failure here is no failure of the request: a Ping or a login recovers the events.
+func (c *Core) listenersOf(ctx context.Context, added []store.Delivery) []store.Listener {
+	logins := make([]string, 0, 2)
+	for _, d := range added {
+		if !store.IsForeign(d.Login) && !slices.Contains(logins, d.Login) {
+			logins = append(logins, d.Login)
 		}
-		return err
 	}
+	listeners, err := c.deps.Connections.Listeners(ctx, logins...)
+	if err != nil {
+		c.deps.Log.Warn("could not find who is connected", "error", err)
+	}
+	return listeners
+}
+
+// post sends events, and forgets the connections that are gone.
+func (c *Core) post(ctx context.Context, posts []Post) (err error) {
+	for _, connID := range c.deps.Sockets.Post(ctx, posts) {
+		err = errors.Join(err, c.deps.Connections.Remove(ctx, connID))
+	}
+	return err
 }
 
 // postsOf encodes each event once, however many devices get it. The session to skip may be zero.
-func postsOf(deliveries []store.Delivery, listeners []store.Listener, skip store.SessionID) (posts []Post) {
+func (c *Core) postsOf(deliveries []store.Delivery, listeners []store.Listener, skip store.SessionID) (posts []Post) {
 	for _, d := range deliveries {
 		var event []byte
 		for _, l := range listeners {
@@ -63,7 +72,7 @@ func postsOf(deliveries []store.Delivery, listeners []store.Listener, skip store
 				continue
 			}
 			if event == nil {
-				event = arrivedEvent(d, false)
+				event = arrivedEvent(d, c.config.Hosts.Own, false)
 			}
 			posts = append(posts, Post{ConnID: l.ConnID, Frame: event, Stamp: d.Stamp})
 		}

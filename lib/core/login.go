@@ -43,7 +43,11 @@ func (c *Core) authChallenge(ctx context.Context, call *call, p *wire.Login) (an
 	if conn.LoggedIn() {
 		return nil, wire.BadRequest("ALREADY_AUTHED", "this connection is already logged in")
 	}
-	user, err := c.lookup(ctx, strings.TrimSpace(p.Login))
+	login := strings.TrimSpace(p.Login)
+	if store.IsForeign(c.localName(login)) {
+		return nil, wire.Unprocessable("UNKNOWN_USER", "a user of another host logs in at their own server")
+	}
+	user, err := c.lookup(ctx, login)
 	if err == nil && user.Deleted { // The operator may just have undone that.
 		user, err = c.newest(ctx, user.Login)
 	}
@@ -107,6 +111,9 @@ func (c *Core) createSession(ctx context.Context, call *call, p *wire.CreateSess
 	if err != nil {
 		return nil, err
 	}
+	if err := c.checkNotSuspended(ctx, conn.Challenge.Login); err != nil {
+		return nil, err
+	}
 	id, err := c.addSession(ctx, store.Session{
 		ID:  store.SessionID{Login: conn.Challenge.Login, Tag: rand.Text()[:sessionTagSize]},
 		Key: sessionKey, StoragePwd: p.StoragePwd, Epoch: user.Epoch,
@@ -138,7 +145,7 @@ func (c *Core) checkCreateFields(challenge store.Challenge, p *wire.CreateSessio
 		return errNoStep1
 	case blank(p.Login):
 		return empty("EMPTY_LOGIN", "login")
-	case !strings.EqualFold(strings.TrimSpace(p.Login), challenge.Login):
+	case c.localName(strings.TrimSpace(p.Login)) != challenge.Login:
 		return wire.BadRequest("LOGIN_MISMATCH", "the challenge was for another login")
 	case blank(p.StoragePwd):
 		return empty("EMPTY_STORAGE_PWD", "storagePwd")
@@ -224,7 +231,11 @@ func (c *Core) sessionLogin(ctx context.Context, call *call, p *wire.SessionLogi
 	if err != nil || !ed25519.Verify(session.Key, p.SignedText(conn.Challenge.Nonce), signature) {
 		return nil, errBadSignature
 	}
-	if err := c.checkEpoch(ctx, session.ID.Login, session.Epoch, errNoSession); err != nil {
+	err = c.together(
+		func() error { return c.checkEpoch(ctx, session.ID.Login, session.Epoch, errNoSession) },
+		func() error { return c.checkNotSuspended(ctx, session.ID.Login) },
+	)
+	if err != nil {
 		return nil, err
 	}
 	err = c.deps.Store.UpdateSession(ctx, session.ID, func(s *store.Session) {

@@ -6,7 +6,9 @@ import (
 
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/service/directory"
+	"github.com/shine-dm/shinedm/lib/service/upkeep"
 	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // Store is the part of a store that requests use. Each of its parts is declared beside the ops that need it.
@@ -16,11 +18,13 @@ type Store interface {
 	sessionStore
 	submitStore
 	mailboxStore
+	store.Rows
+	upkeep.Outbox
 }
 
 // Directory finds users, importing them if it must. Package directory has it.
 type Directory interface {
-	// Lookup takes a login in any letter case. It returns store.ErrNotFound if there
+	// Lookup takes a login or an address in any letter case. It returns store.ErrNotFound if there
 	// is no such user, and a *wire.Error if it cannot tell.
 	Lookup(ctx context.Context, login string) (store.User, error)
 	// Reload is Lookup for a record as the store has it now, and as fresh from the directory's source as is asked.
@@ -34,6 +38,12 @@ type Files interface {
 	// Adopt makes those of the files whose bytes are in place fit to be referenced.
 	// One that is not there, or is being removed, is no error.
 	Adopt(ctx context.Context, hashes []envelope.Hash) error
+}
+
+// Uploads says where a file's bytes should go. Package files has it.
+type Uploads interface {
+	// Target returns a refusal for a file that the server would not take.
+	Target(ctx context.Context, file envelope.Attachment) (wire.UploadTarget, error)
 }
 
 // ErrReaderBehind says that a connection's reader has taken nothing for a while, but may yet.

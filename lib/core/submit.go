@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -31,29 +30,32 @@ func submitting(parse func(*wire.Submit) ([]*envelope.Signed, error)) op {
 }
 
 func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed, p *wire.Submit) (*wire.Submitted, error) {
-	users, err := c.admit(ctx, blocks)
+	users, err := c.admit(ctx, blocks, c.checkUsers)
 	if err != nil {
 		return nil, err
 	}
-	route := newRoute(users.from, users.to, c.config.Info.URL, p.SourceServer)
+	signer, other := users.signerAndOther(blocks[0])
 	var subscribers []store.SessionID
+	var restriction *wire.Error
 	err = c.together(
-		func() (err error) { subscribers, err = c.subscribers(ctx, blocks[0]); return err },
-		func() error { return c.findEcholess(ctx, call, p, blocks[0].Signer()) },
+		func() (err error) { subscribers, err = c.subscribers(ctx, blocks[0], other); return err },
+		func() (err error) { restriction, err = c.restriction(ctx, signer, other); return err },
+		func() error { return c.findEcholess(ctx, call, p, signer) },
 	)
 	if err != nil {
 		return nil, err
 	}
-	sub := store.Submission{Blocks: blocks, AckedBy: call.withoutEcho.AckID(), Now: c.deps.Now()}
-	sub.Jobs = route.forwards(sub)
+	route, forwarded := c.route(users, p.SourceServer), p.SourceServer != ""
+	sub := c.submission(blocks)
+	sub.AckedBy, sub.MaybeStored, sub.Jobs = call.withoutEcho.AckID(), forwarded, route.Forwards(sub.Key(), blocks, sub.Now)
 	forwards := len(sub.Jobs)
 	if len(subscribers) > 0 {
-		sub.Jobs = append(sub.Jobs, store.NewJob(store.NewLane(store.LanePush, sub.Key().To), sub.Key(), sub.Now))
+		sub.Jobs = append(sub.Jobs, store.NewJob(store.NewLane(store.LanePush, other), sub.Key(), sub.Now))
 	}
-	change, err := c.commitWithinLimit(ctx, sub)
+	change, err := c.commitIfPermitted(ctx, sub, restriction, forwarded)
 	if err == nil && c.outdates(users, change) {
 		sub.Outdated, sub.Now = change.Old.Deletion, c.deps.Now()
-		change, err = c.commitWithinLimit(ctx, sub)
+		change, err = c.commitIfPermitted(ctx, sub, restriction, forwarded)
 	}
 	if err != nil {
 		return nil, err
@@ -64,46 +66,43 @@ func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed
 	}
 	c.wake(change.Jobs)
 	result.ForwardedServers = forwards
-	c.announce(ctx, call, change, subscribers, result)
+	posts := c.announce(ctx, call, change, subscribers, result)
+	call.afterReply = func(ctx context.Context) error { return errors.Join(c.post(ctx, posts), c.charge(ctx, change, signer)) }
 	return result, nil
 }
 
-// subscribers returns the sessions that b may have to be pushed to. They are read before the
-// commit, so that the commit records a push job only for a user who has a subscription.
-func (c *Core) subscribers(ctx context.Context, b *envelope.Signed) ([]store.SessionID, error) {
-	hidden := len(b.Body) == 0 && len(b.Attachments) == 0 // format 1.0's way to delete
-	if b.Type != envelope.MessageIncoming || hidden {
-		return nil, nil
-	}
-	ids, err := c.deps.Store.Subscribers(ctx, strings.ToLower(b.To))
-	return ids, doing("reading the push subscribers", err)
+func (c *Core) submission(blocks []*envelope.Signed) store.Submission {
+	return store.Submission{Blocks: blocks, Host: c.config.Hosts.Own, Now: c.deps.Now()}
 }
 
-// commitWithinLimit charges the signer only for what is applied. A signer who is over
-// the limit still learns that a block is known, and replays by others cost them nothing.
-func (c *Core) commitWithinLimit(ctx context.Context, sub store.Submission) (store.Change, error) {
-	signer := strings.ToLower(sub.Blocks[0].Signer())
-	if !c.signers.Exhausted(signer, sub.Now) {
-		change, err := c.commit(ctx, sub)
-		if err == nil && change.Outcome == rules.Applied {
-			c.signers.Charge(signer, c.deps.Now())
-		}
-		return change, err
+func (c *Core) route(users parties, source string) store.Route {
+	r := store.Route{From: users.from.AccessServers, To: users.to.AccessServers, Self: c.config.Info.URL}
+	if source != "" {
+		r.Source, _ = wire.ServerURL(source) // A hint that makes no sense is no hint.
 	}
-	stored, err := c.deps.Store.Records(ctx, []store.Key{sub.Key(), sub.Key().Boundary()})
-	if err != nil {
-		return store.Change{}, doing("reading the record", err)
+	return r
+}
+
+// subscribers returns the recipient's sessions that b may have to be pushed to. They are read before
+// the commit, so that the commit records a push job only for a user who has a subscription.
+func (c *Core) subscribers(ctx context.Context, b *envelope.Signed, recipient string) ([]store.SessionID, error) {
+	hidden := len(b.Body) == 0 && len(b.Attachments) == 0 // This is format 1.0's way to delete.
+	if b.Type != envelope.MessageIncoming || hidden || store.IsForeign(recipient) {
+		return nil, nil
 	}
-	change := store.Plan(sub, stored[0], stored[1].Deletion, store.StampAt(sub.Now))
-	if change.Outcome == rules.Applied {
-		err = wire.RateLimited(c.signers.Wait(signer, sub.Now, 1), "%s is sending too fast; try again in a moment", sub.Blocks[0].Signer())
-	}
-	return change, err
+	ids, err := c.deps.Store.Subscribers(ctx, recipient)
+	return ids, doing("reading the push subscribers", err)
 }
 
 // commit stores the blocks. An upload makes no row in the store, since on AWS it goes straight
 // to the bucket. So if an attachment has no row, commit has one made and tries again.
 func (c *Core) commit(ctx context.Context, sub store.Submission) (store.Change, error) {
+	if sub.Blocks[0].Addressed() && !c.hostPinned.Load() {
+		if err := store.PinHost(ctx, c.deps.Store, sub.Host); err != nil {
+			return store.Change{}, doing("storing the address host", err)
+		}
+		c.hostPinned.Store(true)
+	}
 	change, err := c.deps.Store.Commit(ctx, sub)
 	if errors.Is(err, store.ErrFileMissing) {
 		if err := c.deps.Files.Adopt(ctx, store.ListedFiles(sub.Blocks...)); err != nil {
@@ -136,8 +135,8 @@ func resultOf(blocks []*envelope.Signed, change store.Change) *wire.Submitted {
 
 // repair sends the deletion or newer version that made a block obsolete to the servers that
 // lack it. If that cannot be queued the request fails, so that the peer tries again.
-func (c *Core) repair(ctx context.Context, r route, sub store.Submission, outcome rules.Outcome) error {
-	throttle, jobs := r.repairs(sub, outcome)
+func (c *Core) repair(ctx context.Context, r store.Route, sub store.Submission, outcome rules.Outcome) error {
+	throttle, jobs := r.Repairs(sub, outcome)
 	if len(jobs) == 0 {
 		return nil
 	}

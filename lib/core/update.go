@@ -31,6 +31,9 @@ func (c *Core) updateUser(ctx context.Context, call *call, p *wire.UpdateUser) (
 	case blank(p.SignatureB64):
 		return nil, wire.Missing("signatureB64")
 	}
+	if store.IsForeign(c.localName(strings.TrimSpace(p.Login))) {
+		return nil, wire.Forbidden(wire.CodeRecordElsewhere, "the record of a user of another host is changed at their own server")
+	}
 	user, err := findParty(ctx, c.lookup, strings.TrimSpace(p.Login))
 	if err != nil {
 		return nil, err
@@ -133,12 +136,7 @@ func vouch(u *store.User, retired *wire.Retired, now time.Time) error {
 	return nil
 }
 
+// refreshUser answers as GetUser does, since the caller's next request may reach an instance that has not looked yet.
 func (c *Core) refreshUser(ctx context.Context, _ *call, p *wire.Login) (any, error) {
-	if blank(p.Login) {
-		return nil, wire.Missing("login")
-	}
-	if _, err := c.reload(ctx, strings.TrimSpace(p.Login), directory.Latest); err != nil && !errors.Is(err, store.ErrNotFound) {
-		return nil, err
-	}
-	return wire.Empty{}, nil
+	return c.describe(ctx, p, directory.Latest)
 }

@@ -17,14 +17,21 @@ const maxSearchResults = 5
 
 type userStore interface {
 	AddUser(ctx context.Context, u store.User) error
+	AddInvitedUser(ctx context.Context, u store.User, invite store.RowKey) error
 	SearchUsers(ctx context.Context, prefix string, limit int) ([]string, error)
 }
 
-func (c *Core) addUser(ctx context.Context, call *call, p *wire.User) (any, error) {
-	if !c.config.RegistrationOpen {
-		return nil, wire.Forbidden("REGISTRATION_CLOSED", "this server takes no registrations; ask its operator")
+var errBadInvite = wire.Forbidden(wire.CodeBadInvite, "the invitation is unknown, used up or expired; ask the server's operator for a new one")
+
+func (c *Core) addUser(ctx context.Context, call *call, p *wire.AddUser) (any, error) {
+	invited := !c.config.RegistrationOpen && !blank(p.Invite)
+	switch {
+	case invited && c.deps.Directory.Name() != "":
+		return nil, wire.Forbidden(wire.CodeBadInvite, "this server takes its users from a directory, so it has no invitations; register there")
+	case !invited && !c.config.RegistrationOpen:
+		return nil, wire.Forbidden(wire.CodeRegistrationClosed, "this server takes no registrations; ask its operator for an invitation")
 	}
-	user, err := directory.ParseUser(p)
+	user, err := directory.ParseUser(&p.User)
 	if err != nil {
 		return nil, err
 	}
@@ -38,10 +45,24 @@ func (c *Core) addUser(ctx context.Context, call *call, p *wire.User) (any, erro
 	if err := c.allowRegistration(ctx, call); err != nil {
 		return nil, err
 	}
-	if err := c.deps.Store.AddUser(ctx, user); err != nil {
-		return nil, doing("adding the user", refuseIf(err, store.ErrConflict, taken))
+	if invited {
+		err = c.addInvitedUser(ctx, user, p.Invite)
+	} else {
+		err = c.deps.Store.AddUser(ctx, user)
 	}
-	return wire.Empty{}, nil
+	return wire.Empty{}, doing("adding the user", refuseIf(err, store.ErrConflict, taken))
+}
+
+func (c *Core) addInvitedUser(ctx context.Context, user store.User, code string) error {
+	key := store.InviteRow(store.InviteHash(code))
+	rows, err := c.deps.Store.Rows(ctx, key)
+	if err != nil {
+		return err
+	}
+	if !store.ParseInvite(rows[0]).Open(c.deps.Now().UnixMilli()) {
+		return errBadInvite
+	}
+	return refuseIf(c.deps.Store.AddInvitedUser(ctx, user, key), store.ErrNotFound, errBadInvite)
 }
 
 func (c *Core) allowRegistration(ctx context.Context, call *call) error {
@@ -59,12 +80,16 @@ func (c *Core) allowRegistration(ctx context.Context, call *call) error {
 	return nil
 }
 
+// getUser never answers from this instance's memory, because another server keeps the answer for minutes.
 func (c *Core) getUser(ctx context.Context, _ *call, p *wire.Login) (any, error) {
+	return c.describe(ctx, p, directory.Usual)
+}
+
+func (c *Core) describe(ctx context.Context, p *wire.Login, freshness directory.Freshness) (any, error) {
 	if blank(p.Login) {
 		return nil, wire.Missing("login")
 	}
-	// Another server keeps the answer for minutes, so it must not be one that this instance has merely cached.
-	user, err := c.reload(ctx, strings.TrimSpace(p.Login), directory.Usual)
+	user, err := c.reload(ctx, strings.TrimSpace(p.Login), freshness)
 	if errors.Is(err, store.ErrNotFound) {
 		return wire.FoundUser{}, nil
 	}

@@ -34,7 +34,7 @@ type data struct {
 	keys  push.Keys
 }
 
-func openData(path string) (*data, error) {
+func openData(path, addressHost string) (*data, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, fmt.Errorf("--data: %w", err)
 	}
@@ -49,6 +49,13 @@ func openData(path string) (*data, error) {
 	}
 	if err := d.open(); err != nil {
 		return nil, errors.Join(err, d.lock.Unlock())
+	}
+	ctx := context.Background()
+	if _, err = store.CheckHost(ctx, d.store, addressHost); err == nil {
+		err = d.checkWritable(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, d.store.Close(), d.lock.Unlock())
 	}
 	return d, nil
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/realclientip/realclientip-go"
@@ -20,21 +21,15 @@ import (
 	"github.com/shine-dm/shinedm/web"
 )
 
-func (s *Server) routes(c *core.Core) http.Handler {
-	o := &s.options
-	uploads := files.NewUploads(files.UploadConfig{
-		Blobs: s.data.blobs, MaxSize: o.MaxFileSize, HTTPURL: s.HTTPURL(), Limited: o.limited(), Now: time.Now, Log: o.Log,
-	})
+func (s *Server) routes(c *core.Core, uploads *files.Uploads) http.Handler {
+	o, upload := &s.options, uploads.Handler(c)
 	mux := http.NewServeMux()
 	mux.Handle("GET /ws", s.hub.Endpoint(c))
 	mux.Handle("POST /rpc", rpc.Handler(c))
-	mux.Handle("POST /upload", uploads)
-	mux.Handle("POST /upload-url", uploads)
+	mux.Handle("POST /upload", upload)
+	mux.Handle("POST /upload-url", upload)
 	mux.Handle("GET /f/", files.NewDownloads(files.DownloadConfig{Blobs: s.data.blobs, Log: o.Log}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_, _ = w.Write([]byte(`{"ok":true}`))
-	})
+	mux.Handle("GET /healthz", &health{data: s.data, log: o.Log})
 	mux.Handle("GET /", web.Handler())
 	// No route trusts a cookie, so any page may call them.
 	return cors.New(cors.Options{
@@ -68,6 +63,24 @@ func (s *Server) secure(listener net.Listener) net.Listener {
 		Cache:      autocert.DirCache(filepath.Join(s.data.path, certificatesName)),
 	}
 	return tls.NewListener(listener, manager.TLSConfig())
+}
+
+// noticeProxy tells the operator, once each, of the two settings that a server behind a proxy needs.
+func (s *Server) noticeProxy(next http.Handler) http.Handler {
+	warn := sync.OnceFunc(func() {
+		if s.options.PublicURL == "" && s.options.Domain == "" {
+			s.options.Log.Warn("a request came through a proxy, but nobody can log in through one until --public-url gives the address that clients use")
+		}
+		if len(s.options.TrustedProxies) == 0 && s.options.limited() {
+			s.options.Log.Warn("a request came through a proxy, and all such clients share one address's limits until --trusted-proxy names it")
+		}
+	})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Forwarded-For") != "" {
+			warn()
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // trustProxies returns a wrapper that sets RemoteAddr from X-Forwarded-For, but

@@ -6,12 +6,16 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
+	"os"
 	"strings"
 
 	"github.com/shine-dm/shinedm/lib/service/directory"
 	"github.com/shine-dm/shinedm/lib/service/directory/remote"
 	"github.com/shine-dm/shinedm/lib/service/directory/solana"
 	"github.com/shine-dm/shinedm/lib/service/files"
+	"github.com/shine-dm/shinedm/lib/service/guard"
+	"github.com/shine-dm/shinedm/lib/service/upkeep"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
@@ -38,6 +42,16 @@ type Options struct {
 	Registration      string
 	OwnUsersOnly      bool
 	AllowPrivatePeers bool
+	OutboundProxy     string
+
+	upkeep.Limits
+	// AnonymousUploads is the bytes a day that need no warrant. It is the default if 0, and none with WarrantsOnly.
+	AnonymousUploads int64
+	WarrantsOnly     bool
+	MinFree          int64
+
+	FederateWith []string
+	AddressHost  string
 
 	Directory     string
 	SolanaRPC     string
@@ -52,6 +66,9 @@ func (o *Options) clean() error {
 	o.Log = cmp.Or(o.Log, slog.Default())
 	o.Data = cmp.Or(o.Data, DefaultData)
 	o.MaxFileSize = cmp.Or(o.MaxFileSize, files.DefaultMaxSize)
+	if o.AnonymousUploads = cmp.Or(o.AnonymousUploads, files.DefaultAnonymousUploads); o.WarrantsOnly {
+		o.AnonymousUploads = 0
+	}
 	o.Domain = strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(o.Domain)), "https://"), "/")
 	if strings.ContainsAny(o.Domain, ":/ ") {
 		return fmt.Errorf("--domain takes a host name alone, such as chat.example, not %q", o.Domain)
@@ -90,7 +107,7 @@ func (o *Options) publicURL(listening *net.TCPAddr) (string, error) {
 }
 
 // source returns nil if there is no directory.
-func (o *Options) source() (directory.Source, error) {
+func (o *Options) source(self string) (directory.Source, error) {
 	switch {
 	case o.Directory != "" && o.SolanaRPC != "":
 		return nil, errors.New("give --directory or --solana-rpc, not both")
@@ -99,9 +116,32 @@ func (o *Options) source() (directory.Source, error) {
 	case o.SolanaRPC != "":
 		return solana.New(o.SolanaRPC, o.SolanaProgram)
 	case o.Directory != "":
-		return remote.New(o.Directory)
+		return remote.New(o.Directory, self)
 	}
 	return nil, nil
+}
+
+// hosts takes the default address host from the server that keeps the users' records.
+func (o *Options) hosts(source directory.Source, self string) (directory.Hosts, error) {
+	if source != nil {
+		self = source.Name()
+	}
+	if self == wire.DirectorySolana {
+		self = ""
+	}
+	return directory.ParseHosts(o.FederateWith, o.AddressHost, self)
+}
+
+// outside returns the client for the addresses that strangers name.
+func (o *Options) outside() (*http.Client, error) {
+	proxy, err := guard.ParseProxy(o.OutboundProxy)
+	if err != nil {
+		return nil, fmt.Errorf("--outbound-proxy: %w", err)
+	}
+	if proxy == nil && cmp.Or(os.Getenv("HTTPS_PROXY"), os.Getenv("https_proxy")) != "" {
+		o.Log.Warn("HTTPS_PROXY is not used for peers and push services; if it is this network's only way out, give it as --outbound-proxy")
+	}
+	return guard.ClientVia(proxy, o.AllowPrivatePeers), nil
 }
 
 // registrationOpen is by default false with a directory, or anyone could take a name that is in it.

@@ -1,4 +1,4 @@
-// Package server is the single binary's home for the core: SQLite, a directory of
+// Package server is the single binary: SQLite, a directory of
 // files, WebSockets and background workers in one process.
 package server
 
@@ -11,25 +11,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shine-dm/shinedm/lib/core"
-	"github.com/shine-dm/shinedm/lib/server/conntable"
 	"github.com/shine-dm/shinedm/lib/server/sockets"
-	"github.com/shine-dm/shinedm/lib/server/verify"
 	"github.com/shine-dm/shinedm/lib/service/directory"
 	"github.com/shine-dm/shinedm/lib/service/federation"
-	"github.com/shine-dm/shinedm/lib/service/files"
-	"github.com/shine-dm/shinedm/lib/service/guard"
-	"github.com/shine-dm/shinedm/lib/service/jobs"
-	"github.com/shine-dm/shinedm/lib/service/push"
-	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // httpGrace is how long a stop waits for uploads and downloads.
 const httpGrace = 3 * time.Second
-
-// pingInterval keeps an idle connection open through proxies, which often close one after a minute.
-const pingInterval = 30 * time.Second
 
 // Server is a running server.
 type Server struct {
@@ -38,6 +27,10 @@ type Server struct {
 	listener net.Listener
 	// metricsListener is nil unless metrics were asked for.
 	metricsListener net.Listener
+
+	source  directory.Source // nil if there is no directory
+	hosts   directory.Hosts
+	outside *http.Client
 
 	data    *data
 	hub     *sockets.Hub
@@ -57,10 +50,6 @@ func Start(options Options) (_ *Server, err error) {
 	}
 	s := &Server{options: options, failed: make(chan error, 2)}
 	s.close = sync.OnceValue(s.stop)
-	source, err := options.source()
-	if err != nil {
-		return nil, err
-	}
 	proxies, err := trustProxies(options.TrustedProxies)
 	if err != nil {
 		return nil, err
@@ -73,11 +62,29 @@ func Start(options Options) (_ *Server, err error) {
 	if err := s.listen(); err != nil {
 		return nil, err
 	}
-	if s.data, err = openData(options.Data); err != nil {
+	if err := s.readNetworkOptions(); err != nil {
 		return nil, err
 	}
-	s.serve(s.secure(s.listener), proxies(s.routes(s.assemble(source))))
+	if s.data, err = openData(options.Data, s.hosts.Own); err != nil {
+		return nil, err
+	}
+	s.serve(s.secure(spareSomeDescriptors(s.listener, options.Log)), s.noticeProxy(proxies(s.routes(s.assemble()))))
 	return s, nil
+}
+
+// readNetworkOptions comes after listen, because the server's own URL is the default of some.
+func (s *Server) readNetworkOptions() (err error) {
+	if s.source, err = s.options.source(s.url); err != nil {
+		return err
+	}
+	if s.hosts, err = s.options.hosts(s.source, s.url); err != nil {
+		return err
+	}
+	if !s.hosts.Federates() {
+		s.options.HostQuota = 0
+	}
+	s.outside, err = s.options.outside()
+	return err
 }
 
 func (s *Server) listen() (err error) {
@@ -99,40 +106,6 @@ func (s *Server) closeListeners() {
 			_ = l.Close()
 		}
 	}
-}
-
-// assemble gives the core its parts, and starts the background work.
-func (s *Server) assemble(source directory.Source) *core.Core {
-	o, db, table := &s.options, s.data.store, conntable.New()
-	outside := guard.Client(o.AllowPrivatePeers)
-	s.hub = sockets.NewHub(table, o.limited())
-	s.peers = federation.NewPool(outside, s.data.blobs)
-	deps := core.Deps{
-		Store: db, Connections: table, Sockets: s.hub, Now: time.Now, Log: o.Log, Verify: verify.NewCache().Verify,
-		Files: files.Catalog{Store: db, Blobs: s.data.blobs, Now: time.Now},
-	}
-	deps.Directory = directory.New(directory.Config{Store: db, Source: source, SignOut: deps.SignOut, Now: time.Now, Log: o.Log, Limited: o.limited()})
-	s.workers = startWorkers(db, &jobs.Runner{Outbox: db, Log: o.Log, Handlers: map[string]jobs.Handler{
-		store.LanePeer:    federation.Forwarder{Store: db, Peers: s.peers, Self: s.url},
-		store.LaneErase:   jobs.Eraser{Store: db},
-		store.LaneAccount: core.Accounts{Deps: deps},
-		store.LanePush: &push.Notifier{
-			Store: db, Connections: table, Sockets: s.hub, Client: outside, Keys: s.data.keys, Contact: s.HTTPURL(), Log: o.Log,
-		},
-	}})
-	deps.Wake = s.workers.wake
-	if s.metricsListener != nil {
-		m := newMetrics(s.hub, db)
-		deps.Observe = m.observe
-		s.serve(s.metricsListener, m.routes())
-	}
-	return core.New(core.Config{
-		RegistrationOpen: o.registrationOpen(), OwnUsersOnly: o.OwnUsersOnly, RateLimit: o.RateLimit,
-		Info: wire.ServerInfo{
-			URL: s.url, HTTPURL: s.HTTPURL(), Version: o.Version, VAPIDPublicKey: s.data.keys.Public, MaxFileSize: o.MaxFileSize,
-			PingIntervalMs: pingInterval.Milliseconds(),
-		},
-	}, deps)
 }
 
 func (s *Server) serve(listener net.Listener, handler http.Handler) {

@@ -29,19 +29,40 @@ type workers struct {
 	lanes map[store.Lane]chan struct{} // each running lane's wake-up call
 }
 
-// dueLanes finds the lanes that can run now.
-type dueLanes interface {
-	DueLanes(ctx context.Context, now time.Time) ([]store.Lane, error)
+// waitingLanes finds the lanes that have work, now or later.
+type waitingLanes interface {
+	WaitingLanes(ctx context.Context) ([]store.Lane, error)
 }
 
-func startWorkers(outbox dueLanes, runner *jobs.Runner) *workers {
-	w := &workers{runner: runner, slots: map[string]chan struct{}{}, lanes: map[store.Lane]chan struct{}{}}
+func newWorkers() *workers {
+	w := &workers{slots: map[string]chan struct{}{}, lanes: map[store.Lane]chan struct{}{}}
+	w.ctx, w.cancel = context.WithCancel(context.Background())
+	return w
+}
+
+// start comes before any wake.
+func (w *workers) start(outbox waitingLanes, runner *jobs.Runner) {
+	w.runner = runner
 	for kind := range runner.Handlers {
 		w.slots[kind] = make(chan struct{}, maxRounds)
 	}
-	w.ctx, w.cancel = context.WithCancel(context.Background())
-	w.group.Go(func() { w.sweep(outbox) })
-	return w
+	w.every(sweepEvery, func(ctx context.Context) error {
+		lanes, err := outbox.WaitingLanes(ctx)
+		for _, lane := range lanes {
+			w.wake(lane)
+		}
+		return err
+	})
+}
+
+// every runs a task now, and again each time that a period has passed since it ended.
+func (w *workers) every(period time.Duration, task func(context.Context) error) {
+	w.group.Go(func() {
+		for w.ctx.Err() == nil {
+			w.report(task(w.ctx))
+			w.sleep(period, nil)
+		}
+	})
 }
 
 func (w *workers) stop() {
@@ -49,17 +70,6 @@ func (w *workers) stop() {
 	w.cancel()
 	w.mu.Unlock()
 	w.group.Wait()
-}
-
-func (w *workers) sweep(outbox dueLanes) {
-	for w.ctx.Err() == nil {
-		lanes, err := outbox.DueLanes(w.ctx, time.Now())
-		w.report(err)
-		for _, lane := range lanes {
-			w.wake(lane)
-		}
-		w.sleep(sweepEvery, nil)
-	}
 }
 
 func (w *workers) wake(lane store.Lane) {
@@ -92,7 +102,10 @@ func (w *workers) run(lane store.Lane, woken chan struct{}) {
 }
 
 func (w *workers) round(lane store.Lane) (due time.Time, more bool, err error) {
-	slots := w.slots[lane.Kind()]
+	slots, known := w.slots[lane.Kind()]
+	if !known { // The runner parks such jobs, which takes no slot.
+		slots = make(chan struct{}, 1)
+	}
 	select {
 	case slots <- struct{}{}:
 		defer func() { <-slots }()
@@ -102,7 +115,7 @@ func (w *workers) round(lane store.Lane) (due time.Time, more bool, err error) {
 	if _, err := w.runner.Round(w.ctx, lane, time.Now); err != nil {
 		return due, false, err
 	}
-	return w.runner.Next(w.ctx, lane)
+	return w.runner.Next(w.ctx, lane, time.Now())
 }
 
 // retire ends a lane's goroutine, unless a job came after it last looked.

@@ -21,7 +21,7 @@ const (
 
 // User is an account. Its JSON form is stored, so its names are fixed.
 type User struct {
-	Login          string            `json:"login"` // as it was registered
+	Login          string            `json:"login"` // as it was registered; an address for another host's user
 	ClientKey      ed25519.PublicKey `json:"clientKey"`
 	AccessServers  []string          `json:"accessServers,omitempty"` // each a wire.ServerURL
 	BlockchainName string            `json:"blockchainName,omitempty"`
@@ -99,14 +99,14 @@ func UserKey(login string) Key {
 	return Key{ID: envelope.ID{From: login, To: login}, Kind: KindUser}
 }
 
-// AccountJob returns the job that makes a user's sessions, connections and copies agree with their record.
+// AccountJob returns the job that makes a user's sessions, connections, forwards and copies agree with their record.
 func AccountJob(login string, now time.Time) Job {
 	return NewJob(NewLane(LaneAccount, strings.ToLower(login)), UserKey(login), now)
 }
 
 // AccountJobs returns the work that this server must do because a record has changed from old to next.
 func AccountJobs(old, next User, now time.Time) (jobs []Job) {
-	if next.Epoch != old.Epoch {
+	if next.Epoch != old.Epoch || !slices.Equal(next.AccessServers, old.AccessServers) {
 		jobs = append(jobs, AccountJob(next.Login, now))
 	}
 	if next.Deleted && next.EraseAtMs != old.EraseAtMs {
@@ -122,7 +122,7 @@ func AccountJobs(old, next User, now time.Time) (jobs []Job) {
 func RefreshJobs(old, next User, self string, now time.Time) (jobs []Job) {
 	told := []string{self}
 	for _, server := range slices.Concat(old.AccessServers, next.AccessServers) {
-		if !slices.ContainsFunc(told, func(other string) bool { return wire.SameServer(other, server) }) {
+		if !wire.Lists(told, server) {
 			told = append(told, server)
 			jobs = append(jobs, NewJob(NewLane(LanePeer, server), UserKey(next.Login), now))
 		}

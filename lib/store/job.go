@@ -13,9 +13,10 @@ type Lane string
 // The kinds of lane.
 const (
 	LanePeer  = "peer"  // forwards to the server at the target URL
+	LaneFiles = "files" // forwards to that server which list files, so that text never waits for them
 	LanePush  = "push"  // Web Pushes to the target user's devices
 	LaneErase = "erase" // erasing the target conversation below its boundary
-	// LaneAccount ends the sessions of the target user's replaced key, and erases their copies after a deletion.
+	// LaneAccount follows up a change of the target user's key, servers or standing.
 	LaneAccount = "account"
 )
 
@@ -34,8 +35,22 @@ func (l Lane) Target() string {
 	return target
 }
 
+// IsForwarding reports whether the lane leads to another server.
+func (l Lane) IsForwarding() bool { return l.Kind() == LanePeer || l.Kind() == LaneFiles }
+
+// Peer returns the URL of the server that the lane forwards to, or "" for a lane of another kind.
+func (l Lane) Peer() string {
+	if !l.IsForwarding() {
+		return ""
+	}
+	return l.Target()
+}
+
 // Parked is the DueMs of a job that waits for an operator.
 const Parked int64 = math.MaxInt64
+
+// MaxEnqueued is the most jobs that one Outbox.Enqueue takes.
+const MaxEnqueued = 20
 
 // ThrottlePeriod is how long Outbox.Enqueue remembers a throttle.
 const ThrottlePeriod = time.Minute
@@ -52,6 +67,8 @@ type Job struct {
 	DueMs     int64  `json:"dueMs"`
 	Attempts  int    `json:"attempts,omitempty"`
 	LastError string `json:"lastError,omitempty"`
+	// Slots, if not 0, has a bit for each session that a push is meant for.
+	Slots uint32 `json:"slots,omitempty"`
 }
 
 // NewJob returns a job that is due at once, whatever the clock of the worker that finds it says.

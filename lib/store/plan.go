@@ -21,11 +21,15 @@ type Submission struct {
 	AckedBy SessionID
 	// Outdated, if set, is a stored deletion under a replaced key. The same deletion, signed anew, takes its place.
 	Outdated *envelope.Signed
-	Now      time.Time
+	// Host is this server's address host. It matters only to blocks that name their users by address.
+	Host string
+	// MaybeStored says that the blocks are often known already, as a peer's are. Only the cost depends on it.
+	MaybeStored bool
+	Now         time.Time
 }
 
 // Key returns the key of the record where the blocks go.
-func (s Submission) Key() Key { return KeyOf(s.Blocks[0].ID, s.Blocks[0].Type) }
+func (s Submission) Key() Key { return KeyAt(s.Host, s.Blocks[0].ID, s.Blocks[0].Type) }
 
 // Change is a planned write. Unless Outcome is rules.Applied there is nothing to write.
 type Change struct {

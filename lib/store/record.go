@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -18,14 +19,14 @@ const (
 	KindUser     Kind = 4 // no record: the key of a job that is about a user
 )
 
-// Key names a record. Its logins are in lower case. A conversation has one
-// boundary, whose key has the logins in order and no time or nonce.
+// Key names a record. Its two users are in the form of LocalName. A conversation has one
+// boundary, whose key has the users in order and no time or nonce.
 type Key struct {
 	envelope.ID
 	Kind Kind
 }
 
-// KeyOf returns the key of the record where a block with this ID and type goes.
+// KeyOf returns the key of the record where a block with this ID and type goes. For an ID with addresses, use KeyAt.
 func KeyOf(id envelope.ID, t envelope.Type) Key {
 	key := Key{ID: id.Lower()}
 	switch t {
@@ -47,13 +48,23 @@ func (k Key) Boundary() Key {
 // Conversation names the two users, whichever of them wrote.
 func (k Key) Conversation() string { return min(k.From, k.To) + "|" + max(k.From, k.To) }
 
+// Involves reports whether a user is one of the two.
+func (k Key) Involves(name string) bool { return k.From == name || k.To == name }
+
 // String returns "from|to|timeMs|nonce|kind". This form is stored.
 func (k Key) String() string { return k.MessageKey(envelope.Type(k.Kind)) }
 
 // ParseKey is the inverse of String.
 func ParseKey(text string) (Key, error) {
-	id, kind, err := envelope.ParseMessageKey(text)
-	return Key{ID: id, Kind: Kind(kind)}, err
+	// A key may pair a plain login with an address, which a messageKey may not. So the users are checked here.
+	from, rest, _ := strings.Cut(text, "|")
+	to, numbers, _ := strings.Cut(rest, "|")
+	id, kind, err := envelope.ParseMessageKey("from|to|" + numbers)
+	if err != nil || !envelope.ValidUser(from) || !envelope.ValidUser(to) {
+		return Key{}, fmt.Errorf("%.200q is not a record's key", text)
+	}
+	id.From, id.To = from, to
+	return Key{ID: id, Kind: Kind(kind)}, nil
 }
 
 // MarshalText implements encoding.TextMarshaler.
@@ -100,9 +111,9 @@ func (r Record) Deliveries(k Key) []Delivery {
 	return list
 }
 
-// Target returns the owner's login as the block spells it.
-func (d Delivery) Target() string {
-	if !d.Block.Type.IsOutgoing() && strings.EqualFold(d.Login, d.Block.To) {
+// Target returns the owner as the block spells them, on the server whose own host is given.
+func (d Delivery) Target(host string) string {
+	if !d.Block.Type.IsOutgoing() && d.Login == LocalName(host, d.Block.To) {
 		return d.Block.To
 	}
 	return d.Block.From
@@ -140,6 +151,12 @@ type RecordReader interface {
 // Current is Records without what lies below a boundary and only waits to be
 // erased. Whatever hands blocks to a device or a peer reads them through it.
 func Current(ctx context.Context, from RecordReader, keys []Key) ([]Record, error) {
+	records, _, err := CurrentOrCleared(ctx, from, keys)
+	return records, err
+}
+
+// CurrentOrCleared is Current that also reports which keys lie below a boundary.
+func CurrentOrCleared(ctx context.Context, from RecordReader, keys []Key) (records []Record, cleared []bool, err error) {
 	all := append([]Key(nil), keys...)
 	boundaryAt := map[Key]int{}
 	for _, key := range keys {
@@ -148,15 +165,15 @@ func Current(ctx context.Context, from RecordReader, keys []Key) ([]Record, erro
 			all = append(all, key.Boundary())
 		}
 	}
-	records, err := from.Records(ctx, all)
-	if err != nil {
-		return nil, err
+	if records, err = from.Records(ctx, all); err != nil {
+		return nil, nil, err
 	}
+	cleared = make([]bool, len(keys))
 	for i, key := range keys {
 		boundary := records[boundaryAt[key.Boundary()]].Deletion
 		if key.Kind != KindBoundary && boundary != nil && key.TimeMs < boundary.TimeMs {
-			records[i] = Record{}
+			records[i], cleared[i] = Record{}, true
 		}
 	}
-	return records[:len(keys)], nil
+	return records[:len(keys)], cleared, nil
 }

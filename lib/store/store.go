@@ -6,7 +6,7 @@
 // Every method is safe for concurrent use. A write that returns nil is durable; one
 // that returns an error may or may not have happened. Reads see every finished
 // write. Conflicts between writers are retried inside the store. Logins that are
-// arguments are in lower case.
+// arguments are in the form of LocalName.
 package store
 
 import (
@@ -34,6 +34,7 @@ type Store interface {
 	Mailboxes
 	Files
 	Outbox
+	Rows
 	Scanner
 }
 
@@ -43,6 +44,9 @@ type Users interface {
 	User(ctx context.Context, login string) (User, error)
 	// AddUser returns ErrConflict if the login is taken, in any letter case.
 	AddUser(ctx context.Context, u User) error
+	// AddInvitedUser is AddUser that also takes one from the Count of an invitation's row, all or nothing.
+	// If the login is free but the row is gone or its Count is 0, it returns ErrNotFound.
+	AddInvitedUser(ctx context.Context, u User, invite RowKey) error
 	// PutUser adds or replaces a user.
 	PutUser(ctx context.Context, u User) error
 	// ChangeUser applies change to the stored user and adds the jobs that it returns (up to 40), all or
@@ -50,7 +54,7 @@ type Users interface {
 	// that error. change may run more than once, must not call the store, and may change only the Login's letter case.
 	ChangeUser(ctx context.Context, login string, change func(*User) ([]Job, error)) error
 	// SearchUsers returns logins as their records spell them, ordered by their lower case.
-	// It leaves out deleted users. prefix is a valid login in lower case.
+	// It leaves out deleted and foreign users. prefix is a valid login in lower case.
 	SearchUsers(ctx context.Context, prefix string, limit int) ([]string, error)
 }
 
@@ -76,7 +80,8 @@ type Sessions interface {
 	Subscribers(ctx context.Context, login string) ([]SessionID, error)
 }
 
-// Messages keeps blocks.
+// Messages keeps blocks. Erase and EraseCopies take what they free from the usage rows that
+// exist (see Charges), though not atomically. Commit leaves that to its caller, who need not wait for it.
 type Messages interface {
 	// Commit writes what Plan makes of sub, all or nothing, as if no other write ran
 	// beside it, and returns that plan. If a file stands in the way it changes nothing
@@ -127,7 +132,7 @@ type Outbox interface {
 	// Jobs returns a lane's jobs that come after the given one (the zero Job: from the
 	// start) in order of DueMs, then ID. It returns fewer than limit only when there are no more.
 	Jobs(ctx context.Context, lane Lane, after Job, limit int) ([]Job, error)
-	// Enqueue adds up to 20 jobs, all or nothing, giving each a fresh ID. If throttle is not
+	// Enqueue adds up to MaxEnqueued jobs, all or nothing, giving each a fresh ID. If throttle is not
 	// empty and a call with the same one added jobs less than ThrottlePeriod before now, it adds none.
 	Enqueue(ctx context.Context, throttle string, now time.Time, jobs []Job) (added bool, err error)
 	// Finish removes jobs, found by Lane, DueMs and ID. One that is gone is no error.
@@ -148,4 +153,5 @@ type Scanner interface {
 	EachUser(ctx context.Context, visit func(User) error) error
 	EachRecord(ctx context.Context, visit func(Key, Record) error) error
 	EachFile(ctx context.Context, visit func(File) error) error
+	EachRow(ctx context.Context, visit func(Row) error) error
 }

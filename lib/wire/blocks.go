@@ -85,9 +85,17 @@ type Undelivered struct {
 	Error string `json:"error"`
 }
 
+// ListUndelivered is the payload of ListUndelivered.
+type ListUndelivered struct {
+	// After is the Next of the page before.
+	After string `json:"after,omitempty"`
+}
+
 // UndeliveredList answers ListUndelivered.
 type UndeliveredList struct {
 	Messages []Undelivered `json:"messages"`
 	// Pending counts the user's forwards that are still being tried.
 	Pending int `json:"pending"`
+	// Next is set if there may be another page. Only the first page counts Pending.
+	Next string `json:"next,omitempty"`
 }

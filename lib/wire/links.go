@@ -17,6 +17,11 @@ func ChatLink(httpURL, user string) string {
 	return strings.TrimSuffix(httpURL, "/") + chatLinkMark + user
 }
 
+// InviteLink returns the link that opens the web chat at httpURL with an invitation.
+func InviteLink(httpURL, code string) string {
+	return strings.TrimSuffix(httpURL, "/") + inviteLinkMark + code
+}
+
 // LinkedUser returns the user that a ChatLink names. Any other text comes back as it is.
 func LinkedUser(text string) string {
 	if _, escaped, isLink := strings.Cut(text, chatLinkMark); isLink {

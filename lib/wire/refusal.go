@@ -92,8 +92,13 @@ const (
 	CodeRecordElsewhere      = "RECORD_ELSEWHERE"
 	CodeUserDeleted          = "USER_DELETED"
 	CodeNotYours             = "NOT_YOURS"
+	CodeStorageFull          = "STORAGE_FULL"
+	CodeBadUploadURL         = "BAD_UPLOAD_URL"
 	CodeHostNotAllowed       = "HOST_NOT_ALLOWED"
 )
 
 // CodeUnreachable is the Error of an Undelivered block whose server never answered.
 const CodeUnreachable = "UNREACHABLE"
+
+// CodeRefused is the Error of an Undelivered block whose server gave a code that cannot be shown.
+const CodeRefused = "REFUSED"

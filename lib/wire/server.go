@@ -95,6 +95,11 @@ func HostPort(serverURL string) string {
 // SameServer reports whether two results of ServerURL name one server.
 func SameServer(a, b string) bool { return oneLoopback(a) == oneLoopback(b) }
 
+// Lists reports whether a server is among the given ones. All are results of ServerURL.
+func Lists(servers []string, server string) bool {
+	return slices.ContainsFunc(servers, func(listed string) bool { return SameServer(listed, server) })
+}
+
 // ChallengeIsFrom reports whether a client that dialled serverURL may sign nonce.
 // Signing another server's would let the dialled one log in there as this user.
 func ChallengeIsFrom(serverURL, nonce string) bool {

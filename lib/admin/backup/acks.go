@@ -27,11 +27,11 @@ func ackOf(b *envelope.Signed) ack {
 }
 
 func (a *acks) validate() error {
-	_, _, err := a.parse()
+	_, _, err := a.parse("")
 	return err
 }
 
-func (a *acks) parse() (session store.SessionID, keys []store.Key, err error) {
+func (a *acks) parse(host string) (session store.SessionID, keys []store.Key, err error) {
 	if session, err = store.ParseSessionID(a.Session); err != nil {
 		return session, nil, errors.New("acks need a session")
 	}
@@ -40,7 +40,7 @@ func (a *acks) parse() (session store.SessionID, keys []store.Key, err error) {
 		if err != nil {
 			return session, nil, err
 		}
-		keys = append(keys, store.KeyOf(id, t))
+		keys = append(keys, store.KeyAt(host, id, t))
 	}
 	return session, keys, nil
 }
@@ -74,7 +74,7 @@ func (e *exporter) acks(ctx context.Context, session store.Session, page []store
 }
 
 func (a *acks) restore(ctx context.Context, im *importer) error {
-	session, keys, err := a.parse()
+	session, keys, err := a.parse(im.host)
 	if err != nil {
 		return err
 	}

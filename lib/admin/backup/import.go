@@ -21,7 +21,11 @@ type importer struct {
 	// What the check found.
 	files   map[envelope.Hash]*placedFile
 	tailAt  int64           // where the last record ends
-	rekeyed map[string]bool // users to whom the directory has since given another key
+	rekeyed map[string]bool // users who have another key here, or are deleted
+	host    string          // the export's address host
+
+	// changed has the users who need an account job once all is in, and when.
+	changed map[string]int64
 
 	lane   store.Lane
 	queued map[jobIdentity]bool // what lane holds
@@ -34,12 +38,12 @@ type importer struct {
 // unless that is sound. Blocks go through the usual rules, so a deletion or a newer version on
 // either side wins, and an import that failed half way can simply be run again.
 func Import(ctx context.Context, data admin.Data, export io.ReaderAt, now func() time.Time) (Summary, error) {
-	im := &importer{Data: data, now: now, files: map[envelope.Hash]*placedFile{}, rekeyed: map[string]bool{}}
+	im := &importer{Data: data, now: now, files: map[envelope.Hash]*placedFile{}, rekeyed: map[string]bool{}, changed: map[string]int64{}}
 	if err := im.check(ctx, export); err != nil {
 		return Summary{}, fmt.Errorf("nothing was imported: %w", err)
 	}
 	// Users come first, so that nobody can register a login whose messages are already here.
-	for _, pass := range []func(context.Context) error{im.users, im.records, im.state} {
+	for _, pass := range []func(context.Context) error{im.pinHost, im.users, im.records, im.state, im.followUp} {
 		if err := pass(ctx); err != nil {
 			return Summary{}, fmt.Errorf("the import stopped half way, and can be run again: %w", err)
 		}
@@ -51,8 +55,8 @@ func (im *importer) check(ctx context.Context, export io.ReaderAt) (err error) {
 	if im.export, err = openSource(export); err != nil {
 		return err
 	}
-	inTail := false
-	return im.export.check(func(l line, next int64) error {
+	inTail, addressed := false, false
+	err = im.export.check(func(l line, next int64) error {
 		switch l := l.(type) {
 		case *file:
 			im.files[l.Hash] = &placedFile{size: l.Size, offset: next}
@@ -60,15 +64,45 @@ func (im *importer) check(ctx context.Context, export io.ReaderAt) (err error) {
 			if inTail {
 				return errors.New("the export has a record after its users")
 			}
-			im.tailAt = next
+			blocks, _ := l.parse() // The line has been validated.
+			im.tailAt, addressed = next, addressed || blocks[0].Addressed()
 		case *user:
 			inTail = true
 			return im.checkUser(ctx, l)
+		case *addressHost:
+			im.host = l.Host
 		case stateLine:
 			inTail = true
 		}
 		return ctx.Err()
 	})
+	switch {
+	case err == nil && im.host != "":
+		_, err = store.CheckHost(ctx, im.Store, im.host)
+	case err == nil && addressed:
+		err = errors.New("the export has blocks with addresses, but no address host")
+	}
+	return err
+}
+
+func (im *importer) pinHost(ctx context.Context) error {
+	if im.host == "" {
+		return nil
+	}
+	return store.PinHost(ctx, im.Store, im.host)
+}
+
+// followUp has the server erase what the import brought of deleted users, and count the usage again.
+func (im *importer) followUp(ctx context.Context) error {
+	for login, dueMs := range im.changed {
+		job := store.AccountJob(login, im.now())
+		job.DueMs = dueMs
+		if _, err := im.Store.Enqueue(ctx, "", im.now(), []store.Job{job}); err != nil {
+			return err
+		}
+	}
+	_, err := im.Store.RemoveRow(ctx, store.LastSweepRow)
+	return err
 }
 
 func (im *importer) state(ctx context.Context) error {

@@ -37,13 +37,13 @@ func (j *job) validate() error {
 	return nil
 }
 
-// exported leaves out erasures: importing a boundary starts its own.
+// exported leaves out erasures and account jobs, since importing a boundary or a user starts its own.
 func exported(lane store.Lane) bool {
-	return lane.Target() != "" && (lane.Kind() == store.LanePeer || lane.Kind() == store.LanePush)
+	return lane.Target() != "" && (lane.IsForwarding() || lane.Kind() == store.LanePush)
 }
 
 func (e *exporter) jobs(ctx context.Context) error {
-	return e.EachJob(ctx, exported, func(j store.Job) error {
+	return store.EachJob(ctx, e.Store, exported, func(j store.Job) error {
 		e.summary.Jobs++
 		return e.write("job", jobLine(j))
 	})
@@ -62,7 +62,7 @@ func (j *job) restore(ctx context.Context, im *importer) error {
 	fresh := j.stored()
 	if fresh.Lane != im.lane {
 		im.lane, im.queued = fresh.Lane, map[jobIdentity]bool{}
-		err := im.EachJobIn(ctx, fresh.Lane, func(have store.Job) error {
+		err := store.EachJobIn(ctx, im.Store, fresh.Lane, func(have store.Job) error {
 			im.queued[identityOf(have)] = true
 			return nil
 		})

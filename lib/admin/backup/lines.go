@@ -35,6 +35,11 @@ var kinds = map[string]func() line{
 	"session":       func() line { return new(session) },
 	"acks":          func() line { return new(acks) },
 	"job":           func() line { return new(job) },
+	"invite":        func() line { return new(invite) },
+	"blocked":       func() line { return new(blocked) },
+	"suspension":    func() line { return new(suspension) },
+	"undelivered":   func() line { return new(undelivered) },
+	"addressHost":   func() line { return new(addressHost) },
 	"end":           func() line { return new(end) },
 }
 

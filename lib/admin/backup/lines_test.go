@@ -43,18 +43,23 @@ func survives[T any, L interface{ stored() T }](t *testing.T, want T, toLine fun
 }
 
 func TestNoStoredFieldIsLeftOutByAccident(t *testing.T) {
-	survives(t, filled[store.User](t), userLine)
+	u := filled[store.User](t)
+	u.PreviousKeys = []store.PreviousKey{filled[store.PreviousKey](t)}
+	u.Epoch = 0 // only the sessions of the present epoch are exported
+	survives(t, u, userLine)
 
 	s := filled[store.Session](t)
 	s.ID = store.SessionID{Login: "bob", Slot: 3, Tag: "TAG"}
 	s.Unsettled = nil // stamps mean nothing in another store
 	s.Resends = 0     // only the acks since the last resend are exported
+	s.Epoch = 0       // it becomes the user's in the importing store
 	survives(t, s, sessionLine)
 	survives(t, filled[store.ClosedSession](t), func(c store.ClosedSession) *closedSession { return closedLine("bob", c) })
 
 	j := filled[store.Job](t)
 	j.Key, j.DueMs = store.KeyOf(envelope.ID{From: "alice", To: "bob", TimeMs: 1}, envelope.MessageIncoming), store.Parked
 	j.ID, j.Attempts = 0, 0 // the importing store starts these afresh
+	j.Slots = 0             // a push then goes to every device that has not acknowledged the message
 	survives(t, j, jobLine)
 }
 

@@ -80,7 +80,7 @@ func (im *importer) record(ctx context.Context, r *record) error {
 		return err
 	}
 	commit := func() (store.Change, error) {
-		return im.Store.Commit(ctx, store.Submission{Blocks: blocks, Now: im.now()})
+		return im.Store.Commit(ctx, store.Submission{Blocks: blocks, Host: im.host, Now: im.now()})
 	}
 	change, err := commit()
 	switch {

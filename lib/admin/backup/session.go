@@ -50,12 +50,15 @@ func (s *session) validate() error {
 }
 
 // sessions writes a user's sessions, each followed by its acks.
-func (e *exporter) sessions(ctx context.Context, login string) error {
+func (e *exporter) sessions(ctx context.Context, login string, epoch int64) error {
 	sessions, err := e.Store.Sessions(ctx, login)
 	if err != nil {
 		return fmt.Errorf("reading the sessions of %s: %w", login, err)
 	}
 	for _, s := range sessions {
+		if s.Epoch < epoch { // It has ended with its key, and is about to be removed.
+			continue
+		}
 		e.summary.Sessions++
 		if err := e.write("session", sessionLine(s)); err != nil {
 			return err
@@ -77,6 +80,11 @@ func (s *session) restore(ctx context.Context, im *importer) error {
 		im.summary.SkippedSessions++
 		return nil
 	}
+	user, err := im.Store.User(ctx, stored.ID.Login)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	stored.Epoch = user.Epoch
 	if err := im.Store.AddSession(ctx, stored); !errors.Is(err, store.ErrConflict) {
 		im.summary.Sessions++
 		return err

@@ -61,12 +61,12 @@ func (d Dispatcher) sweep(ctx context.Context) error {
 	runner := jobs.Runner{Outbox: d.Outbox}
 	var parked, failing atomic.Int64
 	err = each(lanes, func(lane store.Lane) error {
-		due, ok, err := runner.Next(ctx, lane)
+		due, ok, err := runner.Next(ctx, lane, time.Now())
 		waiting := ok && due.After(time.Now())
 		if ok && !waiting {
 			err = d.Waker.Wake(ctx, lane, due)
 		}
-		if err != nil || lane.Kind() != store.LanePeer {
+		if err != nil || !lane.IsForwarding() {
 			return err
 		}
 		if waiting {

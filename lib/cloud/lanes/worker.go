@@ -58,11 +58,19 @@ func (h timely) Do(ctx context.Context, lane store.Lane, jobs []store.Job) ([]er
 	return h.Handler.Do(ctx, lane, jobs)
 }
 
+// GiveUp implements jobs.Quitter for a handler that does.
+func (h timely) GiveUp(ctx context.Context, job store.Job, cause error) error {
+	if quitter, ok := h.Handler.(jobs.Quitter); ok {
+		return quitter.GiveUp(ctx, job, cause)
+	}
+	return nil
+}
+
 // Run does a lane's due work, and has the lane woken when it has more. atMs is a time that counts as come.
 // It just ends if nothing is due or the lane is taken: whoever ran it last, or runs it now, sees to the rest.
 func (w *Worker) Run(ctx context.Context, lane store.Lane, atMs int64) error {
 	now := func() time.Time { return time.UnixMilli(max(time.Now().UnixMilli(), atMs)) }
-	if due, ok, err := w.runner.Next(ctx, lane); !ok || due.After(now()) {
+	if due, ok, err := w.runner.Next(ctx, lane, now()); !ok || due.After(now()) {
 		return err
 	}
 	owner := rand.Text()
@@ -74,7 +82,7 @@ func (w *Worker) Run(ctx context.Context, lane store.Lane, atMs int64) error {
 		return fmt.Errorf("lane %q: %w", lane, err)
 	}
 	// Only now: a job that came while the lane was taken is seen here, and a later one finds the lane free.
-	due, ok, err := w.runner.Next(ctx, lane)
+	due, ok, err := w.runner.Next(ctx, lane, now())
 	if !ok {
 		return err
 	}

@@ -46,7 +46,7 @@ func NewSender(env *cloud.Env) *Sender {
 // Wake has a lane run at a time, or at once if that has passed.
 func (s *Sender) Wake(ctx context.Context, lane store.Lane, at time.Time) error {
 	url := s.deliver
-	if lane.Kind() == store.LanePeer {
+	if lane.IsForwarding() {
 		url = s.federate
 	}
 	message, delay := Message{Lane: lane}, min(max(time.Until(at), 0), maxDelay)

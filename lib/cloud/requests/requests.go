@@ -1,4 +1,4 @@
-// Package requests builds the core for the two functions that answer the protocol's requests.
+// Package requests builds the core for the functions that judge blocks and look users up.
 package requests
 
 import (
@@ -18,30 +18,54 @@ import (
 	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/service/files/bucket"
 	"github.com/shine-dm/shinedm/lib/service/push"
+	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/store/dynamo"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-// NewCore returns a core on the stack's table and bucket. deferBacklog is nil where nobody logs in.
-func NewCore(env *cloud.Env, table *dynamo.Store, sockets core.Sockets, deferBacklog func(context.Context, core.Backlog) error) (*core.Core, error) {
-	info, infoErr := serverInfo(env)
-	source, sourceErr := userSource(env)
-	if err := errors.Join(infoErr, sourceErr); err != nil {
-		return nil, err
-	}
-	config := core.Config{Info: info, RegistrationOpen: env.RegistrationOpen, OwnUsersOnly: env.OwnUsersOnly, RateLimit: env.RateLimit}
+// NewCore returns a core on the stack's table and bucket, and the uploads that go with it. deferBacklog is
+// nil where nobody logs in. sockets is nil where the core only judges warrants.
+func NewCore(env *cloud.Env, table *dynamo.Store, sockets core.Sockets, deferBacklog func(context.Context, core.Backlog) error) (*core.Core, *files.Uploads, error) {
+	blobs := bucket.New(s3.NewFromConfig(env.AWS), env.Bucket)
+	uploads := files.NewUploads(files.UploadConfig{
+		Blobs: blobs, Presigner: blobs, MaxSize: env.MaxFileSize, Limited: env.Limited(), Now: time.Now, Log: env.Log,
+		Anonymous: &files.Allowance{Store: table, Daily: env.AnonymousUploads}, Refused: env.CountRefusal,
+	})
 	deps := core.Deps{
 		Store:       table,
-		Files:       files.Catalog{Store: table, Blobs: bucket.New(s3.NewFromConfig(env.AWS), env.Bucket), Now: time.Now},
+		Files:       files.Catalog{Store: table, Blobs: blobs, Now: time.Now},
+		Uploads:     uploads,
 		Connections: table.Connections(time.Now),
 		Sockets:     sockets,
 		Defer:       deferBacklog,
 		Together:    together,
+		Observe:     func(_ string, _ int, code string, _ time.Duration) { env.CountRefusal(code) },
 		Now:         time.Now,
 		Log:         env.Log,
 	}
-	deps.Directory = directory.New(directory.Config{Store: table, Source: source, SignOut: deps.SignOut, Now: time.Now, Log: env.Log, Limited: env.Limited()})
-	return core.New(config, deps), nil
+	signOut := deps.SignOut
+	if sockets == nil {
+		signOut = nil
+	}
+	info, infoErr := serverInfo(env)
+	users, usersErr := NewDirectory(env, table, signOut)
+	deps.Directory = users
+	config := core.Config{
+		Info: info, RegistrationOpen: env.RegistrationOpen, OwnUsersOnly: env.OwnUsersOnly, RateLimit: env.RateLimit, Hosts: env.Hosts, Limits: env.Limits,
+	}
+	return core.New(config, deps), uploads, errors.Join(infoErr, usersErr)
+}
+
+// NewDirectory returns the look-up of users. signOut may be nil.
+func NewDirectory(env *cloud.Env, table *dynamo.Store, signOut func(context.Context, store.User) error) (*directory.Cache, error) {
+	source, err := userSource(env)
+	if err != nil {
+		return nil, err
+	}
+	return directory.New(directory.Config{
+		Store: table, Source: source, Hosts: env.Hosts, Foreign: remote.Hosts(env.GuardedClient()),
+		SignOut: signOut, Now: time.Now, Log: env.Log, Limited: env.Limited(),
+	}), nil
 }
 
 func together(reads ...func() error) error {
@@ -77,7 +101,7 @@ func userSource(env *cloud.Env) (directory.Source, error) {
 	case env.SolanaRPC != "":
 		return solana.New(env.SolanaRPC, env.SolanaProgram)
 	case env.Directory != "":
-		return remote.New(env.Directory)
+		return remote.New(env.Directory, env.PublicURL)
 	}
 	return nil, nil
 }

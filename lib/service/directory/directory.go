@@ -1,5 +1,5 @@
 // Package directory finds users: in memory, then in the store, then at a Source
-// such as Solana, whose records it imports. The sources are its subpackages.
+// such as Solana or a foreign host, whose records it imports. The sources are its subpackages.
 package directory
 
 import (
@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
 
@@ -42,6 +41,7 @@ type Store interface {
 	User(ctx context.Context, login string) (store.User, error)
 	AddUser(ctx context.Context, u store.User) error
 	ChangeUser(ctx context.Context, login string, change func(*store.User) ([]store.Job, error)) error
+	Add(ctx context.Context, delta store.Row) (int64, error)
 }
 
 // Config is what a Cache needs.
@@ -49,6 +49,9 @@ type Config struct {
 	Store Store
 	// Source is nil on a server that knows only those who registered there.
 	Source Source
+	Hosts  Hosts
+	// Foreign returns the Source of a host that Hosts allows.
+	Foreign func(host string) Source
 	// SignOut, if set, ends the sessions of a user whom the Source has given a new key or deleted.
 	// If it fails, the job that was stored with the record does so a little later.
 	SignOut func(ctx context.Context, user store.User) error
@@ -69,8 +72,9 @@ type Cache struct {
 	// from users, so that made-up logins cannot push real ones out.
 	misses  *lru.Cache[string, miss]
 	flights singleflight.Group
-	health  health
-	// fetches has an allowance for each purpose, and forced has one for each login.
+	own     *origin // nil without a Source
+	origins *lru.Cache[string, *origin]
+	// fetches has an allowance for each origin and purpose, and forced has one for each login.
 	fetches, forced *limit.Keyed
 }
 
@@ -86,6 +90,10 @@ func New(config Config) *Cache {
 	c := &Cache{config: config}
 	c.users, _ = lru.New[string, cached](cacheSize) // It fails only for a size below 1.
 	c.misses, _ = lru.New[string, miss](cacheSize)
+	c.origins, _ = lru.New[string, *origin](maxOrigins)
+	if config.Source != nil {
+		c.own = &origin{source: config.Source}
+	}
 	if config.Limited {
 		c.fetches, c.forced = limit.New(fetchesPerSecond, fetchBurst), limit.New(forcedPerSecond, forcedBurst)
 	}
@@ -102,7 +110,7 @@ func (c *Cache) Name() string {
 
 // Lookup implements core.Directory. The result's slices are shared and must not be changed.
 func (c *Cache) Lookup(ctx context.Context, login string) (store.User, error) {
-	if hit, ok := c.users.Get(strings.ToLower(login)); ok && envelope.ValidLogin(login) && within(hit.life, hit.readAt, c.config.Now()) {
+	if hit, ok := c.users.Get(store.LocalName(c.config.Hosts.Own, login)); ok && envelope.ValidUser(login) && within(hit.life, hit.readAt, c.config.Now()) {
 		return hit.user, nil
 	}
 	return c.Reload(ctx, login, Usual)
@@ -110,18 +118,22 @@ func (c *Cache) Lookup(ctx context.Context, login string) (store.User, error) {
 
 // Reload implements core.Directory.
 func (c *Cache) Reload(ctx context.Context, login string, freshness Freshness) (store.User, error) {
-	if !envelope.ValidLogin(login) {
+	if !envelope.ValidUser(login) {
 		return store.User{}, store.ErrNotFound
 	}
-	login, now := strings.ToLower(login), c.config.Now()
+	login, now := store.LocalName(c.config.Hosts.Own, login), c.config.Now()
+	from, err := c.originOf(login)
+	if err != nil {
+		return store.User{}, err
+	}
 	user, err := c.config.Store.User(ctx, login)
 	switch {
-	case errors.Is(err, store.ErrNotFound) && c.config.Source != nil:
-		user, err = c.ask(ctx, query{login: login, freshness: freshness}, now)
+	case errors.Is(err, store.ErrNotFound) && from != nil:
+		user, err = c.ask(ctx, query{origin: from, login: login, freshness: freshness}, now)
 	case err != nil:
 		err = fmt.Errorf("reading the record of %s: %w", login, err)
-	case c.config.Source != nil && !isFresh(user, freshness, now):
-		user, err = c.refresh(ctx, user, query{login: login, freshness: freshness, stored: true}, now)
+	case from != nil && !isFresh(user, freshness, now):
+		user, err = c.refresh(ctx, user, query{origin: from, login: login, freshness: freshness, stored: true}, now)
 	}
 	if err != nil {
 		if errors.Is(err, store.ErrNotFound) {
@@ -142,6 +154,9 @@ func (c *Cache) refresh(ctx context.Context, stored store.User, q query, now tim
 		return stored, nil
 	case isOutage(err) && q.freshness != Latest:
 		return stored, nil
+	case errors.Is(err, store.ErrNotFound) && q.origin.host != "":
+		// A host that forgets a user must not stop the other side from deleting their messages.
+		return stored, nil
 	case limited && q.freshness == Usual: // Otherwise a flood of look-ups would let a replaced key delete.
 		return stored, nil
 	}
@@ -151,7 +166,7 @@ func (c *Cache) refresh(ctx context.Context, stored store.User, q query, now tim
 // remember keeps a record that was read at readAt, unless a later read has finished first.
 func (c *Cache) remember(login string, user store.User, readAt time.Time) {
 	entry := cached{user: user, readAt: readAt, life: memoryLife}
-	if c.config.Source != nil && isFresh(user, Usual, readAt) {
+	if isFresh(user, Usual, readAt) {
 		entry.life = min(memoryLife, time.UnixMilli(user.FetchedMs).Add(time.Duration(Usual)).Sub(readAt))
 	}
 	c.mu.Lock()

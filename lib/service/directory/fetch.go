@@ -38,7 +38,8 @@ func isOutage(err error) bool {
 
 // query is a reason to ask the Source for a record.
 type query struct {
-	login     string // in lower case
+	origin    *origin
+	login     string // a store.LocalName
 	freshness Freshness
 	stored    bool // whether the store has a record already
 }
@@ -70,8 +71,8 @@ func (c *Cache) ask(ctx context.Context, q query, now time.Time) (store.User, er
 	if m, ok := c.misses.Get(q.login); ok && !forced && within(m.life, m.at, now) {
 		return store.User{}, m.err
 	}
-	if !c.health.admits(q.stored && !forced, now) {
-		return store.User{}, errUnavailable
+	if !q.origin.health.admits(q.stored && !forced, now) {
+		return store.User{}, q.origin.unavailable()
 	}
 	if forced {
 		// It joins no other fetch, which may have begun before the change that the caller knows of.
@@ -87,14 +88,18 @@ func (c *Cache) ask(ctx context.Context, q query, now time.Time) (store.User, er
 }
 
 func (c *Cache) fetchAndSave(ctx context.Context, q query, now time.Time) (store.User, error) {
-	if !c.fetches.Allow(q.purpose(), now, 1) {
+	if !c.fetches.Allow(q.origin.host+" "+q.purpose(), now, 1) {
+		return store.User{}, errLimited
+	}
+	// Anyone can make up hosts, so those that have never answered share one more allowance.
+	if q.origin.host != "" && !q.stored && !q.origin.health.hasAnswered() && !c.fetches.Allow("new hosts", now, 1) {
 		return store.User{}, errLimited
 	}
 	fetched, err := c.fetch(ctx, q, now)
 	if err != nil {
 		return store.User{}, err
 	}
-	user, err := c.save(ctx, q.login, fetched)
+	user, err := c.save(ctx, q, fetched)
 	if errors.Is(err, errLocalAccount) {
 		c.misses.Add(q.login, miss{errLocalAccount, now, time.Duration(Usual)})
 		c.config.Log.Error("the directory has another account under the login of a user who registered here, and the local one is kept; "+
@@ -111,11 +116,11 @@ func (c *Cache) fetchAndSave(ctx context.Context, q query, now time.Time) (store
 func (c *Cache) fetch(ctx context.Context, q query, now time.Time) (store.User, error) {
 	bounded, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	user, err := c.config.Source.Fetch(bounded, q.login)
+	user, err := q.origin.source.Fetch(bounded, q.login)
 	if err != nil && ctx.Err() != nil { // The caller has left, which says nothing about the Source.
 		return store.User{}, ctx.Err()
 	}
-	c.health.record(err, c.config.Now())
+	q.origin.health.record(err, c.config.Now())
 	switch loop, isLoop := errors.AsType[Loop](err); {
 	case err == nil:
 		user.FetchedMs = now.UnixMilli()
@@ -127,15 +132,16 @@ func (c *Cache) fetch(ctx context.Context, q query, now time.Time) (store.User, 
 		c.config.Log.Error(loop.Error())
 		return store.User{}, wire.Refuse(http.StatusServiceUnavailable, wire.CodeDirectoryUnavailable, "%v", loop)
 	case errors.Is(err, ErrBadRecord) && q.stored:
-		c.misses.Add(q.login, miss{errUnavailable, now, retryEvery})
+		c.misses.Add(q.login, miss{q.origin.unavailable(), now, retryEvery})
 	}
 	c.config.Log.Warn("the directory gave no answer", "login", q.login, "error", err)
-	return store.User{}, errUnavailable
+	return store.User{}, q.origin.unavailable()
 }
 
 // save merges a fetched record into the store. The same write records the work that a
 // change calls for, such as ending the sessions of a replaced key.
-func (c *Cache) save(ctx context.Context, login string, fetched store.User) (store.User, error) {
+func (c *Cache) save(ctx context.Context, q query, fetched store.User) (store.User, error) {
+	login := q.login
 	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
 	defer cancel()
 	var saved store.User
@@ -151,7 +157,7 @@ func (c *Cache) save(ctx context.Context, login string, fetched store.User) (sto
 	err := c.config.Store.ChangeUser(ctx, login, change)
 	if errors.Is(err, store.ErrNotFound) {
 		// A user who is new here has no sessions and no copies, so there is no work.
-		if err := c.config.Store.AddUser(ctx, fetched); !errors.Is(err, store.ErrConflict) {
+		if err := c.add(ctx, q.origin.host, fetched); !errors.Is(err, store.ErrConflict) {
 			return fetched, err
 		}
 		err = c.config.Store.ChangeUser(ctx, login, change)
@@ -163,4 +169,19 @@ func (c *Cache) save(ctx context.Context, login string, fetched store.User) (sto
 		}
 	}
 	return saved, err
+}
+
+// add stores the record of a user who is new here.
+func (c *Cache) add(ctx context.Context, host string, user store.User) error {
+	if host == "" {
+		return c.config.Store.AddUser(ctx, user)
+	}
+	if err := c.countRecord(ctx, host, 1); err != nil {
+		return err
+	}
+	err := c.config.Store.AddUser(ctx, user)
+	if err != nil {
+		err = errors.Join(err, c.countRecord(ctx, host, -1))
+	}
+	return err
 }

@@ -14,7 +14,7 @@ import (
 
 // Source is a directory: the place outside this server where users' records are kept and changed.
 type Source interface {
-	// Fetch takes a valid login in lower case, and returns a checked record that names it,
+	// Fetch takes a valid login or address in lower case, and returns a checked record that names it,
 	// or store.ErrNotFound. It ends with ctx. Its errors are logged, so they hold no secret.
 	Fetch(ctx context.Context, login string) (store.User, error)
 	// Name returns the directory as wire.ServerInfo names it.
@@ -72,6 +72,13 @@ type health struct {
 	pausedUntil time.Time
 	// nextProbe is when a refresh may next try a Source that is down. It is zero while the Source is up.
 	nextProbe time.Time
+	answered  bool
+}
+
+func (h *health) hasAnswered() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.answered
 }
 
 // admits reports whether the Source may be asked now. During an outage only one refresh in
@@ -99,7 +106,7 @@ func (h *health) record(err error, now time.Time) {
 	case isBusy:
 		h.pausedUntil = now.Add(min(max(busy.RetryAfter, shortestPause), longestPause))
 	case err == nil, errors.Is(err, store.ErrNotFound), errors.Is(err, ErrBadRecord):
-		h.nextProbe = time.Time{}
+		h.nextProbe, h.answered = time.Time{}, h.answered || err == nil
 	default:
 		h.nextProbe = now.Add(retryEvery)
 	}

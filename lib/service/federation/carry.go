@@ -1,7 +1,7 @@
 package federation
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,58 +9,70 @@ import (
 	"io"
 	"net/http"
 	"net/url"
-	"strings"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/wire"
+	"github.com/shine-dm/shinedm/lib/wire/wsclient"
 )
 
 // slowestUpload is the rate, in bytes a second, below which an upload is given up.
 const slowestUpload = 128 << 10
 
+// filesAtOnce is how many uploads to one peer are under way.
+const filesAtOnce = 8
+
 // Carry implements Link.
-func (l *link) Carry(ctx context.Context, file envelope.Attachment) error {
-	if err := l.findHTTPURL(ctx); err != nil {
-		return err
+func (l *link) Carry(ctx context.Context, files []File) []error {
+	defer l.busy()() // The socket is silent meanwhile, but the messages are still to follow on it.
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	results := make([]error, len(files))
+	var uploads errgroup.Group
+	uploads.SetLimit(filesAtOnce)
+	for i, file := range files {
+		uploads.Go(func() error {
+			if results[i] = context.Cause(ctx); results[i] == nil {
+				results[i] = l.carry(ctx, file)
+			}
+			if errors.Is(results[i], context.DeadlineExceeded) { // One wait for a peer that hangs is enough.
+				giveUp(results[i])
+			}
+			return nil
+		})
 	}
-	// The socket is silent meanwhile, but the message itself is still to follow on it.
-	if l.idle.Stop() {
-		defer l.idle.Reset(idleTimeout)
-	}
+	_ = uploads.Wait() // The errors are in results.
+	return results
+}
+
+func (l *link) carry(ctx context.Context, file File) error {
 	target, err := l.uploadTarget(ctx, file)
 	if err != nil || target.Exists {
 		return err
 	}
-	return l.upload(ctx, target, file)
+	return l.upload(ctx, target, file.Attachment)
 }
 
-func (l *link) findHTTPURL(ctx context.Context) error {
-	if l.httpURL != "" {
-		return nil
-	}
-	replies, err := l.exchange(ctx, []wire.Request{{Op: wire.OpGetServerInfo, Payload: wire.Empty{}}})
-	if err != nil {
-		return err
-	}
-	var info wire.ServerInfo
-	if err := errors.Join(replies[0].Err(), json.Unmarshal(replies[0].Payload, &info)); err != nil {
-		return fmt.Errorf("asking the peer where it takes files: %w", err)
-	}
-	l.httpURL = strings.TrimSuffix(cmp.Or(info.HTTPURL, wire.HTTPURL(l.url)), "/")
-	return nil
-}
-
-func (l *link) uploadTarget(ctx context.Context, file envelope.Attachment) (target wire.UploadTarget, err error) {
+func (l *link) uploadTarget(ctx context.Context, file File) (target wire.UploadTarget, err error) {
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
 	query := fmt.Sprintf("?hash=%s&size=%d", file.Hash, file.Size)
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.httpURL+"/upload-url"+query, nil)
+	warrant, _ := json.Marshal(wire.Warrant{BlobB64: wire.EncodeBase64(file.Warrant.Raw)}) // One string cannot fail.
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.httpURL+"/upload-url"+query, bytes.NewReader(warrant))
 	if err != nil {
 		return target, err
 	}
-	switch status, body, err := l.do(request); {
-	case status == http.StatusNotFound || status == http.StatusMethodNotAllowed: // SHiNE's own servers have only /upload
+	request.Header.Set("Content-Type", "application/json")
+	status, body, err := l.do(request)
+	refusal, refused := errors.AsType[*wire.Error](err)
+	switch {
+	case refused && refusal.Code == wire.CodeBadWarrant: // The peer has a later version or a deletion, and will say so to the block itself.
+		return wire.UploadTarget{Exists: true}, nil
+	case refused && refusal.Code == wire.CodeUserNotFound:
+		return target, err
+	case status == http.StatusNotFound || status == http.StatusMethodNotAllowed: // SHiNE's own servers have only /upload.
 		return wire.UploadTarget{Method: http.MethodPost, URL: l.httpURL + "/upload" + query}, nil
 	case err != nil:
 		return target, err
@@ -104,14 +116,17 @@ func (l *link) do(request *http.Request) (status int, body []byte, err error) {
 		return 0, nil, err
 	}
 	defer response.Body.Close()
-	body, err = io.ReadAll(io.LimitReader(response.Body, maxReplySize))
-	if status = response.StatusCode; err != nil || status/100 == 2 {
+	if status = response.StatusCode; status/100 == 2 {
+		body, err = io.ReadAll(io.LimitReader(response.Body, maxReplySize))
 		return status, body, err
 	}
-	var refusal wire.Frame
-	if json.Unmarshal(body, &refusal) != nil || refusal.Error == "" {
+	refusal := wsclient.HTTPRefusal(response)
+	switch {
+	case refusal.Code != wsclient.CodeHTTPError:
+	case status == http.StatusRequestEntityTooLarge: // A proxy's limit stops the file as surely as the server's would.
+		refusal.Code = wire.CodeTooLarge
+	default:
 		return status, nil, fmt.Errorf("uploading to %s: status %d", request.URL.Host, status)
 	}
-	refusal.Status = status
-	return status, nil, refusal.Err()
+	return status, nil, refusal
 }

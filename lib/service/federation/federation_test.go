@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+	"github.com/coder/websocket/wsjson"
 	"go.uber.org/goleak"
 
 	"github.com/shine-dm/shinedm/e2e/memory"
@@ -45,6 +46,7 @@ type rig struct {
 	lane       store.Lane
 	mux        *http.ServeMux
 	alice, bob probe.User
+	info       wire.ServerInfo // the peer's
 
 	mu     sync.Mutex
 	dials  int
@@ -87,6 +89,12 @@ func (r *rig) note(change func()) {
 func (r *rig) serve(ws *websocket.Conn, batch int, answer func(received) (int, string)) {
 	defer func() { _ = ws.CloseNow() }()
 	ws.SetReadLimit(wire.MaxRequestSize)
+	var first received
+	if wsjson.Read(context.Background(), ws, &first) != nil || first.Op != wire.OpGetServerInfo {
+		return
+	}
+	info, _ := json.Marshal(r.info)
+	_ = wsjson.Write(context.Background(), ws, wire.Frame{Op: first.Op, RequestID: first.RequestID, Status: http.StatusOK, Payload: info})
 	for {
 		requests := make([]received, batch)
 		for i := range requests {
@@ -228,7 +236,7 @@ func TestAPeerWithOnlyTheOriginalUploadRouteGetsTheFileFirst(t *testing.T) {
 	if left, _ := r.round(); len(left) > 0 {
 		t.Fatalf("left: %+v", left)
 	}
-	r.expectEvents(wire.OpGetServerInfo, file.Hash.String()+" true", wire.OpReceiveOutcomingMessage)
+	r.expectEvents(file.Hash.String()+" true", wire.OpReceiveOutcomingMessage)
 }
 
 func TestAMessageDeletedDuringItsUploadIsNotSent(t *testing.T) {
@@ -236,7 +244,7 @@ func TestAMessageDeletedDuringItsUploadIsNotSent(t *testing.T) {
 	m := r.queue("with a file", probe.NewFile(10))
 	r.mux.HandleFunc("POST /upload", func(http.ResponseWriter, *http.Request) { r.commit(false, m.Block(envelope.MessageDeletedBySender)) })
 	r.round()
-	r.expectEvents(wire.OpGetServerInfo, wire.OpDeleteMessage)
+	r.expectEvents(wire.OpDeleteMessage)
 }
 
 func TestBrokenFileRoutesHoldUpNoText(t *testing.T) {
@@ -247,7 +255,7 @@ func TestBrokenFileRoutesHoldUpNoText(t *testing.T) {
 	if left, backoff := r.round(); len(left) != 1 || left[0].DueMs == store.Parked || backoff.Failures != 0 {
 		t.Errorf("jobs %+v, backoff %+v", left, backoff)
 	}
-	r.expectEvents(wire.OpReceiveOutcomingMessage, wire.OpGetServerInfo)
+	r.expectEvents(wire.OpReceiveOutcomingMessage)
 }
 
 func TestCopiesOfDifferentRevisionsSendTheIncomingAlone(t *testing.T) {
@@ -258,7 +266,7 @@ func TestCopiesOfDifferentRevisionsSendTheIncomingAlone(t *testing.T) {
 }
 
 func TestAGatewaysErrorIsNotWaitedOut(t *testing.T) {
-	r := newRig(t, true, 2, func(request received) (int, string) { return map[string]int{"0": 200}[request.RequestID], "" })
+	r := newRig(t, true, 2, func(request received) (int, string) { return map[string]int{"2": 200}[request.RequestID], "" })
 	r.queue("answered")
 	r.queue("throttled")
 	if left, _ := r.round(); len(left) != 1 || left[0].DueMs == store.Parked || !strings.Contains(left[0].LastError, "Too Many Requests") {
@@ -305,5 +313,49 @@ func TestAMessageWhoseFileIsThereDoesNotWaitForALargeOne(t *testing.T) {
 	r.queue("large", probe.File{Hash: envelope.Hash{1}, Size: 100 << 20})
 	r.round()
 	r.round()
-	r.expectEvents(wire.OpGetServerInfo, "file", wire.OpReceiveOutcomingMessage, "file", wire.OpReceiveOutcomingMessage)
+	r.expectEvents("file", wire.OpReceiveOutcomingMessage, "file", wire.OpReceiveOutcomingMessage)
+}
+
+func TestFilesGoSeveralAtATimeWithTheirWarrants(t *testing.T) {
+	const together = 4
+	r := newRig(t, true, together, accept)
+	var arrived sync.WaitGroup
+	arrived.Add(together)
+	r.mux.HandleFunc("POST /upload-url", func(w http.ResponseWriter, request *http.Request) {
+		var warrant wire.Warrant
+		_ = json.NewDecoder(request.Body).Decode(&warrant)
+		raw, _ := wire.DecodeBase64(warrant.BlobB64)
+		if b, err := envelope.Parse(raw); err != nil || b.Attachments[0].Hash.String() != request.URL.Query().Get("hash") {
+			t.Errorf("the warrant does not list the file: %v", err)
+		}
+		arrived.Done()
+		arrived.Wait()
+		_, _ = io.WriteString(w, `{"exists": true}`)
+	})
+	for range together {
+		r.queue("with a file", probe.NewFile(10))
+	}
+	if left, _ := r.round(); len(left) > 0 {
+		t.Errorf("left: %+v", left)
+	}
+}
+
+func TestAStackGetsOneConversationInTurn(t *testing.T) {
+	// The peer answers only once it has two requests, so it shows which ones were under way together.
+	var recipients []string
+	r := newRig(t, true, 2, func(request received) (int, string) {
+		raw, _ := wire.DecodeBase64(request.Payload.IncomingBlobB64)
+		b, _ := envelope.Parse(raw)
+		recipients = append(recipients, b.To)
+		return 200, ""
+	})
+	r.info.PhysicalRegion = "eu-west-1"
+	for _, to := range []probe.User{r.bob, probe.NewUser("carol")} {
+		r.bob = to
+		r.queue("first")
+		r.queue("second")
+	}
+	if left, _ := r.round(); len(left) > 0 || recipients[0] == recipients[1] {
+		t.Errorf("left: %+v; the peer got %q", left, recipients)
+	}
 }

@@ -2,8 +2,11 @@
 package federation
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -21,36 +24,55 @@ const peerCacheLife = 6 * time.Minute
 
 // Peers reaches other servers.
 type Peers interface {
-	// Link returns a connection to the server at url, an open one if it has one.
-	Link(ctx context.Context, url string) (Link, error)
+	// Link returns a connection to a lane's peer, an open one if it has one. Calls for one lane do not overlap.
+	Link(ctx context.Context, lane store.Lane) (Link, error)
 }
 
 // Link is a connection to one peer, used by one caller at a time. A peer's refusal is a *wire.Error.
 type Link interface {
-	// Submit sends all requests without waiting in between, and returns a result for each.
+	// Submit sends requests, and returns a result for each.
 	Submit(ctx context.Context, requests []Request) []error
-	// Carry sees to it that the peer has a file of ours.
-	Carry(ctx context.Context, file envelope.Attachment) error
+	// Carry sees to it that the peer has files of ours, and returns a result for each.
+	Carry(ctx context.Context, files []File) []error
 }
 
 // Request is one forward.
 type Request struct {
-	Op      string
-	Payload wire.Submit
+	Op           string
+	Payload      any
+	Conversation string
 }
 
-// Forwarder is the jobs.Handler of peer lanes.
+// File is an attachment, with the block that is its warrant.
+type File struct {
+	envelope.Attachment
+	Warrant *envelope.Signed
+}
+
+// Store is the part of a store that a Forwarder uses.
+type Store interface {
+	store.RecordReader
+	PutRow(ctx context.Context, row store.Row) (store.Row, error)
+	RemoveRow(ctx context.Context, key store.RowKey) (store.Row, error)
+}
+
+// Forwarder is the jobs.Handler of the lanes that lead to a peer.
 type Forwarder struct {
-	Store store.RecordReader
+	Store Store
 	Peers Peers
-	// Self is this server's URL, which peers get as sourceServer.
-	Self string
+	// Self is this server's URL, which peers get as sourceServer. Host is its address host.
+	Self, Host string
+	// Tell, if set, passes a failure on to the signer's devices.
+	Tell func(context.Context, store.Undelivered)
 }
 
 // Do implements jobs.Handler. Messages with no files go first.
 func (f Forwarder) Do(ctx context.Context, lane store.Lane, jobs []store.Job) ([]error, error) {
+	if wire.SameServer(lane.Peer(), f.Self) { // An operator's command does not know which server is this one.
+		return make([]error, len(jobs)), nil
+	}
 	// Dialling can take long, so it comes before reading what may be deleted meanwhile.
-	link, err := f.Peers.Link(ctx, lane.Target())
+	link, err := f.Peers.Link(ctx, lane)
 	if err != nil {
 		return nil, err
 	}
@@ -66,10 +88,8 @@ func (f Forwarder) Do(ctx context.Context, lane store.Lane, jobs []store.Job) ([
 	if r.silence != nil && !r.heard {
 		return r.results, r.silence
 	}
-	if _, err := r.send(ctx, r.carry(ctx, withFiles), true); err != nil {
-		return r.results, err
-	}
-	return r.results, nil
+	_, err = r.send(ctx, r.carry(ctx, withFiles), true)
+	return r.results, err
 }
 
 // round is one batch on its way to one peer. Jobs are known by their index.
@@ -85,7 +105,7 @@ type round struct {
 // waiting is a job whose files must get to the peer first.
 type waiting struct {
 	job   int
-	files []envelope.Attachment
+	files []File
 }
 
 // send forwards what the chosen jobs' records hold now. Until their files are
@@ -98,27 +118,34 @@ func (r *round) send(ctx context.Context, chosen []int, carried bool) (withFiles
 	for n, i := range chosen {
 		keys[n] = r.jobs[i].Key
 	}
-	records, err := store.Current(ctx, r.Store, keys)
+	records, cleared, err := store.CurrentOrCleared(ctx, r.Store, keys)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("reading what is to be forwarded: %w", err)
 	}
 	var requests []Request
-	var sent []int
+	var sent []int // positions in chosen
 	for n, i := range chosen {
-		request, files := r.request(records[n], r.jobs[i].Pair)
+		request, files := r.request(r.jobs[i], records[n])
 		switch {
-		case request.Op == "": // erased since; the boundary has its own job
+		case request.Op == "" && records[n].IsZero() && !cleared[n]:
+			r.results[i] = jobs.Drop(errExpired)
+		case request.Op == "": // It was erased since, and a boundary has a job of its own.
 			r.results[i] = nil
 		case len(files) > 0 && !carried:
 			r.results[i] = jobs.ErrAgain
 			withFiles = append(withFiles, waiting{i, files})
 		default:
-			requests, sent = append(requests, request), append(sent, i)
+			requests, sent = append(requests, request), append(sent, n)
 		}
 	}
-	if len(requests) > 0 {
-		for n, result := range r.link.Submit(ctx, requests) {
-			r.results[sent[n]] = r.judge(result)
+	if len(requests) == 0 {
+		return withFiles, nil
+	}
+	for position, result := range r.link.Submit(ctx, requests) {
+		n := sent[position]
+		i := chosen[n]
+		if r.results[i] = r.judge(r.jobs[i], result); r.results[i] == nil {
+			r.results[i] = r.delivered(ctx, r.jobs[i], records[n])
 		}
 	}
 	return withFiles, nil
@@ -126,58 +153,62 @@ func (r *round) send(ctx context.Context, chosen []int, carried bool) (withFiles
 
 // carry returns the jobs whose files the peer now has.
 func (r *round) carry(ctx context.Context, jobs []waiting) (ready []int) {
+	var files []File
 	var size uint64
-	var unreachable error
 	for n, w := range jobs {
 		for _, file := range w.files {
 			size += file.Size
 		}
 		if n > 0 && size > carryBudget {
+			jobs = jobs[:n]
 			break
 		}
-		err := unreachable // one wait for a peer that hangs is enough
-		for i := 0; i < len(w.files) && err == nil; i++ {
-			err = r.link.Carry(ctx, w.files[i])
-		}
-		if err == nil {
+		files = append(files, w.files...)
+	}
+	if len(files) == 0 {
+		return nil
+	}
+	results := r.link.Carry(ctx, files)
+	for _, w := range jobs {
+		if err := cmp.Or(results[:len(w.files)]...); err != nil {
+			r.results[w.job] = r.judge(r.jobs[w.job], err)
+		} else {
 			ready = append(ready, w.job)
-			continue
 		}
-		if r.results[w.job] = r.judge(err); !refused(err) {
-			unreachable = err
-		}
+		results = results[len(w.files):]
 	}
 	return ready
 }
 
-// request returns the forward of a record, and the files that it lists. Its Op is empty if there is nothing to send.
-func (f Forwarder) request(record store.Record, pair bool) (Request, []envelope.Attachment) {
-	payload := wire.Submit{SourceServer: f.Self}
+// request returns the forward of a job's record, and the files that it lists. Its Op is empty if there is nothing to send.
+func (f Forwarder) request(job store.Job, record store.Record) (Request, []File) {
+	payload, conversation := wire.Submit{SourceServer: f.Self}, job.Key.Conversation()
 	in, out := record.Incoming, record.Outgoing
 	switch {
+	case job.Key.Kind == store.KindUser:
+		return Request{wire.OpRefreshUser, wire.Login{Login: job.Key.From}, conversation}, nil
 	case record.Deletion != nil:
 		payload.BlobB64 = wire.EncodeBase64(record.Deletion.Raw)
 		if record.Deletion.Type.IsBoundary() {
-			return Request{wire.OpDeleteConversation, payload}, nil
+			return Request{wire.OpDeleteConversation, payload, conversation}, nil
 		}
-		return Request{wire.OpDeleteMessage, payload}, nil
+		return Request{wire.OpDeleteMessage, payload, conversation}, nil
 	case in == nil:
 		return Request{}, nil
 	}
 	payload.IncomingBlobB64 = wire.EncodeBase64(in.Raw)
-	if !pair || out == nil || out.RevisionTimeMs != in.RevisionTimeMs {
-		return Request{wire.OpReceiveIncomingMessage, payload}, distinctFiles(in)
+	if !job.Pair || out == nil || out.RevisionTimeMs != in.RevisionTimeMs {
+		return Request{wire.OpReceiveIncomingMessage, payload, conversation}, distinctFiles(in)
 	}
 	payload.OutgoingBlobB64 = wire.EncodeBase64(out.Raw)
-	return Request{wire.OpReceiveOutcomingMessage, payload}, distinctFiles(in, out)
+	return Request{wire.OpReceiveOutcomingMessage, payload, conversation}, distinctFiles(in, out)
 }
 
-func distinctFiles(blocks ...*envelope.Signed) (files []envelope.Attachment) {
-	seen := map[envelope.Hash]bool{}
+func distinctFiles(blocks ...*envelope.Signed) (files []File) {
 	for _, b := range blocks {
-		for _, file := range b.Attachments {
-			if !seen[file.Hash] {
-				seen[file.Hash], files = true, append(files, file)
+		for _, listed := range b.Attachments {
+			if !slices.ContainsFunc(files, func(f File) bool { return f.Hash == listed.Hash }) {
+				files = append(files, File{listed, b})
 			}
 		}
 	}
@@ -185,27 +216,28 @@ func distinctFiles(blocks ...*envelope.Signed) (files []envelope.Attachment) {
 }
 
 // judge turns a peer's answer into a job's result.
-func (r *round) judge(err error) error {
-	if err != nil && !refused(err) {
+func (r *round) judge(job store.Job, err error) error {
+	refusal, refused := errors.AsType[*wire.Error](err)
+	if err != nil && !refused {
 		r.silence = err
 		return err
 	}
 	r.heard = true
-	refusal, _ := errors.AsType[*wire.Error](err)
 	switch {
 	case err == nil || refusal.Retryable():
 		return err
-	case refusal.Code == wire.CodeUserNotFound || refusal.Code == wire.CodeFileNotFound:
-		return err // the peer may yet learn of the user, and gets the file again with the next attempt
-	case refusal.Code == wire.CodeSizeMismatch:
-		return err // the upload was cut short on its way
-	case refusal.Code == wire.CodeBadSignature || refusal.Code == wire.CodeNotOurUser:
+	case job.Key.Kind == store.KindUser: // A released peer lacks RefreshUser, and looks the user up within minutes anyway.
+		return nil
+	}
+	switch refusal.Code {
+	case wire.CodeUserNotFound, wire.CodeFileNotFound: // The peer may yet learn of the user, and gets the file again with the next attempt.
+		return err
+	case wire.CodeSizeMismatch, wire.CodeBadUploadURL: // The upload was cut short on its way, or the peer restarted.
+		return err
+	case wire.CodeBadSignature, wire.CodeNotOurUser:
 		return jobs.FinalAfter(peerCacheLife, err)
+	case wire.CodeNotAccepted, wire.CodeUserDeleted, wire.CodeExpired: // No operator could mend these.
+		return jobs.Drop(err)
 	}
 	return jobs.Final(err)
-}
-
-func refused(err error) bool {
-	_, ok := errors.AsType[*wire.Error](err)
-	return ok
 }

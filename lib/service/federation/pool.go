@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/store"
 )
 
 // Blobs opens the files that go to peers.
@@ -15,30 +16,30 @@ type Blobs interface {
 	Open(ctx context.Context, hash envelope.Hash) (io.ReadCloser, error)
 }
 
-// Pool is the Peers that dials real servers. It keeps one connection to each while that is in use.
+// Pool is the Peers that dials real servers. It keeps one connection for each lane while that is in use.
 type Pool struct {
 	client *http.Client
 	blobs  Blobs
 
-	mu      sync.Mutex
-	links   map[string]*link // nil once closed
-	readers sync.WaitGroup
+	mu       sync.Mutex
+	links    map[store.Lane]*link // nil once closed
+	watchers sync.WaitGroup
 }
 
 // NewPool returns a pool that makes every request with client, which should be a guard.Client.
 func NewPool(client *http.Client, blobs Blobs) *Pool {
-	return &Pool{client: client, blobs: blobs, links: map[string]*link{}}
+	return &Pool{client: client, blobs: blobs, links: map[store.Lane]*link{}}
 }
 
-// Link implements Peers. Calls for one URL must not overlap, as those of a lane do not.
-func (p *Pool) Link(ctx context.Context, url string) (Link, error) {
+// Link implements Peers.
+func (p *Pool) Link(ctx context.Context, lane store.Lane) (Link, error) {
 	p.mu.Lock()
-	l := p.links[url]
+	l := p.links[lane]
 	p.mu.Unlock()
 	if l != nil && l.keep() {
 		return l, nil
 	}
-	l, err := dial(ctx, p, url)
+	l, err := dial(ctx, p, lane.Peer())
 	if err != nil {
 		return nil, err
 	}
@@ -48,19 +49,20 @@ func (p *Pool) Link(ctx context.Context, url string) (Link, error) {
 		l.hangUp()
 		return nil, errors.New("the server is stopping")
 	}
-	p.links[url] = l
-	p.readers.Go(func() {
-		l.readReplies()
-		p.forget(l)
+	p.links[lane] = l
+	p.watchers.Go(func() {
+		<-l.conn.Done()
+		l.hangUp()
+		p.forget(lane, l)
 	})
 	return l, nil
 }
 
-func (p *Pool) forget(l *link) {
+func (p *Pool) forget(lane store.Lane, l *link) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.links[l.url] == l {
-		delete(p.links, l.url)
+	if p.links[lane] == l {
+		delete(p.links, lane)
 	}
 }
 
@@ -72,6 +74,6 @@ func (p *Pool) Close() {
 	}
 	p.links = nil
 	p.mu.Unlock()
-	p.readers.Wait()
+	p.watchers.Wait()
 	p.client.CloseIdleConnections()
 }

@@ -31,7 +31,7 @@ type DownloadConfig struct {
 // NewDownloads returns the handler of GET and HEAD /f/<hash>.
 func NewDownloads(config DownloadConfig) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /f/{hash...}", route(config.Log, config.download))
+	mux.Handle("GET /f/{hash...}", route(config.Log, nil, config.download))
 	return mux
 }
 

@@ -33,9 +33,9 @@ func TestEachAddressHasItsOwnAllowance(t *testing.T) {
 	} {
 		now := time.Now()
 		config := files.UploadConfig{Blobs: openDisk(t), Now: func() time.Time { return now }, Log: quiet}
-		unlimited := files.NewUploads(config)
+		unlimited := files.NewUploads(config).Handler(nil)
 		config.Limited = true
-		limited := files.NewUploads(config)
+		limited := files.NewUploads(config).Handler(nil)
 		for i := range allowed + 1 {
 			address := fmt.Sprintf("192.0.2.1:%d", 1000+i)
 			if got := post(limited, address, target).Code; (got == 429) != (i == allowed) || post(unlimited, address, target).Code == 429 {
@@ -57,7 +57,7 @@ func (fullDisk) Put(context.Context, envelope.Hash, int64, io.Reader) error {
 }
 
 func TestAFullDiskIsNamed(t *testing.T) {
-	handler := files.NewUploads(files.UploadConfig{Blobs: fullDisk{openDisk(t)}, Now: time.Now, Log: quiet})
+	handler := files.NewUploads(files.UploadConfig{Blobs: fullDisk{openDisk(t)}, Now: time.Now, Log: quiet}).Handler(nil)
 	got := post(handler, "", "/upload"+probe.NewFile(1).Query())
 	if text := got.Body.String(); got.Code != 507 || !strings.Contains(text, "STORAGE_FULL") || strings.Contains(text, "/srv") {
 		t.Errorf("%d %s", got.Code, text)
@@ -101,7 +101,7 @@ func TestAnUploadMayBeSlowButMustMove(t *testing.T) {
 	for step, want := range map[int]int{32 << 10: 200, 100: 408} {
 		synctest.Test(t, func(t *testing.T) {
 			blobs, file := openDisk(t), probe.NewFile(320<<10)
-			conn := request(t, files.NewUploads(files.UploadConfig{Blobs: blobs, Now: time.Now, Log: quiet}), "POST /upload"+file.Query(), file.Size)
+			conn := request(t, files.NewUploads(files.UploadConfig{Blobs: blobs, Now: time.Now, Log: quiet}).Handler(nil), "POST /upload"+file.Query(), file.Size)
 			sent := make(chan struct{})
 			go func() {
 				defer close(sent)
@@ -123,7 +123,7 @@ func TestAnUploadMayBeSlowButMustMove(t *testing.T) {
 
 func TestAFileOverTheLimitIsRefusedBeforeItIsSent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		handler := files.NewUploads(files.UploadConfig{Blobs: openDisk(t), MaxSize: 99, Now: time.Now, Log: quiet})
+		handler := files.NewUploads(files.UploadConfig{Blobs: openDisk(t), MaxSize: 99, Now: time.Now, Log: quiet}).Handler(nil)
 		start := time.Now()
 		if got := status(t, request(t, handler, "POST /upload"+probe.NewFile(100).Query(), 100)); got != 413 || time.Since(start) != 0 {
 			t.Errorf("%d after %v", got, time.Since(start))

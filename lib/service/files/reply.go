@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/wire"
@@ -49,8 +50,8 @@ func reply(w http.ResponseWriter, status int, body any) {
 	_ = json.NewEncoder(w).Encode(body) // fails only if the client has left
 }
 
-// route answers a handler's error: a *wire.Error as it is, and any other as a logged 5xx.
-func route(log *slog.Logger, handle func(http.ResponseWriter, *http.Request) error) http.HandlerFunc {
+// route answers a handler's error: a *wire.Error as it is, and any other as a logged 500. observe may be nil.
+func route(log *slog.Logger, observe func(code string), handle func(http.ResponseWriter, *http.Request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		err := handle(w, r)
 		if err == nil {
@@ -60,13 +61,16 @@ func route(log *slog.Logger, handle func(http.ResponseWriter, *http.Request) err
 		if !refused {
 			log.Error("a file request failed", "route", r.Pattern, "error", err)
 			refusal = wire.Refuse(http.StatusInternalServerError, "INTERNAL_ERROR", "the server could not reach its files; try again later")
-			if errors.Is(err, ErrFull) {
-				refusal = wire.Refuse(http.StatusInsufficientStorage, "STORAGE_FULL", "the server has no room left for files; tell its operator")
-			}
+		}
+		if observe != nil {
+			observe(refusal.Code)
+		}
+		if refusal.RetryAfterMs > 0 {
+			w.Header().Set("Retry-After", strconv.FormatInt((refusal.RetryAfterMs+999)/1000, 10))
 		}
 		if r.ContentLength != 0 && r.ProtoMajor == 1 {
 			w.Header().Set("Connection", "close") // or net/http would wait for the body before it answers
 		}
-		reply(w, refusal.Status, map[string]any{"ok": false, "error": refusal.Code, "message": refusal.Message})
+		reply(w, refusal.Status, map[string]any{"ok": false, "error": refusal.Code, "message": refusal.Message, "payload": refusal.Details})
 	}
 }

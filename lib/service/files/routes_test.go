@@ -22,7 +22,7 @@ func serve(t *testing.T, config files.UploadConfig) string {
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	config.HTTPURL, config.Now, config.Log = server.URL, time.Now, quiet
-	mux.Handle("/", files.NewUploads(config))
+	mux.Handle("/", files.NewUploads(config).Handler(nil))
 	mux.Handle("/f/", files.NewDownloads(files.DownloadConfig{Blobs: config.Blobs, Presigner: config.Presigner, Log: quiet}))
 	return server.URL
 }

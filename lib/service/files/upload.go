@@ -2,8 +2,9 @@ package files
 
 import (
 	"cmp"
+	"context"
+	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
@@ -38,33 +39,49 @@ type UploadConfig struct {
 	HTTPURL   string
 	// Limited bounds the requests and the bytes of each address.
 	Limited bool
+	// Anonymous, if set, bounds the uploads that have no warrant.
+	Anonymous *Allowance
+	// Reserve, if set, keeps room on the disk for an upload until release is called, or returns ErrFull.
+	Reserve func(size int64) (release func(), err error)
+	// Refused, if set, is told the code of each refusal, for metrics.
+	Refused func(code string)
 	Now     func() time.Time
 	Log     *slog.Logger
 }
 
-type uploads struct {
+// Uploads takes files in.
+type Uploads struct {
 	UploadConfig
 	requests, kibibytes *limit.Keyed
+	passKey             []byte
 }
 
-// NewUploads returns the handler of POST /upload and POST /upload-url.
-func NewUploads(config UploadConfig) http.Handler {
-	u := &uploads{UploadConfig: config}
+// NewUploads makes no call.
+func NewUploads(config UploadConfig) *Uploads {
+	u := &Uploads{UploadConfig: config, passKey: []byte(rand.Text())}
+	if u.Reserve == nil {
+		u.Reserve = func(int64) (func(), error) { return func() {}, nil }
+	}
 	u.MaxSize = cmp.Or(u.MaxSize, DefaultMaxSize)
 	if u.Limited {
 		hourly := kibibytes(max(bytesPerHour, u.MaxSize))
 		u.requests = limit.New(requestsPerSecond, requestBurst)
 		u.kibibytes = limit.New(float64(hourly)/time.Hour.Seconds(), hourly)
 	}
+	return u
+}
+
+// Handler serves POST /upload and POST /upload-url.
+func (u *Uploads) Handler(warrants Warrants) http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("POST /upload", route(u.Log, u.upload))
-	mux.Handle("POST /upload-url", route(u.Log, u.target))
+	mux.Handle("POST /upload", route(u.Log, u.Refused, u.upload))
+	mux.Handle("POST /upload-url", route(u.Log, u.Refused, func(w http.ResponseWriter, r *http.Request) error { return u.target(w, r, warrants) }))
 	return mux
 }
 
 func kibibytes(size int64) int { return int((size-1)/1024 + 1) }
 
-func (u *uploads) upload(w http.ResponseWriter, r *http.Request) error {
+func (u *Uploads) upload(w http.ResponseWriter, r *http.Request) error {
 	body := uploadBody{newPaced(r.Body, http.NewResponseController(w).SetReadDeadline)}
 	hash, size, err := u.admit(r)
 	switch {
@@ -73,79 +90,96 @@ func (u *uploads) upload(w http.ResponseWriter, r *http.Request) error {
 	case u.Presigner != nil && size > maxRelayedSize:
 		return wire.Refuse(http.StatusRequestEntityTooLarge, wire.CodeTooLarge, "/upload takes at most %d bytes here; ask /upload-url where to send this file", maxRelayedSize)
 	case r.ContentLength > 0 && r.ContentLength != size:
-		return mismatch(ErrSizeMismatch)
+		return asRefusal(ErrSizeMismatch)
 	}
-	if err := u.charge(r, size); err != nil {
+	warranted, err := u.checkPass(r, hash, size)
+	if err = cmp.Or(err, u.charge(r, size)); err != nil {
 		return err
 	}
-	existed, err := u.exists(r, hash, size)
+	existed, err := u.exists(r.Context(), hash, size)
 	switch {
 	case err != nil:
-	case existed: // the body is still read, as a browser takes an early answer for a broken connection
+	case existed: // The body is still read, since a browser takes an early answer for a broken connection.
 		err = CopyChecked(io.Discard, body, hash, size)
 	default:
-		err = u.Blobs.Put(r.Context(), hash, size, body)
+		err = u.put(r, hash, size, body, warranted)
 	}
 	if err != nil {
-		return mismatch(err)
+		return asRefusal(err)
 	}
 	reply(w, http.StatusOK, map[string]any{"ok": true, "hash": hash, "size": size, "existed": existed})
 	return nil
 }
 
-func (u *uploads) target(w http.ResponseWriter, r *http.Request) error {
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(progressTimeout)) // for a body that it does not need
-	hash, size, err := u.admit(r)
+func (u *Uploads) put(r *http.Request, hash envelope.Hash, size int64, body io.Reader, warranted bool) error {
+	release, err := u.Reserve(size)
 	if err != nil {
 		return err
 	}
-	var target wire.UploadTarget
-	switch target.Exists, err = u.exists(r, hash, size); {
-	case err != nil || target.Exists:
-	case u.Presigner == nil:
-		target.Method, target.URL = http.MethodPost, fmt.Sprintf("%s/upload?hash=%s&size=%d", u.HTTPURL, hash, size)
-		target.Headers = map[string]string{}
-	default:
-		if err = u.charge(r, size); err == nil {
-			target, err = u.Presigner.PresignPut(r.Context(), hash, size)
-		}
+	defer release()
+	if warranted {
+		return u.Blobs.Put(r.Context(), hash, size, body)
 	}
+	refund, err := u.spendAllowance(r, size)
 	if err != nil {
-		return mismatch(err)
+		return err
 	}
-	target.OK = true
-	reply(w, http.StatusOK, target)
+	if err := u.Blobs.Put(r.Context(), hash, size, body); err != nil {
+		return errors.Join(err, refund())
+	}
 	return nil
 }
 
+func (u *Uploads) spendAllowance(r *http.Request, size int64) (refund func() error, err error) {
+	return u.Anonymous.spend(r.Context(), limit.Address(r.RemoteAddr), size, u.Now())
+}
+
 // admit counts a request and reads its query.
-func (u *uploads) admit(r *http.Request) (hash envelope.Hash, size int64, err error) {
-	if !u.requests.Allow(limit.Address(r.RemoteAddr), u.Now(), 1) {
-		return hash, 0, wire.Refuse(http.StatusTooManyRequests, wire.CodeRateLimited, "too many uploads from this address; try again in a moment")
+func (u *Uploads) admit(r *http.Request) (hash envelope.Hash, size int64, err error) {
+	if address := limit.Address(r.RemoteAddr); !u.requests.Allow(address, u.Now(), 1) {
+		return hash, 0, wire.RateLimited(u.requests.Wait(address, u.Now(), 1), "too many uploads from this address; try again in a moment")
 	}
 	query := r.URL.Query()
 	if hash, err = envelope.ParseHash(query.Get("hash")); err != nil {
 		return hash, 0, wire.Refuse(http.StatusBadRequest, "BAD_HASH", "%v", err)
 	}
 	// ParseInt gives 0 for what is no number, and its largest value for one that is too long.
-	switch size, _ = strconv.ParseInt(query.Get("size"), 10, 64); {
-	case size < 1:
-		err = wire.Refuse(http.StatusBadRequest, "BAD_SIZE", "size is the file's length in bytes, at least 1")
-	case size > u.MaxSize:
-		err = wire.Refuse(http.StatusRequestEntityTooLarge, wire.CodeTooLarge, "this server takes files of at most %d bytes", u.MaxSize)
-	}
-	return hash, size, err
+	size, _ = strconv.ParseInt(query.Get("size"), 10, 64)
+	return hash, size, u.checkSize(size)
 }
 
-func (u *uploads) charge(r *http.Request, size int64) error {
-	if !u.kibibytes.Allow(limit.Address(r.RemoteAddr), u.Now(), kibibytes(size)) {
-		return wire.Refuse(http.StatusTooManyRequests, wire.CodeRateLimited, "this address has uploaded too many bytes; try again in a few minutes")
+func (u *Uploads) checkSize(size int64) error {
+	switch {
+	case size < 1:
+		return wire.Refuse(http.StatusBadRequest, "BAD_SIZE", "size is the file's length in bytes, at least 1")
+	case size > u.MaxSize:
+		return wire.Refuse(http.StatusRequestEntityTooLarge, wire.CodeTooLarge, "this server takes files of at most %d bytes", u.MaxSize)
 	}
 	return nil
 }
 
-func (u *uploads) exists(r *http.Request, hash envelope.Hash, size int64) (bool, error) {
-	switch info, err := u.Blobs.Stat(r.Context(), hash); {
+func (u *Uploads) charge(r *http.Request, size int64) error {
+	if address := limit.Address(r.RemoteAddr); !u.kibibytes.Allow(address, u.Now(), kibibytes(size)) {
+		return wire.RateLimited(u.kibibytes.Wait(address, u.Now(), kibibytes(size)), "this address has uploaded too many bytes; try again in a few minutes")
+	}
+	return nil
+}
+
+// existsOrFits is exists that returns ErrFull for a new file that the disk has no room for.
+func (u *Uploads) existsOrFits(ctx context.Context, hash envelope.Hash, size int64) (bool, error) {
+	exists, err := u.exists(ctx, hash, size)
+	if err != nil || exists {
+		return exists, err
+	}
+	release, err := u.Reserve(size)
+	if err == nil {
+		release()
+	}
+	return false, err
+}
+
+func (u *Uploads) exists(ctx context.Context, hash envelope.Hash, size int64) (bool, error) {
+	switch info, err := u.Blobs.Stat(ctx, hash); {
 	case errors.Is(err, store.ErrNotFound):
 		return false, nil
 	case err != nil:
@@ -156,9 +190,11 @@ func (u *uploads) exists(r *http.Request, hash envelope.Hash, size int64) (bool,
 	return true, nil
 }
 
-// mismatch turns the errors that are the client's fault into refusals.
-func mismatch(err error) error {
+// asRefusal turns the errors that the client can understand into refusals.
+func asRefusal(err error) error {
 	switch {
+	case errors.Is(err, ErrFull):
+		return wire.Refuse(http.StatusInsufficientStorage, wire.CodeStorageFull, "the server has no room left for files; tell its operator, or send the text alone")
 	case errors.Is(err, ErrHashMismatch):
 		return wire.Refuse(http.StatusBadRequest, "HASH_MISMATCH", "%v", ErrHashMismatch)
 	case errors.Is(err, ErrSizeMismatch):

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"syscall"
 	"time"
 
@@ -29,12 +30,15 @@ var ErrRefused = errors.New("refused unless private peers are allowed")
 // Client returns a client that reaches only public addresses, and only over TLS, unless
 // allowPrivate is set. Both rules hold for redirects too. It has no overall timeout, so that
 // it can carry WebSockets and long uploads: callers bring a context, and bound what they read.
-func Client(allowPrivate bool) *http.Client {
+func Client(allowPrivate bool) *http.Client { return ClientVia(nil, allowPrivate) }
+
+// ClientVia is Client on a network whose way out is a proxy, unless that is nil.
+func ClientVia(proxy *url.URL, allowPrivate bool) *http.Client {
 	dialer := &net.Dialer{Timeout: dialTimeout}
 	if !allowPrivate {
 		dialer.Control = checkAddress
 	}
-	// No proxy is set: the dialer would check the proxy's address in place of the target's.
+	// Transport.Proxy is never set: the dialer would check the proxy's address in place of the target's.
 	transport := &http.Transport{
 		DialContext:            dialer.DialContext,
 		TLSHandshakeTimeout:    tlsTimeout,
@@ -44,6 +48,9 @@ func Client(allowPrivate bool) *http.Client {
 		MaxIdleConns:           maxIdleConns,
 		DisableCompression:     true,
 		ForceAttemptHTTP2:      true,
+	}
+	if proxy != nil {
+		transport.DialContext = tunnel{proxy: proxy, checked: !allowPrivate}.dial
 	}
 	if allowPrivate {
 		return &http.Client{Transport: transport}

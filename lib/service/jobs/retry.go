@@ -21,7 +21,7 @@ func Retry(ctx context.Context, outbox store.Outbox, lane store.Lane, now time.T
 		}
 		for _, job := range jobs {
 			fresh := store.NewJob(lane, job.Key, now)
-			fresh.ID, fresh.Pair = job.ID, job.Pair
+			fresh.ID, fresh.Pair, fresh.LastError = job.ID, job.Pair, job.LastError
 			if err := outbox.Reschedule(ctx, job, fresh); err != nil {
 				return resumed, err
 			}

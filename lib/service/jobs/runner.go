@@ -1,5 +1,5 @@
 // Package jobs runs the jobs that commits leave in the outbox, and decides when
-// one that failed is tried again. Each home decides when a lane runs, and sees to
+// one that failed is tried again. Each deployment decides when a lane runs, and sees to
 // it that only one runner is in a lane at a time.
 package jobs
 
@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 const (
@@ -24,6 +25,11 @@ const (
 	// GiveUpAfter is the age at which a job that still fails is parked.
 	GiveUpAfter = 14 * 24 * time.Hour
 
+	// longestWait is above every wait that a failure or a delayed push sets. A later time was set by a wrong clock.
+	longestWait = 7 * time.Minute
+	// laneFailuresPerDoubling keeps a lane's wait near a sixth of its outage, so that a peer which is back is soon served.
+	laneFailuresPerDoubling = 4
+
 	firstWait      = time.Second
 	maxErrorLength = 300
 )
@@ -31,9 +37,14 @@ const (
 // Handler does the jobs of one kind of lane. A job may run more than once.
 type Handler interface {
 	// Do returns a result for each job: nil finishes it, ErrAgain leaves it due, a Final
-	// error parks it, and any other retries it later. laneErr holds the whole lane back, as
+	// error parks it, a Drop ends it, and any other retries it later. laneErr holds the whole lane back, as
 	// when a peer is down; results may then be nil, which leaves every job due.
 	Do(ctx context.Context, lane store.Lane, jobs []store.Job) (results []error, laneErr error)
+}
+
+// A Quitter is a Handler that is told before a job is parked or dropped. If that fails, the job is tried again.
+type Quitter interface {
+	GiveUp(ctx context.Context, job store.Job, cause error) error
 }
 
 // ErrAgain says that a job has not failed, but is not done.
@@ -42,6 +53,7 @@ var ErrAgain = errors.New("the job is not done yet")
 type finalError struct {
 	error
 	after time.Duration
+	drop  bool
 }
 
 func (e finalError) Unwrap() error { return e.error }
@@ -51,6 +63,9 @@ func Final(err error) error { return finalError{error: err} }
 
 // FinalAfter is Final for a job of at least the given age. A younger one is tried once more, at that age.
 func FinalAfter(age time.Duration, err error) error { return finalError{error: err, after: age} }
+
+// Drop is Final for a job that is of no use to an operator either.
+func Drop(err error) error { return finalError{error: err, drop: true} }
 
 // Runner runs lanes.
 type Runner struct {
@@ -67,11 +82,11 @@ type Runner struct {
 func (r *Runner) Round(ctx context.Context, lane store.Lane, clock func() time.Time) (worked bool, err error) {
 	handler := r.Handlers[lane.Kind()]
 	if handler == nil {
-		return false, fmt.Errorf("no handler for lane %q", lane)
+		handler = unknownKind{}
 	}
 	now := clock()
 	backoff, err := r.Outbox.Backoff(ctx, lane)
-	if err != nil || now.UnixMilli() < backoff.UntilMs {
+	if err != nil || now.UnixMilli() < believable(backoff.UntilMs, now) {
 		return false, err
 	}
 	jobs, err := r.due(ctx, lane, now)
@@ -95,20 +110,42 @@ func (r *Runner) Round(ctx context.Context, lane store.Lane, clock func() time.T
 	return true, err
 }
 
+// unknownKind parks the jobs of a lane that nothing here can do, so that they neither hang nor are lost.
+type unknownKind struct{}
+
+func (unknownKind) Do(_ context.Context, lane store.Lane, jobs []store.Job) ([]error, error) {
+	return slices.Repeat([]error{Final(fmt.Errorf("this server has no handler for a lane of kind %.40q", lane.Kind()))}, len(jobs)), nil
+}
+
 // Next returns when the lane has work again, which may be in the past. ok is false
 // if it is empty, or holds only parked jobs.
-func (r *Runner) Next(ctx context.Context, lane store.Lane) (due time.Time, ok bool, err error) {
+func (r *Runner) Next(ctx context.Context, lane store.Lane, now time.Time) (due time.Time, ok bool, err error) {
 	first, err := r.Outbox.Jobs(ctx, lane, store.Job{}, 1)
 	if err != nil || len(first) == 0 || first[0].DueMs == store.Parked {
 		return time.Time{}, false, err
 	}
 	backoff, err := r.Outbox.Backoff(ctx, lane)
-	return time.UnixMilli(max(first[0].DueMs, backoff.UntilMs)), err == nil, err
+	return time.UnixMilli(max(dueMs(first[0], now), believable(backoff.UntilMs, now))), err == nil, err
+}
+
+// believable returns the end of a wait, or 0 if the clock must have been ahead when it was set.
+func believable(untilMs int64, now time.Time) int64 {
+	if untilMs > now.Add(longestWait).UnixMilli() {
+		return 0
+	}
+	return untilMs
+}
+
+func dueMs(job store.Job, now time.Time) int64 {
+	if job.DueMs == store.Parked || job.Lane.Kind() == store.LaneAccount { // The erasure of an account really waits for days.
+		return job.DueMs
+	}
+	return believable(job.DueMs, now)
 }
 
 func (r *Runner) due(ctx context.Context, lane store.Lane, now time.Time) ([]store.Job, error) {
 	jobs, err := r.Outbox.Jobs(ctx, lane, store.Job{}, BatchSize)
-	return slices.DeleteFunc(jobs, func(j store.Job) bool { return j.DueMs > now.UnixMilli() }), err
+	return slices.DeleteFunc(jobs, func(j store.Job) bool { return dueMs(j, now) > now.UnixMilli() }), err
 }
 
 func (r *Runner) record(ctx context.Context, jobs []store.Job, results []error, now time.Time) (err error) {
@@ -131,23 +168,32 @@ func (r *Runner) postpone(ctx context.Context, job store.Job, cause error, now t
 	next := job
 	next.Attempts++
 	next.LastError = describe(cause)
-	next.DueMs = now.Add(r.wait(next.Attempts)).UnixMilli()
+	next.DueMs = now.Add(r.wait(next.Attempts, cause)).UnixMilli()
 	final, isFinal := errors.AsType[finalError](cause)
 	if isFinal {
-		next.DueMs = job.CreatedMs + final.after.Milliseconds()
+		next.DueMs = min(job.CreatedMs, now.UnixMilli()) + final.after.Milliseconds()
 	}
-	if isFinal && (final.after == 0 || next.DueMs <= now.UnixMilli()) || expired(job, now) {
-		next.DueMs = store.Parked
-		r.Log.Warn("job parked", "lane", job.Lane, "attempts", next.Attempts, "error", next.LastError)
-	} else {
+	if over := isFinal && next.DueMs <= now.UnixMilli() || expired(job, now); !over {
 		r.Log.Debug("job will be retried", "lane", job.Lane, "attempts", next.Attempts, "error", next.LastError)
+		return r.Outbox.Reschedule(ctx, job, next)
 	}
+	if quitter, ok := r.Handlers[job.Lane.Kind()].(Quitter); ok {
+		if err := quitter.GiveUp(ctx, job, cause); err != nil {
+			return err
+		}
+	}
+	if final.drop {
+		return r.Outbox.Finish(ctx, []store.Job{job})
+	}
+	next.DueMs = store.Parked
+	r.Log.Warn("job parked", "lane", job.Lane, "attempts", next.Attempts, "error", next.LastError)
 	return r.Outbox.Reschedule(ctx, job, next)
 }
 
 // holdBack makes the whole lane wait, and parks what has waited too long.
 func (r *Runner) holdBack(ctx context.Context, lane store.Lane, failures int, cause error, now time.Time) error {
-	backoff := store.Backoff{Failures: failures, UntilMs: now.Add(r.wait(failures)).UnixMilli(), LastError: describe(cause)}
+	wait := r.wait(1+(failures-1)/laneFailuresPerDoubling, cause)
+	backoff := store.Backoff{Failures: failures, UntilMs: now.Add(wait).UnixMilli(), LastError: describe(cause)}
 	r.Log.Warn("lane held back", "lane", lane, "failures", failures, "error", backoff.LastError)
 	if err := r.Outbox.SetBackoff(ctx, lane, backoff); err != nil {
 		return err
@@ -165,13 +211,18 @@ func (r *Runner) holdBack(ctx context.Context, lane store.Lane, failures int, ca
 }
 
 // wait doubles with each failure up to MaxWait. Jitter takes up to half of it away.
-func (r *Runner) wait(failures int) time.Duration {
+// A peer that says when to try again gets at least that long.
+func (r *Runner) wait(failures int, cause error) time.Duration {
 	jitter := r.Jitter
 	if jitter == nil {
 		jitter = rand.Float64
 	}
 	full := min(firstWait<<min(failures-1, 16), MaxWait)
-	return full - time.Duration(jitter()*float64(full/2))
+	wait := full - time.Duration(jitter()*float64(full/2))
+	if refusal, ok := errors.AsType[*wire.Error](cause); ok {
+		wait = min(max(wait, refusal.RetryAfter()), MaxWait)
+	}
+	return wait
 }
 
 func expired(job store.Job, now time.Time) bool {

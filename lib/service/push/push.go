@@ -1,4 +1,4 @@
-// Package push tells devices that have no connection of new messages, by Web Push.
+// Package push tells devices of new messages by Web Push, unless they are connected and acknowledge them.
 package push
 
 import (
@@ -9,18 +9,22 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
 	webpush "github.com/SherClockHolmes/webpush-go"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 const (
 	sendTimeout = 10 * time.Second
+	// ackWait is how long a connected device has to acknowledge a message. Its connection may be half-open.
+	ackWait = 10 * time.Second
 	// keptFor is how long a push service should hold a notice for a device that is off.
 	keptFor = 3 * 24 * time.Hour
 	// recordSize is what every notice is padded to, which hides the length of the logins.
@@ -33,6 +37,7 @@ type Store interface {
 	Sessions(ctx context.Context, login string) ([]store.Session, error)
 	UpdateSession(ctx context.Context, id store.SessionID, change func(*store.Session)) error
 	Mailbox(ctx context.Context, session store.SessionID, span store.Span, limit int) ([]store.Entry, error)
+	Enqueue(ctx context.Context, throttle string, now time.Time, jobs []store.Job) (added bool, err error)
 }
 
 // Connections is the part of store.Connections that a Notifier uses.
@@ -55,7 +60,10 @@ type Notifier struct {
 	Keys   Keys
 	// Contact tells push services who is sending: the server's public URL, or an e-mail address.
 	Contact string
+	Now     func() time.Time
 	Log     *slog.Logger
+
+	tokens tokenCache
 }
 
 // Do pushes each job's message to the devices of the lane's user. A push service's
@@ -85,13 +93,56 @@ func (n *Notifier) notify(ctx context.Context, login string, jobs []store.Job) e
 	if err != nil {
 		return err
 	}
-	var devices errgroup.Group // side by side, so that a silent service holds up only its own
+	var devices errgroup.Group // They go side by side, so that a silent service holds up only its own.
+	awaited := make([]uint32, len(jobs))
 	for _, session := range sessions {
-		if session.Push != nil && !n.connected(ctx, session.ID, listeners) {
-			devices.Go(func() error { return n.notifyDevice(ctx, session, records) })
+		if session.Push == nil {
+			continue
+		}
+		connected := n.connected(ctx, session.ID, listeners)
+		var blocks []*envelope.Signed
+		for i, job := range jobs {
+			slot := uint32(1) << session.ID.Slot
+			switch owed, readErr := n.owed(ctx, session, records[i]); {
+			case readErr != nil:
+				return errors.Join(readErr, devices.Wait())
+			case !owed || job.Slots != 0 && job.Slots&slot == 0:
+			case connected && job.Slots == 0:
+				awaited[i] |= slot
+			default:
+				blocks = append(blocks, records[i].Incoming)
+			}
+		}
+		devices.Go(func() error { return n.notifyDevice(ctx, session, blocks) })
+	}
+	return errors.Join(n.awaitAcks(ctx, jobs, awaited), devices.Wait())
+}
+
+// owed reports whether a record holds a message that the session has not acknowledged.
+func (n *Notifier) owed(ctx context.Context, session store.Session, record store.Record) (bool, error) {
+	if record.Incoming == nil { // It was deleted since.
+		return false, nil
+	}
+	entries, err := n.Store.Mailbox(ctx, session.AckID(), store.Span{From: record.ToStamp, To: record.ToStamp + 1}, 1)
+	return len(entries) == 0 || session.Owed(entries[0]), err
+}
+
+// awaitAcks adds a later job for the connected devices that have not acknowledged each job's message yet.
+func (n *Notifier) awaitAcks(ctx context.Context, jobs []store.Job, slots []uint32) error {
+	var later []store.Job
+	now := n.Now()
+	for i, job := range jobs {
+		if slots[i] != 0 {
+			job.Slots, job.DueMs = slots[i], min(job.CreatedMs, now.UnixMilli())+ackWait.Milliseconds()
+			later = append(later, job)
 		}
 	}
-	return devices.Wait()
+	for batch := range slices.Chunk(later, store.MaxEnqueued) {
+		if _, err := n.Store.Enqueue(ctx, "", now, batch); err != nil {
+			return fmt.Errorf("putting off a push: %w", err)
+		}
+	}
+	return nil
 }
 
 // connected errs towards false: a push too many is better than one too few.
@@ -110,19 +161,8 @@ func (n *Notifier) connected(ctx context.Context, id store.SessionID, listeners 
 	return false
 }
 
-func (n *Notifier) notifyDevice(ctx context.Context, session store.Session, records []store.Record) error {
-	for _, record := range records {
-		block := record.Incoming
-		if block == nil {
-			continue // deleted since
-		}
-		entries, err := n.Store.Mailbox(ctx, session.AckID(), store.Span{From: record.ToStamp, To: record.ToStamp + 1}, 1)
-		if err != nil {
-			return err
-		}
-		if len(entries) == 1 && entries[0].Acked {
-			continue
-		}
+func (n *Notifier) notifyDevice(ctx context.Context, session store.Session, blocks []*envelope.Signed) error {
+	for _, block := range blocks {
 		switch err := n.send(ctx, session.Push, wire.PushNotice{MessageKey: block.Key(), FromLogin: block.From, TimeMs: block.TimeMs}); {
 		case err == nil:
 		case errors.Is(err, errExpired):
@@ -152,7 +192,7 @@ func (n *Notifier) send(ctx context.Context, to *store.Subscription, notice wire
 	response, err := webpush.SendNotificationWithContext(ctx, payload,
 		&webpush.Subscription{Endpoint: to.Endpoint, Keys: webpush.Keys{P256dh: to.P256dh, Auth: to.Auth}},
 		&webpush.Options{
-			HTTPClient: &client, RecordSize: recordSize, TTL: int(keptFor.Seconds()), Urgency: webpush.UrgencyHigh,
+			HTTPClient: withCachedToken{&client, &n.tokens, n.Now()}, RecordSize: recordSize, TTL: int(keptFor.Seconds()), Urgency: webpush.UrgencyHigh,
 			Subscriber: subscriber(n.Contact), VAPIDPublicKey: n.Keys.Public, VAPIDPrivateKey: n.Keys.private,
 		})
 	if withURL, ok := errors.AsType[*url.Error](err); ok {

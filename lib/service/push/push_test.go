@@ -48,7 +48,7 @@ func newWorld(t *testing.T) *world {
 	w.check(err)
 	w.notifier = &push.Notifier{
 		Store: w.store, Connections: w, Sockets: w, Client: guard.Client(true), Keys: keys,
-		Contact: "wss://chat.example/ws", Log: slog.New(slog.NewTextHandler(&w.log, nil)),
+		Contact: "wss://chat.example/ws", Now: time.Now, Log: slog.New(slog.NewTextHandler(&w.log, nil)),
 	}
 	t.Cleanup(w.notifier.Client.CloseIdleConnections)
 	return w

@@ -17,7 +17,7 @@ func (s *Store) Commit(ctx context.Context, sub store.Submission) (store.Change,
 	c := commit{store: s, sub: sub, key: sub.Key(), began: time.Now()}
 	// An original is nearly always new, so it is written without a read. Any other block
 	// probably meets a stored record, and a read costs less than a failed transaction.
-	if first := sub.Blocks[0]; first.Version != (envelope.Version{}) || first.Type.IsTombstone() || first.Type.IsBoundary() {
+	if first := sub.Blocks[0]; sub.MaybeStored || first.Version != (envelope.Version{}) || first.Type.IsTombstone() || first.Type.IsBoundary() {
 		old, err := s.record(ctx, c.key)
 		if err != nil {
 			return store.Change{}, err

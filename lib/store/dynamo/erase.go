@@ -1,6 +1,7 @@
 package dynamo
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -35,14 +36,9 @@ func (s *Store) Erase(ctx context.Context, key store.Key, limit int) (done bool,
 		for _, r := range found[:min(len(found), limit)] {
 			rest = append(rest, store.Erasure(r.key, r.record))
 		}
-		for len(rest) > 0 {
-			actions, n := s.erasure(rest)
-			if err := s.write(ctx, actions...); err != nil {
-				return false, onConflict(err, nil) // Another eraser was quicker, so look again.
-			}
-			rest, limit = rest[n:], limit-n
-		}
-		return true, nil
+		erased, err := s.erase(ctx, rest)
+		limit -= erased
+		return err == nil, onConflict(err, nil) // After a conflict another eraser was quicker, so look again.
 	})
 	return done && err == nil, err
 }
@@ -61,15 +57,20 @@ func (s *Store) EraseCopies(ctx context.Context, keys []store.Key, owner string)
 				rest, planned[key] = append(rest, change), true
 			}
 		}
-		for len(rest) > 0 {
-			actions, n := s.erasure(rest)
-			if err := s.write(ctx, actions...); err != nil {
-				return false, onConflict(err, nil)
-			}
-			rest = rest[n:]
-		}
-		return true, nil
+		_, err = s.erase(ctx, rest)
+		return err == nil, onConflict(err, nil)
 	})
+}
+
+// erase makes changes that only remove blocks, several to a transaction, and returns how many it made.
+func (s *Store) erase(ctx context.Context, changes []store.Change) (erased int, err error) {
+	for erased < len(changes) && err == nil {
+		actions, n := s.erasure(changes[erased:])
+		if err = s.write(ctx, actions...); err == nil {
+			erased += n
+		}
+	}
+	return erased, cmp.Or(s.refund(ctx, changes[:erased]), err)
 }
 
 // erasure returns a transaction that makes the first n changes, as many as are sure to fit. They only remove blocks.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
@@ -66,7 +67,10 @@ func parseKeyed(it item) (keyed, error) {
 	if block == nil {
 		return keyed{}, it.damaged(errors.New("it holds no block"))
 	}
-	return keyed{store.KeyOf(block.ID, block.Type), r}, nil
+	// A block may name a user of this server by address. The partition has the names that keys use.
+	var conversation store.Key
+	conversation.From, conversation.To, _ = strings.Cut(strings.TrimPrefix(it.text("pk"), conversationPrefix), "|")
+	return keyed{conversation.Of(block), r}, nil
 }
 
 // unchanged is the condition that the stored record is exactly r. Every write changes a

@@ -3,6 +3,7 @@ package dynamo
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"strconv"
 
@@ -86,8 +87,9 @@ func (s *Store) UpdateSession(ctx context.Context, id store.SessionID, change fu
 		if subscribed := session.Push != nil; subscribed != wasSubscribed {
 			err = s.write(ctx, s.put(next, sameDocument(old)), s.setSubscribed(id, subscribed))
 		} else {
-			// A retry after a lost answer finds the new document, and must not count as a conflict.
-			err = s.apply(ctx, s.put(next, expression{condition: "#doc = :old OR #doc = :next", values: item{":old": old["doc"], ":next": next["doc"]}}))
+			// A retry after a lost answer finds its own mark, and must not count as a conflict.
+			next["by"] = text(rand.Text())
+			err = s.apply(ctx, s.put(next, expression{condition: "#doc = :old OR #by = :by", values: item{":old": old["doc"], ":by": next["by"]}}))
 		}
 		return err == nil, onConflict(err, nil)
 	})

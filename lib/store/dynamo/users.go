@@ -13,7 +13,13 @@ import (
 const userPrefix = "user#"
 
 // userPartition holds the logins that share a first character, so that a search is one query.
-func userPartition(login string) string { return userPrefix + login[:min(1, len(login))] }
+// Foreign users, whom no search finds, have a partition for each host.
+func userPartition(login string) string {
+	if store.IsForeign(login) {
+		return userPrefix + store.PayerOf(login)
+	}
+	return userPrefix + login[:min(1, len(login))]
+}
 
 func userKey(login string) item { return keyOf(userPartition(login), login) }
 
@@ -28,7 +34,7 @@ func (s *Store) User(ctx context.Context, login string) (store.User, error) {
 }
 
 func (s *Store) user(ctx context.Context, login string) (store.User, item, error) {
-	if !envelope.ValidLogin(login) { // DynamoDB would refuse an empty or a long key.
+	if !envelope.ValidUser(login) { // DynamoDB would refuse an empty or a long key.
 		return store.User{}, nil, store.ErrNotFound
 	}
 	found, err := s.get(ctx, userKey(login))
@@ -42,6 +48,20 @@ func (s *Store) user(ctx context.Context, login string) (store.User, item, error
 // AddUser implements store.Users.
 func (s *Store) AddUser(ctx context.Context, u store.User) error {
 	return s.write(ctx, s.put(userItem(u), absent))
+}
+
+// AddInvitedUser implements store.Users.
+func (s *Store) AddInvitedUser(ctx context.Context, u store.User, invite store.RowKey) error {
+	spend := addToCount(-1)
+	spend.condition, spend.values[":none"] = "#count > :none", number(0)
+	refused, err := s.transact(ctx, []action{s.put(userItem(u), absent), s.update(rowKey(invite), spend)})
+	if _, taken := refused[0]; taken {
+		return store.ErrConflict
+	}
+	if refused != nil {
+		return store.ErrNotFound
+	}
+	return err
 }
 
 // PutUser implements store.Users.

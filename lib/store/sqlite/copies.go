@@ -8,6 +8,7 @@ import (
 
 // EraseCopies implements store.Messages.
 func (s *Store) EraseCopies(ctx context.Context, keys []store.Key, owner string) error {
+	defer s.rows.clear()
 	return s.write(ctx, func(w *writer) error {
 		for _, key := range keys {
 			stored, err := w.records(key)
@@ -15,7 +16,7 @@ func (s *Store) EraseCopies(ctx context.Context, keys []store.Key, owner string)
 				return err
 			}
 			if change, found := store.CopiesErasure(key, stored[0], owner); found {
-				if err := w.apply(&change); err != nil {
+				if err := w.erase(change); err != nil {
 					return err
 				}
 			}

@@ -78,6 +78,7 @@ func rowID(r store.Record) int64 { return int64(max(r.ToStamp, r.FromStamp)) }
 
 // Erase implements store.Messages.
 func (s *Store) Erase(ctx context.Context, key store.Key, limit int) (done bool, err error) {
+	defer s.rows.clear()
 	err = s.write(ctx, func(w *writer) error {
 		stored, err := w.records(key)
 		boundary := stored[0]
@@ -90,8 +91,7 @@ func (s *Store) Erase(ctx context.Context, key store.Key, limit int) (done bool,
 			key.From, key.To, boundary.Deletion.TimeMs, store.KindBoundary, limit+1)
 		done = len(below) <= limit
 		for i := 0; i < min(len(below), limit) && err == nil; i++ {
-			change := store.Erasure(below[i].key, below[i].record)
-			err = w.apply(&change)
+			err = w.erase(store.Erasure(below[i].key, below[i].record))
 		}
 		return err
 	})

@@ -21,12 +21,10 @@ func (s *Store) Lanes(ctx context.Context) ([]store.Lane, error) {
 	return fetch(ctx, s, func(c *conn) ([]store.Lane, error) { return all(c, scanValue[store.Lane], lanesQuery) })
 }
 
-// DueLanes returns the lanes that have a job due and are not backed off.
-func (s *Store) DueLanes(ctx context.Context, now time.Time) ([]store.Lane, error) {
-	const query = lanesQuery + `
-AND (SELECT min(due_ms) FROM jobs WHERE lane = name) <= ?1
-AND NOT EXISTS (SELECT 1 FROM backoffs WHERE lane = name AND data ->> 'untilMs' > ?1)`
-	return fetch(ctx, s, func(c *conn) ([]store.Lane, error) { return all(c, scanValue[store.Lane], query, now.UnixMilli()) })
+// WaitingLanes returns the lanes that have a job which is not parked.
+func (s *Store) WaitingLanes(ctx context.Context) ([]store.Lane, error) {
+	const query = lanesQuery + " AND (SELECT min(due_ms) FROM jobs WHERE lane = name) < ?"
+	return fetch(ctx, s, func(c *conn) ([]store.Lane, error) { return all(c, scanValue[store.Lane], query, store.Parked) })
 }
 
 // Jobs implements store.Outbox.

@@ -3,8 +3,6 @@ package sqlite
 import (
 	"context"
 	"database/sql"
-	"sync"
-	"time"
 
 	"github.com/shine-dm/shinedm/lib/store"
 )
@@ -39,7 +37,7 @@ func (s *Store) UpdateSession(ctx context.Context, id store.SessionID, change fu
 	subscriptionChanged := false
 	defer func() {
 		if subscriptionChanged {
-			s.subscribers.Store(nil)
+			s.subscribers.clear()
 		}
 	}()
 	return s.write(ctx, func(w *writer) error {
@@ -83,35 +81,16 @@ func (c *conn) closedSessions(login string) (list []store.ClosedSession, err err
 }
 
 func (s *Store) writeSession(ctx context.Context, run func(*writer) error) error {
-	defer s.subscribers.Store(nil)
+	defer s.subscribers.clear()
 	return s.write(ctx, run)
 }
 
-// subscriberCache spares a send a query. A change of any subscription drops the whole cache,
-// and its short life bounds both its size and how long another process's write goes unseen.
-type subscriberCache struct {
-	expires time.Time
-	byLogin sync.Map
-}
-
-const subscriberCacheLife = 2 * time.Second
-
 // Subscribers implements store.Sessions.
 func (s *Store) Subscribers(ctx context.Context, login string) ([]store.SessionID, error) {
-	cache := s.subscribers.Load()
-	if cache == nil || time.Now().After(cache.expires) {
-		cache = &subscriberCache{expires: time.Now().Add(subscriberCacheLife)}
-		s.subscribers.Store(cache)
-	}
-	if ids, ok := cache.byLogin.Load(login); ok {
-		return ids.([]store.SessionID), nil
-	}
-	ids, err := fetch(ctx, s, func(c *conn) ([]store.SessionID, error) {
-		scan := func(rows *sql.Rows, id *store.SessionID) error { return rows.Scan(&id.Login, &id.Slot, &id.Tag) }
-		return all(c, scan, "SELECT login, slot, tag FROM sessions WHERE login = ? AND subscribed ORDER BY slot", login)
+	return s.subscribers.get(login, func() ([]store.SessionID, error) {
+		return fetch(ctx, s, func(c *conn) ([]store.SessionID, error) {
+			scan := func(rows *sql.Rows, id *store.SessionID) error { return rows.Scan(&id.Login, &id.Slot, &id.Tag) }
+			return all(c, scan, "SELECT login, slot, tag FROM sessions WHERE login = ? AND subscribed ORDER BY slot", login)
+		})
 	})
-	if err == nil {
-		cache.byLogin.Store(login, ids)
-	}
-	return ids, err
 }

@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"net/url"
 	"os"
-	"sync/atomic"
 
 	driver "modernc.org/sqlite"
 
@@ -36,7 +35,8 @@ type Store struct {
 	idle   chan *conn // readers
 	writer *writer
 
-	subscribers atomic.Pointer[subscriberCache]
+	subscribers briefCache[string, []store.SessionID]
+	rows        briefCache[store.RowKey, store.Row]
 }
 
 var _ store.Store = (*Store)(nil)
@@ -105,6 +105,14 @@ func (s *Store) Scrub(ctx context.Context) error {
 			return err
 		}
 		return c.exec("VACUUM; DELETE FROM scrub_due; PRAGMA wal_checkpoint(TRUNCATE);")
+	})
+}
+
+// Size returns the bytes that the database's content takes, without its free pages and its log.
+func (s *Store) Size(ctx context.Context) (int64, error) {
+	return fetch(ctx, s, func(c *conn) (size int64, err error) {
+		err = c.row("SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size", nil, &size)
+		return size, err
 	})
 }
 

@@ -57,15 +57,13 @@ func TestEveryCommitIsSynced(t *testing.T) {
 	}
 }
 
-func TestDueLanes(t *testing.T) {
-	s, now := open(t, filepath.Join(t.TempDir(), "test.db")), time.UnixMilli(1000)
-	_, err := s.Enqueue(t.Context(), "", now, []store.Job{
-		{Lane: "due", DueMs: 1000}, {Lane: "due", DueMs: store.Parked}, {Lane: "later", DueMs: 1001},
-		{Lane: "parked", DueMs: store.Parked}, {Lane: "held"}, {Lane: "was held"},
+func TestWaitingLanes(t *testing.T) {
+	s := open(t, filepath.Join(t.TempDir(), "test.db"))
+	_, err := s.Enqueue(t.Context(), "", time.UnixMilli(1000), []store.Job{
+		{Lane: "due", DueMs: 1000}, {Lane: "due", DueMs: store.Parked}, {Lane: "later", DueMs: 1001}, {Lane: "parked", DueMs: store.Parked},
 	})
-	err = errors.Join(err, s.SetBackoff(t.Context(), "held", store.Backoff{UntilMs: 1001}), s.SetBackoff(t.Context(), "was held", store.Backoff{UntilMs: 1000}))
-	lanes, readErr := s.DueLanes(t.Context(), now)
-	if err = errors.Join(err, readErr); err != nil || !slices.Equal(lanes, []store.Lane{"due", "was held"}) {
+	lanes, readErr := s.WaitingLanes(t.Context())
+	if err = errors.Join(err, readErr); err != nil || !slices.Equal(lanes, []store.Lane{"due", "later"}) {
 		t.Errorf("got %q, %v", lanes, err)
 	}
 }

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -23,6 +24,22 @@ func (c *conn) user(login string) (u store.User, err error) {
 func (s *Store) AddUser(ctx context.Context, u store.User) error {
 	return s.write(ctx, func(w *writer) error {
 		return w.conditional("INSERT OR IGNORE INTO users VALUES (?, ?)", strings.ToLower(u.Login), toJSON(u))
+	})
+}
+
+// AddInvitedUser implements store.Users.
+func (s *Store) AddInvitedUser(ctx context.Context, u store.User, invite store.RowKey) error {
+	defer s.rows.clear()
+	login := strings.ToLower(u.Login)
+	return s.write(ctx, func(w *writer) error {
+		if _, err := w.user(login); !errors.Is(err, store.ErrNotFound) {
+			return cmp.Or(err, store.ErrConflict)
+		}
+		spent, err := w.changes("UPDATE rows SET count = count - 1 WHERE list = ? AND name = ? AND count > 0", invite.List, invite.Name)
+		if !spent {
+			return cmp.Or(err, store.ErrNotFound)
+		}
+		return w.exec("INSERT INTO users VALUES (?, ?)", login, toJSON(u))
 	})
 }
 
@@ -62,6 +79,6 @@ func (s *Store) SearchUsers(ctx context.Context, prefix string, limit int) ([]st
 	return fetch(ctx, s, func(c *conn) ([]string, error) {
 		// "~" sorts after every character of a login.
 		return all(c, scanValue[string], `SELECT data ->> 'login' FROM users
-			WHERE login >= ?1 AND login < ?1 || '~' AND data ->> 'deleted' IS NULL ORDER BY login LIMIT ?2`, prefix, limit)
+			WHERE login >= ?1 AND login < ?1 || '~' AND data ->> 'deleted' IS NULL AND instr(login, '@') = 0 ORDER BY login LIMIT ?2`, prefix, limit)
 	})
 }

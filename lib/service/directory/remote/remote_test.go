@@ -10,20 +10,22 @@ import (
 	"testing"
 
 	"github.com/coder/websocket"
+	"github.com/coder/websocket/wsjson"
 	"go.uber.org/goleak"
 
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/service/directory"
 	"github.com/shine-dm/shinedm/lib/service/directory/remote"
+	"github.com/shine-dm/shinedm/lib/service/guard"
 	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// fetch asks for alice at a server that sends reply. Given none, it stays silent until the caller gives up.
-func fetch(t *testing.T, reply string) (store.User, error) {
-	ctx, giveUp := context.WithCancel(t.Context())
-	defer giveUp()
+// answer returns the URL of a server that describes itself with info, and sends reply when it is asked for alice.
+// Given no reply, it calls giveUp and stays silent. HOST in info stands for its host and port.
+func answer(t *testing.T, info, reply string, giveUp func()) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn, err := websocket.Accept(w, r, nil)
 		if err != nil {
@@ -31,23 +33,77 @@ func fetch(t *testing.T, reply string) (store.User, error) {
 			return
 		}
 		defer func() { _ = conn.CloseNow() }()
-		_, request, _ := conn.Read(r.Context())
-		if want := `{"op":"GetUser","requestId":"1","payload":{"login":"alice"}}`; strings.TrimSpace(string(request)) != want || r.URL.Path != "/ws" {
-			t.Errorf("asked %s at %s", request, r.URL)
+		for {
+			var request struct {
+				Op, RequestID string
+				Payload       wire.Login
+			}
+			if wsjson.Read(r.Context(), conn, &request) != nil {
+				return
+			}
+			text := ok(strings.ReplaceAll(info, "HOST", r.Host))
+			if request.Op != wire.OpGetServerInfo {
+				if text = reply; request.Op != wire.OpGetUser || request.Payload.Login != "alice" || r.URL.Path != "/ws" {
+					t.Errorf("asked %+v at %s", request, r.URL)
+				}
+			}
+			if text != "" {
+				_ = conn.Write(r.Context(), websocket.MessageText, []byte(strings.Replace(text, "{", `{"op":"`+request.Op+`","requestId":"`+request.RequestID+`",`, 1)))
+			}
+			if !strings.HasPrefix(text, "{") {
+				giveUp()
+			}
 		}
-		if reply == "" {
-			giveUp()
-		} else {
-			_ = conn.Write(r.Context(), websocket.MessageText, []byte(reply))
-		}
-		_, _, _ = conn.Read(r.Context())
 	}))
-	defer server.Close()
-	source, err := remote.New(server.URL)
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+const self = "wss://self.example/ws"
+
+func fetch(t *testing.T, reply string) (store.User, error) {
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	source, err := remote.New(answer(t, "", reply, giveUp), self)
 	if err != nil {
 		t.Fatal(err)
 	}
 	return source.Fetch(ctx, "alice")
+}
+
+func TestALoopOfDirectoriesIsNamed(t *testing.T) {
+	source, err := remote.New(answer(t, `"directory":"`+self+`"`, ok(`"exists":false`), nil), self)
+	if err == nil {
+		_, err = source.Fetch(t.Context(), "alice")
+	}
+	_, itself := remote.New("self.example", self)
+	for _, err := range []error{err, itself} {
+		if _, isLoop := errors.AsType[directory.Loop](err); !isLoop {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestAHostSpeaksOnlyForItself(t *testing.T) {
+	record := ok(`"exists":true,"login":"Alice","clientKey":"` + probe.NewKey().Text() + `"`)
+	ask := func(info, reply string, allowPrivate bool) (store.User, string, error) {
+		host := strings.TrimPrefix(answer(t, info, reply, nil), "http://")
+		user, err := remote.Hosts(guard.Client(allowPrivate))(host).Fetch(t.Context(), "alice@"+host)
+		return user, host, err
+	}
+	user, host, err := ask(`"addressHost":"HOST"`, record, true)
+	if err != nil || user.Login != "Alice@"+host || !slices.Equal(user.AccessServers, []string{"ws://" + host + "/ws"}) {
+		t.Errorf("got %+v, %v", user, err)
+	}
+	if _, _, err := ask(`"addressHost":"other.example"`, record, true); !errors.Is(err, store.ErrNotFound) {
+		t.Errorf("under a second name: %v", err)
+	}
+	if _, _, err := ask(`"addressHost":"HOST"`, strings.Replace(record, "Alice", "alice@other.example", 1), true); !errors.Is(err, store.ErrNotFound) {
+		t.Errorf("naming another host's user: %v", err)
+	}
+	if _, _, err := ask(`"addressHost":"HOST"`, record, false); !errors.Is(err, guard.ErrRefused) {
+		t.Errorf("at a private address: %v", err)
+	}
 }
 
 func ok(payload string) string { return `{"status":200,"ok":true,"payload":{` + payload + `}}` }

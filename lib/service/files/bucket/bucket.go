@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
@@ -90,7 +91,9 @@ func (b *Bucket) Put(ctx context.Context, hash envelope.Hash, size int64, body i
 	}
 	input := b.putInput(hash, size)
 	input.Body = io.NewSectionReader(spool, 0, size)
-	if _, err := b.client.PutObject(ctx, input); !hasCode(err, "PreconditionFailed") {
+	// S3 answers 409 while another upload of the same file is under way.
+	retryConflict := func(o *s3.Options) { o.Retryer = retry.AddWithErrorCodes(o.Retryer, "ConditionalRequestConflict") }
+	if _, err := b.client.PutObject(ctx, input, retryConflict); !hasCode(err, "PreconditionFailed") {
 		return err
 	}
 	return nil // it was already there

@@ -118,6 +118,15 @@ func (d *Dir) put(hash envelope.Hash, size int64, body io.Reader) error {
 	return syncDir(d.path)
 }
 
+// CheckWritable makes and removes an empty file.
+func (d *Dir) CheckWritable() error {
+	probe, err := os.CreateTemp(d.path, "probe-")
+	if err != nil {
+		return err
+	}
+	return errors.Join(probe.Close(), os.Remove(probe.Name()))
+}
+
 // Delete implements files.Blobs.
 func (d *Dir) Delete(ctx context.Context, hash envelope.Hash) error {
 	if err := ctx.Err(); err != nil {

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/shine-dm/shinedm/lib/admin"
+)
+
+type adminInviteCmd struct {
+	Create adminInviteCreateCmd `cmd:"" default:"withargs" help:"Make an invitation. The word create may be left out."`
+	List   adminInviteListCmd   `cmd:"" help:"Show the invitations that can still be used."`
+	Cancel adminInviteCancelCmd `cmd:"" help:"Cancel an invitation."`
+}
+
+func (*adminInviteCmd) Help() string {
+	return `An invitation lets someone register on a closed server. Its code is shown once, and is not stored.
+
+    shinedm admin invite --server chat.example
+    shinedm admin invite --uses 20 --expires 2d --json
+    shinedm admin invite cancel ID`
+}
+
+type adminInviteCreateCmd struct {
+	Uses    int64  `default:"1" placeholder:"N" help:"How many people may register with it (default: ${default})."`
+	Expires age    `default:"7d" placeholder:"AGE" help:"How long it lasts (default: ${default})."`
+	Server  string `placeholder:"URL" help:"This server's public address, to print a link in place of the code."`
+	JSON    bool   `name:"json" help:"Print JSON."`
+}
+
+func (c *adminInviteCreateCmd) Validate() error {
+	if c.Uses < 1 || c.Expires <= 0 {
+		return errors.New("--uses and --expires must be above 0")
+	}
+	return nil
+}
+
+func (c *adminInviteCreateCmd) Run(ctx context.Context, at *adminCmd) error {
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
+		expires := time.Now().Add(time.Duration(c.Expires))
+		invite, err := data.Invite(ctx, c.Uses, expires, c.Server)
+		if err != nil {
+			return err
+		}
+		if c.JSON {
+			return json.NewEncoder(os.Stdout).Encode(invite)
+		}
+		fmt.Fprintf(os.Stderr, "Invitation %s is good for %s, until %s. It works in the web chat, and with `shinedm register --invite`:\n",
+			invite.ID, english.Plural(int(invite.Uses), "person", "people"), expires.Format("2006-01-02 15:04"))
+		_, err = fmt.Println(cmp.Or(invite.Link, invite.Code))
+		return err
+	})
+}
+
+type adminInviteListCmd struct {
+	JSON bool `name:"json" help:"Print JSON."`
+}
+
+func (c *adminInviteListCmd) Run(ctx context.Context, at *adminCmd) error {
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
+		invites, err := data.Invites(ctx, time.Now())
+		switch {
+		case err != nil:
+			return err
+		case c.JSON:
+			return json.NewEncoder(os.Stdout).Encode(invites)
+		case len(invites) == 0:
+			fmt.Println("No invitations are open.")
+			return nil
+		}
+		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+		fmt.Fprintln(table, "ID\tUSES LEFT\tEXPIRES")
+		for _, invite := range invites {
+			fmt.Fprintf(table, "%s\t%d\t%s\n", invite.ID, invite.Uses, humanize.Time(time.UnixMilli(invite.ExpiresMs)))
+		}
+		return table.Flush()
+	})
+}
+
+type adminInviteCancelCmd struct {
+	Invitation string `arg:"" help:"Its ID, code or link."`
+}
+
+func (c *adminInviteCancelCmd) Run(ctx context.Context, at *adminCmd) error {
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
+		err := data.CancelInvite(ctx, c.Invitation)
+		if err == nil {
+			fmt.Println("Cancelled.")
+		}
+		return err
+	})
+}

@@ -1,0 +1,198 @@
+package main
+
+import (
+	"context"
+	"crypto/ed25519"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/shine-dm/shinedm/lib/admin"
+	"github.com/shine-dm/shinedm/lib/service/directory"
+	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
+)
+
+type adminUserCmd struct {
+	List    adminUserListCmd    `cmd:"" help:"Show the users, with their last login, devices and bytes."`
+	Add     adminUserAddCmd     `cmd:"" help:"Add a user, even if registration is closed."`
+	Suspend adminUserSuspendCmd `cmd:"" help:"Stop a user's logins and messages. Nothing is erased."`
+	Resume  adminUserResumeCmd  `cmd:"" help:"End a suspension."`
+	Remove  adminUserRemoveCmd  `cmd:"" help:"Delete an account, and erase its copies of all messages at once."`
+	SetKey  adminUserSetKeyCmd  `cmd:"" help:"Give a new key to a user whose key was lost, or whose account a thief has taken or deleted."`
+}
+
+type adminUserListCmd struct {
+	JSON bool `name:"json" help:"Print JSON."`
+}
+
+func (c *adminUserListCmd) Run(ctx context.Context, at *adminCmd) error {
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
+		users, err := data.Users(ctx)
+		if err != nil {
+			return err
+		}
+		if c.JSON {
+			return json.NewEncoder(os.Stdout).Encode(users)
+		}
+		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+		fmt.Fprintln(table, "LOGIN\tLAST LOGIN\tDEVICES\tBYTES\tSTATE")
+		for _, u := range users {
+			last, state := "-", "active"
+			if u.LastLoginMs > 0 {
+				last = humanize.Time(time.UnixMilli(u.LastLoginMs))
+			}
+			if u.Deleted {
+				state = "deleted"
+			} else if u.Suspended {
+				state = "suspended"
+			}
+			fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n", u.Login, last, u.Devices, humanize.IBytes(uint64(u.Bytes)), state)
+		}
+		return table.Flush()
+	})
+}
+
+type adminUserAddCmd struct {
+	Login        string   `arg:"" help:"The login."`
+	Key          string   `arg:"" optional:"" help:"The user's public key, in base64. Without it, a key is made and its recovery key is printed."`
+	AccessServer []string `placeholder:"URL" help:"A server that keeps the user's messages. Repeatable."`
+}
+
+func (*adminUserAddCmd) Help() string {
+	return `Whoever has seen a recovery key can read that user's messages, so prefer a public key that they made.
+
+    shinedm admin user add alice PUBLIC_KEY --access-server chat.example
+    shinedm admin user add bob --access-server chat.example > bob.key`
+}
+
+func (c *adminUserAddCmd) Run(ctx context.Context, at *adminCmd) error {
+	var made ed25519.PrivateKey
+	if c.Key == "" {
+		public, private, err := ed25519.GenerateKey(nil)
+		if err != nil {
+			return err
+		}
+		c.Key, made = wire.EncodeBase64(public), private
+	}
+	user, err := typedRecord(c.Login, c.Key, c.AccessServer)
+	if err != nil {
+		return err
+	}
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
+		if err := data.Store.AddUser(ctx, user); errors.Is(err, store.ErrConflict) {
+			return fmt.Errorf("the login %s is taken", user.Login)
+		} else if err != nil {
+			return err
+		}
+		fmt.Fprintf(os.Stderr, "Added %s.\n", user.Login)
+		if made == nil {
+			return nil
+		}
+		fmt.Fprintln(os.Stderr, "Give them this recovery key, for the web chat or `shinedm login`, and keep no copy:")
+		_, err := fmt.Println(wire.EncodeBase64(made.Seed()))
+		return err
+	})
+}
+
+// typedRecord checks a key and access servers as AddUser would.
+func typedRecord(login, key string, accessServers []string) (store.User, error) {
+	servers, err := wire.TypedServerURLs(accessServers)
+	if err != nil {
+		return store.User{}, err
+	}
+	user, err := directory.ParseUser(&wire.User{Login: strings.TrimSpace(login), ClientKey: key, AccessServers: servers})
+	if refusal, ok := errors.AsType[*wire.Error](err); ok {
+		err = errors.New(refusal.Message)
+	}
+	return user, err
+}
+
+type adminUserSuspendCmd struct {
+	Login string `arg:"" help:"A login, or the address of another host's user."`
+}
+
+func (c *adminUserSuspendCmd) Run(ctx context.Context, at *adminCmd) error {
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
+		known, err := data.Suspend(ctx, c.Login, time.Now())
+		if err != nil {
+			return err
+		}
+		if !known {
+			fmt.Fprintln(os.Stderr, "Warning: this server has no record of that user yet. Check the spelling, unless they come from a directory or another host.")
+		}
+		fmt.Printf("Suspended %s. A running server closes their connections within 10 seconds.\n", strings.TrimSpace(c.Login))
+		return nil
+	})
+}
+
+type adminUserResumeCmd struct {
+	Login string `arg:"" help:"A login, or the address of another host's user."`
+}
+
+func (c *adminUserResumeCmd) Run(ctx context.Context, at *adminCmd) error {
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
+		switch was, err := data.Resume(ctx, c.Login); {
+		case err != nil:
+			return err
+		case was:
+			fmt.Printf("Resumed %s.\n", strings.TrimSpace(c.Login))
+		default:
+			fmt.Printf("%s was not suspended.\n", strings.TrimSpace(c.Login))
+		}
+		return nil
+	})
+}
+
+type adminUserRemoveCmd struct {
+	Login string `arg:"" help:"The login."`
+}
+
+func (*adminUserRemoveCmd) Help() string {
+	return `The erasure cannot be undone. The other side of each conversation keeps its copies, and the login is never given out again.`
+}
+
+func (c *adminUserRemoveCmd) Run(ctx context.Context, at *adminCmd) error {
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
+		err := data.Remove(ctx, c.Login, time.Now())
+		if err == nil {
+			fmt.Printf("Removed %s, and erased their copies. `shinedm admin gc` removes the files that nothing lists any more.\n", strings.TrimSpace(c.Login))
+		}
+		return err
+	})
+}
+
+type adminUserSetKeyCmd struct {
+	Login        string   `arg:"" help:"The login."`
+	Key          string   `arg:"" help:"The user's new public key, in base64."`
+	DropKeys     uint8    `placeholder:"N" help:"Forget the user's N latest keys, the present one first, because a thief made them."`
+	AccessServer []string `placeholder:"URL" help:"Replace the access servers too, if a thief has changed them. Repeatable."`
+}
+
+func (*adminUserSetKeyCmd) Help() string {
+	return `Whoever holds the new key becomes this user, so make sure who is asking. It ends their sessions, and
+undoes a deletion. Their contacts are warned of a changed key.
+
+    shinedm admin user set-key alice PUBLIC_KEY
+    shinedm admin user set-key alice PUBLIC_KEY --drop-keys 1 --access-server chat.example`
+}
+
+func (c *adminUserSetKeyCmd) Run(ctx context.Context, at *adminCmd) error {
+	record, err := typedRecord(c.Login, c.Key, c.AccessServer)
+	if err != nil {
+		return err
+	}
+	return at.withData(ctx, mustExist, func(data admin.Data) error {
+		err := data.SetKey(ctx, c.Login, admin.NewKey{Key: record.ClientKey, Drop: int(c.DropKeys), AccessServers: record.AccessServers}, time.Now())
+		if err == nil {
+			fmt.Printf("%s has the new key, and can log in with it.\n", record.Login)
+		}
+		return err
+	})
+}

@@ -1,0 +1,150 @@
+package fieldtest
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/shine-dm/shinedm/e2e/mock/pushtest"
+	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/rules"
+	"github.com/shine-dm/shinedm/lib/service/jobs"
+	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
+)
+
+// wantUndelivered takes each entry as its messageKey, a space and its error.
+func (c *conn) wantUndelivered(want ...string) {
+	c.server.t.Helper()
+	var got []string
+	for _, u := range ask[wire.UndeliveredList](c, wire.OpListUndelivered, wire.Empty{}).Messages {
+		got = append(got, u.MessageKey+" "+u.Error)
+	}
+	equal(c.server.t, "undelivered blocks", fmt.Sprint(got), fmt.Sprint(want))
+}
+
+func TestDeletionsGoFirstAndTextPassesFiles(t *testing.T) {
+	onBothStores(t, func(t *testing.T, w *world) {
+		a, b := w.twoServers()
+		regretted := a.send("regretted")
+		a.work()
+		withFile := w.withFile(100)
+		a.upload(withFile)
+		a.submit(withFile.Pair(), rules.Applied)
+		text := a.send("text")
+		a.submit(regretted.Delete(envelope.MessageDeletedBySender), rules.Applied)
+		equal(t, "forwards that are pending", ask[wire.UndeliveredList](a.newDevice(w.alice), wire.OpListUndelivered, wire.Empty{}).Pending, 3)
+
+		bob := b.newDevice(w.bob)
+		bob.take()
+		a.workUntil(b.lane(), w.now())
+		events := bob.want(regretted.Block(envelope.MessageDeletedBySender), text.Incoming())
+		equal(t, "the first to arrive", events[0].MessageType, int(envelope.MessageDeletedBySender))
+		a.work()
+		bob.want(withFile.Incoming())
+	})
+}
+
+func TestAPeerSaysWhenToTryAgain(t *testing.T) {
+	w := newWorld(t, openSQLite)
+	a, b := w.twoServers()
+	a.send("hello")
+	for asked, want := range map[time.Duration]time.Duration{time.Minute: time.Minute + time.Millisecond, day: jobs.MaxWait} {
+		b.refuse = func(wire.Submit) error { return wire.RateLimited(asked, "not so fast") }
+		a.work()
+		equal(t, "the wait", time.UnixMilli(a.jobs(b.lane())[0].DueMs).Sub(w.now()), want)
+		w.pass(want)
+	}
+}
+
+func TestTheClockIsADayAheadForAMoment(t *testing.T) {
+	for name, fail := range map[string]func(b *server, failing bool){
+		"the peer is down": func(b *server, failing bool) { b.down = failing },
+		"the peer refuses": func(b *server, failing bool) {
+			if b.refuse = nil; failing {
+				b.refuse = func(wire.Submit) error { return wire.Unprocessable(wire.CodeBadSignature, "an old record") }
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onBothStores(t, func(t *testing.T, w *world) {
+				a, b := w.twoServers()
+				m := w.message("hello")
+				w.pass(day)
+				a.submit(m.Pair(), rules.Applied)
+				fail(b, true)
+				a.work()
+				w.pass(-day)
+				fail(b, false)
+				a.workUntil(b.lane(), w.now().Add(jobs.MaxWait))
+				b.wantStored(m.Incoming())
+			})
+		})
+	}
+}
+
+func TestALaneOfAnUnknownKindIsParked(t *testing.T) {
+	s := newWorld(t, openSQLite).oneServer()
+	job := store.NewJob("teleport somewhere", store.UserKey("alice"), s.now())
+	_, err := s.store.Enqueue(t.Context(), "", s.now(), []store.Job{job})
+	check(t, err)
+	s.work()
+	equal(t, "its due time", s.jobs(job.Lane)[0].DueMs, store.Parked)
+}
+
+func TestTheSignerLearnsOfAFailure(t *testing.T) {
+	onBothStores(t, func(t *testing.T, w *world) {
+		a, b := w.twoServers()
+		alice, bob := a.newDevice(w.alice), b.newDevice(w.bob)
+		bob.block("alice", true)
+		unwelcome := a.send("unwelcome")
+		a.work()
+		equal(t, "her events", fmt.Sprint(alice.others), "[DeliveryFailed]")
+		alice.wantUndelivered(unwelcome.Key(envelope.MessageIncoming) + " NOT_ACCEPTED")
+		equal(t, "forwards left for the operator", len(a.jobs(b.lane())), 0)
+		a.submit(unwelcome.Delete(envelope.MessageDeletedBySender), rules.Applied)
+		alice.wantUndelivered()
+		bob.block("alice", false)
+
+		b.refuse = func(wire.Submit) error { return wire.Forbidden("<b>no</b>", "a code that is no code") }
+		edited, retried := a.send("edited"), a.send("retried")
+		a.work()
+		b.refuse = nil
+		a.submit(edited.Edit("the text alone").Pair(), rules.Applied)
+		equal(t, "the first of the list", slices.ContainsFunc(ask[wire.UndeliveredList](alice, wire.OpListUndelivered, wire.Empty{}).Messages, func(u wire.Undelivered) bool {
+			return u.BaseKey == retried.BaseKey() && u.Error == wire.CodeRefused && u.Server == b.url
+		}), true)
+		_, err := a.operator().Retry(t.Context(), b.url, w.now())
+		check(t, err)
+		a.work()
+		alice.wantUndelivered()
+	})
+}
+
+func TestAPushFollowsWhenNoAckComes(t *testing.T) {
+	onBothStores(t, func(t *testing.T, w *world) {
+		s, service := w.oneServer(), pushtest.Start(t)
+		browsers := map[string]*pushtest.Device{}
+		device := func(name string) *conn {
+			c := s.newDevice(w.bob)
+			browsers[name] = service.Subscribe()
+			s.success(c.call(wire.OpUpsertPushToken, browsers[name].Token()))
+			return c
+		}
+		pushes := func() string {
+			s.work()
+			return fmt.Sprint(len(browsers["off"].Notices()), len(browsers["half-open"].Notices()), len(browsers["live"].Notices()))
+		}
+		device("off").hangUp()
+		device("half-open").deaf = true
+		live := device("live")
+		s.send("hello")
+		equal(t, "pushes at once", pushes(), "1 0 0")
+		w.pass(9 * time.Second)
+		live.ack(live.take())
+		equal(t, "pushes after 9 seconds", pushes(), "1 0 0")
+		w.pass(time.Second)
+		equal(t, "pushes after 10 seconds", pushes(), "1 1 0")
+	})
+}

@@ -1,0 +1,128 @@
+package backup
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+
+	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/store"
+)
+
+// This file has the lines for a store's rows. Counters are left out, since they are counted again.
+
+// rows writes the address host last of all, so that it is there if any exported block needs it.
+func (e *exporter) rows(ctx context.Context) error {
+	err := e.Store.EachRow(ctx, func(row store.Row) error {
+		switch kind, owner := row.Owner(); kind {
+		case store.InviteList:
+			return e.write("invite", &invite{Hash: row.Name, UsesLeft: row.Count, ExpiresMs: row.ExpiresMs})
+		case store.RowsBlocks:
+			return e.write("blocked", &blocked{Login: owner, Blocked: row.Name})
+		case store.RowsSuspended:
+			return e.write("suspension", &suspension{Login: owner})
+		case store.RowsUndelivered:
+			u, err := store.ParseUndelivered(row)
+			if err != nil {
+				return err
+			}
+			return e.write("undelivered", &undelivered{u.Login, u.Key.String(), u.Server, u.Digest, u.MessageKey, u.Code})
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("exporting invitations, blocks and suspensions: %w", err)
+	}
+	host, err := store.StoredHost(ctx, e.Store)
+	if err != nil || host == "" {
+		return err
+	}
+	return e.write("addressHost", &addressHost{Host: host})
+}
+
+// addRow leaves a row that is already there as it is.
+func (im *importer) addRow(ctx context.Context, row store.Row) error {
+	here, err := im.Store.Rows(ctx, row.RowKey)
+	if err == nil && !here[0].Exists() {
+		_, err = im.Store.PutRow(ctx, row)
+	}
+	return err
+}
+
+func require(ok bool, need string) error {
+	if !ok {
+		return errors.New(need)
+	}
+	return nil
+}
+
+type invite struct {
+	Hash      string `json:"hash"` // the SHA-256 of the code in upper case, in hex
+	UsesLeft  int64  `json:"usesLeft"`
+	ExpiresMs int64  `json:"expiresMs"`
+}
+
+func (i *invite) validate() error {
+	return require(len(i.Hash) == 2*sha256.Size && i.UsesLeft >= 0 && i.ExpiresMs > 0, "an invitation needs a hash, a number of uses and an expiry")
+}
+
+func (i *invite) restore(ctx context.Context, im *importer) error {
+	return im.addRow(ctx, store.Invite{Hash: i.Hash, UsesLeft: i.UsesLeft, ExpiresMs: i.ExpiresMs}.Row())
+}
+
+type blocked struct {
+	Login   string `json:"login"`
+	Blocked string `json:"blocked"`
+}
+
+func (b *blocked) validate() error {
+	return require(envelope.ValidLogin(b.Login) && envelope.ValidUser(b.Blocked), "a block needs two users")
+}
+
+func (b *blocked) restore(ctx context.Context, im *importer) error {
+	return im.addRow(ctx, store.Row{RowKey: store.BlockRow(b.Login, b.Blocked)})
+}
+
+type suspension struct {
+	Login string `json:"login"`
+}
+
+func (s *suspension) validate() error {
+	return require(envelope.ValidUser(s.Login), "a suspension needs a user")
+}
+
+func (s *suspension) restore(ctx context.Context, im *importer) error {
+	if _, planned := im.changed[s.Login]; !planned {
+		im.changed[s.Login] = 0 // The job closes their connections.
+	}
+	return im.addRow(ctx, store.Row{RowKey: store.SuspensionRow(s.Login)})
+}
+
+type undelivered struct {
+	Login      string `json:"login"`
+	Key        string `json:"key"`
+	Server     string `json:"server"`
+	Digest     string `json:"digest,omitempty"`
+	MessageKey string `json:"messageKey"`
+	Code       string `json:"code"`
+}
+
+func (u *undelivered) validate() error {
+	_, err := store.ParseKey(u.Key)
+	return require(err == nil && envelope.ValidLogin(u.Login) && u.Server != "", "an undelivered block needs a login, a key and a server")
+}
+
+func (u *undelivered) restore(ctx context.Context, im *importer) error {
+	key, _ := store.ParseKey(u.Key) // validate refuses one that does not parse.
+	return im.addRow(ctx, store.Undelivered{Login: u.Login, Key: key, Server: u.Server, Digest: u.Digest, MessageKey: u.MessageKey, Code: u.Code}.Row())
+}
+
+// addressHost is the host at which an address in the export's blocks is a plain user.
+type addressHost struct {
+	Host string `json:"host"`
+}
+
+func (a *addressHost) validate() error {
+	return require(envelope.ValidHost(a.Host), "the address host is no host")
+}

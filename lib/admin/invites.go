@@ -1,0 +1,82 @@
+package admin
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
+)
+
+// inviteIDLength is how much of an invitation's hash names it in a list.
+const inviteIDLength = 10
+
+// Invite is an invitation as the operator sees it. Scripts read its JSON form, so its names are fixed.
+type Invite struct {
+	ID string `json:"id"`
+	// Code and Link are known only when the invitation is made.
+	Code      string `json:"code,omitempty"`
+	Link      string `json:"link,omitempty"`
+	Uses      int64  `json:"uses"`
+	ExpiresMs int64  `json:"expiresMs"`
+}
+
+func inviteOf(stored store.Invite) Invite {
+	return Invite{ID: stored.Hash[:inviteIDLength], Uses: stored.UsesLeft, ExpiresMs: stored.ExpiresMs}
+}
+
+// Invite makes an invitation. Given the server's address, it also makes a link.
+func (d Data) Invite(ctx context.Context, uses int64, expires time.Time, server string) (Invite, error) {
+	code := rand.Text()
+	stored := store.Invite{Hash: store.InviteHash(code), UsesLeft: uses, ExpiresMs: expires.UnixMilli()}
+	invite := inviteOf(stored)
+	invite.Code = code
+	if server != "" {
+		url, err := wire.TypedServerURL(server)
+		if err != nil {
+			return Invite{}, err
+		}
+		invite.Link = wire.InviteLink(wire.HTTPURL(url), code)
+	}
+	if _, err := d.Store.PutRow(ctx, stored.Row()); err != nil {
+		return Invite{}, fmt.Errorf("storing the invitation: %w", err)
+	}
+	return invite, nil
+}
+
+// Invites lists the invitations that can still be used.
+func (d Data) Invites(ctx context.Context, now time.Time) ([]Invite, error) {
+	invites := []Invite{}
+	err := store.EachRowIn(ctx, d.Store, store.InviteList, func(row store.Row) error {
+		if stored := store.ParseInvite(row); stored.Open(now.UnixMilli()) {
+			invites = append(invites, inviteOf(stored))
+		}
+		return nil
+	})
+	return invites, err
+}
+
+// CancelInvite takes an invitation's ID, code or link. The row stays until it
+// expires, with no use left, so that importing an older export cannot bring it back.
+func (d Data) CancelInvite(ctx context.Context, typed string) error {
+	code, _, err := wire.TypedInvite(typed)
+	if err != nil {
+		return err
+	}
+	found := false
+	err = store.EachRowIn(ctx, d.Store, store.InviteList, func(row store.Row) (err error) {
+		if row.Name == store.InviteHash(code) || strings.EqualFold(inviteOf(store.ParseInvite(row)).ID, code) {
+			row.Count, found = 0, true
+			_, err = d.Store.PutRow(ctx, row)
+		}
+		return err
+	})
+	if err == nil && !found {
+		return errors.New("there is no such invitation; `shinedm admin invite list` shows those that are open")
+	}
+	return err
+}

@@ -1,0 +1,60 @@
+package federation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
+)
+
+// errExpired is the cause of a forward whose message this server's retention has erased.
+var errExpired = &wire.Error{Code: wire.CodeExpired, Message: "the message expired here before the peer took it"}
+
+// GiveUp implements jobs.Quitter. It records that the job's block was not delivered, and tells its signer.
+func (f Forwarder) GiveUp(ctx context.Context, job store.Job, cause error) error {
+	records, cleared, err := store.CurrentOrCleared(ctx, f.Store, []store.Key{job.Key})
+	if err != nil {
+		return fmt.Errorf("reading an undelivered record: %w", err)
+	}
+	u, wanted := store.NewUndelivered(job, records[0], f.Host)
+	// A job has the stamp of its commit. A later version has a job of its own, which may yet succeed.
+	if !wanted || cleared[0] || records[0].ToStamp > job.ID {
+		return nil
+	}
+	u.Code = codeOf(cause)
+	if _, err := f.Store.PutRow(ctx, u.Row()); err != nil {
+		return fmt.Errorf("recording an undelivered block: %w", err)
+	}
+	if f.Tell != nil {
+		f.Tell(ctx, u)
+	}
+	return nil
+}
+
+// delivered takes back what GiveUp may have recorded of a job that has now succeeded.
+func (f Forwarder) delivered(ctx context.Context, job store.Job, sent store.Record) (err error) {
+	if job.LastError == "" {
+		return nil
+	}
+	if u, wanted := store.NewUndelivered(job, sent, f.Host); wanted {
+		_, err = f.Store.RemoveRow(ctx, u.Row().RowKey)
+	}
+	return err
+}
+
+var wellFormedCode = regexp.MustCompile(`^[A-Z0-9_]{1,64}$`)
+
+// codeOf passes on a peer's code only if it looks like one, because users get to see it.
+func codeOf(cause error) string {
+	refusal, answered := errors.AsType[*wire.Error](cause)
+	switch {
+	case !answered:
+		return wire.CodeUnreachable
+	case !wellFormedCode.MatchString(refusal.Code):
+		return wire.CodeRefused
+	}
+	return refusal.Code
+}

@@ -1,0 +1,127 @@
+package upkeep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
+)
+
+// Outbox is the part of a store that a Planner uses.
+type Outbox interface {
+	store.JobLister
+	store.RecordReader
+	Enqueue(ctx context.Context, throttle string, now time.Time, jobs []store.Job) (added bool, err error)
+	Finish(ctx context.Context, jobs []store.Job) error
+	RemoveRow(ctx context.Context, key store.RowKey) (store.Row, error)
+}
+
+// Planner plans waiting and parked forwards again, from their users' present records.
+type Planner struct {
+	Store Outbox
+	// Find returns a user's record, given their store.LocalName.
+	Find func(ctx context.Context, name string) (store.User, error)
+	// Self is this server's URL.
+	Self string
+	// Wake, if set, is told of each lane that has a new job.
+	Wake func(store.Lane)
+	Now  func() time.Time
+}
+
+// ReplanFor is for a user whose access servers may have changed. Their waiting forwards go to the new servers too.
+func (p Planner) ReplanFor(ctx context.Context, name string) error {
+	// The jobs are read first, since the walk would otherwise meet those that it has added.
+	var jobs []store.Job
+	waiting := map[store.Key][]string{}
+	err := store.EachJob(ctx, p.Store, store.Lane.IsForwarding, func(job store.Job) error {
+		if job.Key.Kind != store.KindUser && job.Key.Involves(name) {
+			jobs, waiting[job.Key] = append(jobs, job), append(waiting[job.Key], job.Lane.Peer())
+		}
+		return nil
+	})
+	find := p.remembering()
+	for i := 0; i < len(jobs) && err == nil; i++ {
+		if route, ok := p.route(ctx, find, jobs[i].Key); ok {
+			err = p.replan(ctx, jobs[i], route, waiting[jobs[i].Key])
+			waiting[jobs[i].Key] = slices.Concat(route.From, route.To)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("planning the forwards of %s again: %w", name, err)
+	}
+	return nil
+}
+
+// ReplanDropped redirects the forwards to servers that neither of their users lists any more. Looking
+// the users up is also how this server learns of a move that nobody has told it of.
+func (p Planner) ReplanDropped(ctx context.Context) error {
+	find := p.remembering()
+	err := store.EachJob(ctx, p.Store, store.Lane.IsForwarding, func(job store.Job) error {
+		if job.Key.Kind == store.KindUser {
+			return nil
+		}
+		if route, ok := p.route(ctx, find, job.Key); ok && !route.Has(job.Lane.Peer()) {
+			return p.replan(ctx, job, route, nil)
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("planning forwards again: %w", err)
+	}
+	return nil
+}
+
+type finder func(ctx context.Context, name string) (store.User, bool)
+
+// remembering returns a look-up that asks for each user once.
+func (p Planner) remembering() finder {
+	found := map[string]store.User{}
+	return func(ctx context.Context, name string) (store.User, bool) {
+		user, asked := found[name]
+		if !asked {
+			user, _ = p.Find(ctx, name) // The forwards of a user who cannot be found just now stay as they are.
+			found[name] = user
+		}
+		return user, user.Login != ""
+	}
+}
+
+func (p Planner) route(ctx context.Context, find finder, key store.Key) (store.Route, bool) {
+	from, fromFound := find(ctx, key.From)
+	to, toFound := find(ctx, key.To)
+	return store.Route{From: from.AccessServers, To: to.AccessServers, Self: p.Self}, fromFound && toFound
+}
+
+// replan adds a forward of job's record to each server on the route that has none waiting. Only then does it end a job for a dropped server.
+func (p Planner) replan(ctx context.Context, job store.Job, route store.Route, waiting []string) error {
+	records, err := store.Current(ctx, p.Store, []store.Key{job.Key})
+	if err != nil {
+		return err
+	}
+	r := records[0]
+	var added []store.Job
+	if r.Incoming != nil || r.Deletion != nil {
+		blocks := slices.DeleteFunc([]*envelope.Signed{r.Incoming, r.Outgoing, r.Deletion}, func(b *envelope.Signed) bool { return b == nil })
+		added = slices.DeleteFunc(route.Forwards(job.Key, blocks, p.Now()), func(j store.Job) bool { return wire.Lists(waiting, j.Lane.Peer()) })
+	}
+	if len(added) > 0 {
+		if _, err := p.Store.Enqueue(ctx, "", p.Now(), added); err != nil {
+			return err
+		}
+	}
+	for i := 0; p.Wake != nil && i < len(added); i++ {
+		p.Wake(added[i].Lane)
+	}
+	if route.Has(job.Lane.Peer()) {
+		return nil
+	}
+	if u, wanted := store.NewUndelivered(job, r, ""); wanted && job.DueMs == store.Parked {
+		_, err = p.Store.RemoveRow(ctx, u.Row().RowKey)
+	}
+	return errors.Join(err, p.Store.Finish(ctx, []store.Job{job}))
+}

@@ -1,0 +1,114 @@
+// Package upkeep is the work that a server does on a schedule: it erases what has expired, removes
+// unused files, recounts usage, and redirects the forwards of users who have moved.
+package upkeep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/shine-dm/shinedm/lib/service/files"
+	"github.com/shine-dm/shinedm/lib/store"
+)
+
+// Limits are the operator's bounds on what is stored. A zero is no bound.
+type Limits struct {
+	// Quota is the bytes of one signer, and HostQuota those of all the users of one foreign host.
+	Quota, HostQuota int64
+	// Retention is how long types 1 to 4 are kept.
+	Retention time.Duration
+	// CollectAfter is how long a file that no message lists is kept.
+	CollectAfter time.Duration
+}
+
+// QuotaOf returns the quota of a store.PayerOf.
+func (l Limits) QuotaOf(payer string) int64 {
+	if strings.HasPrefix(payer, "@") {
+		return l.HostQuota
+	}
+	return l.Quota
+}
+
+// Counts reports whether anybody's usage is counted.
+func (l Limits) Counts() bool { return l.Quota > 0 || l.HostQuota > 0 }
+
+// Expired reports whether a message or receipt with this time is past the retention.
+func (l Limits) Expired(timeMs uint64, now time.Time) bool {
+	return l.Retention > 0 && timeMs < uint64(max(now.Add(-l.Retention).UnixMilli(), 0))
+}
+
+// Period returns how often Sweep should run: daily, or four times within a shorter limit.
+func (l Limits) Period() time.Duration {
+	period := 24 * time.Hour
+	for _, age := range []time.Duration{l.Retention, l.CollectAfter} {
+		if age > 0 {
+			period = min(period, max(age/4, time.Second))
+		}
+	}
+	return period
+}
+
+// Store is the part of a store that a Sweeper uses.
+type Store interface {
+	store.Files
+	store.Rows
+	store.Scanner
+	EraseCopies(ctx context.Context, keys []store.Key, owner string) error
+}
+
+// Sweeper applies Limits to all that is stored. It is safe beside live traffic.
+type Sweeper struct {
+	Limits
+	Store Store
+	Blobs files.Blobs
+	Now   func() time.Time
+	Log   *slog.Logger
+}
+
+// Sweep does nothing unless some limit is set. Otherwise it reads every record once.
+func (s Sweeper) Sweep(ctx context.Context) error {
+	var err error
+	if s.Retention > 0 || s.Counts() {
+		err = s.sweepRecords(ctx)
+	}
+	if s.CollectAfter > 0 {
+		err = errors.Join(err, s.collect(ctx))
+	}
+	if s.Counts() {
+		err = errors.Join(err, s.releaseHolds(ctx))
+	}
+	return err
+}
+
+// SweepIfDue is for a schedule that fires more often than Period. It sweeps at once when the limits have changed.
+func (s Sweeper) SweepIfDue(ctx context.Context) error {
+	last, err := s.Store.Rows(ctx, store.LastSweepRow)
+	if err != nil {
+		return fmt.Errorf("reading the time of the last sweep: %w", err)
+	}
+	next := store.Row{RowKey: store.LastSweepRow, Value: fmt.Sprint(s.Limits), Count: s.Now().UnixMilli()}
+	if last[0].Value == next.Value && s.Now().Sub(time.UnixMilli(last[0].Count)).Abs() < s.Period() {
+		return nil
+	}
+	// The time is stored first, so that a sweep which cannot finish is not paid for at every turn of the schedule.
+	if _, err := s.Store.PutRow(ctx, next); err != nil {
+		return fmt.Errorf("storing the time of a sweep: %w", err)
+	}
+	return s.Sweep(ctx)
+}
+
+func (s Sweeper) collect(ctx context.Context) error {
+	var count, size int64
+	catalog := files.Catalog{Store: s.Store, Blobs: s.Blobs, Now: s.Now}
+	err := catalog.Collect(ctx, s.Now().Add(-s.CollectAfter), false, func(info files.Info) { count, size = count+1, size+info.Size })
+	if count > 0 {
+		s.Log.Info("removed files that no message lists", "files", count, "bytes", size)
+	}
+	if err != nil {
+		return fmt.Errorf("removing unused files: %w", err)
+	}
+	return nil
+}
