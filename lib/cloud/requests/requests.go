@@ -77,7 +77,7 @@ func together(reads ...func() error) error {
 }
 
 // pingInterval is long because every Ping is billed. API Gateway closes a connection after 10 idle minutes.
-const pingInterval = 4 * time.Minute
+const pingInterval = 5 * time.Minute
 
 func serverInfo(env *cloud.Env) (wire.ServerInfo, error) {
 	info := wire.ServerInfo{URL: env.PublicURL, HTTPURL: wire.HTTPURL(env.PublicURL), PhysicalRegion: env.AWS.Region, MaxFileSize: env.MaxFileSize}
