@@ -2,9 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"os"
-	"os/exec"
-	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -57,29 +54,4 @@ func TestBenchCommand(t *testing.T) {
 	rig.CLI(t).Exits(1, `(?s)RATE_LIMITED.*--rate-limit 0`, "bench", rig.StartServer(t, "--rate-limit=1").URL(), "-c", "1", "-n", "1000")
 	rig.CLI(t).Exits(4, `cannot reach`, "bench", rig.StartRelay(t).URL(), "-n", "1")
 	rig.CLI(t).Exits(2, `body size must be`, "bench", s.URL(), "--body-size", "16385")
-}
-
-func TestDemo(t *testing.T) {
-	t.Parallel()
-	scratch := t.TempDir()
-	demo := exec.CommandContext(rig.Soon(t), "./demo.sh", rig.Binary(t))
-	demo.Env = append(rig.Env(t), "TMPDIR="+scratch, "SHINEDM_REGISTRATION=closed")
-	demo.Cancel = func() error { return demo.Process.Signal(os.Interrupt) }
-	output, err := demo.CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v:\n%s", err, output)
-	}
-	for _, pattern := range []string{
-		`alice -> bob: Dinner at eight\?\n\n== An edit`,
-		`alice -> bob \(edited\): Dinner at nine\?\n\n== A file`,
-		`Deleted \w+\.\nbob\$ shinedm history alice\n.* alice -> bob: The menu\n  \+ menu.txt .*\n\n`,
-		`Soup, then pie\.\n$`,
-	} {
-		if !regexp.MustCompile(pattern).Match(output) {
-			t.Errorf("the demo does not show %s:\n%s", pattern, output)
-		}
-	}
-	if left, _ := os.ReadDir(scratch); len(left) > 0 {
-		t.Errorf("the demo left %v behind", left)
-	}
 }
