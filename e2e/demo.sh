@@ -1,6 +1,6 @@
 #!/bin/sh
-# Starts two servers on this machine, and shows a message, an edit, a file and a
-# deletion crossing from one to the other. It leaves nothing behind.
+# Starts two independent servers on this machine, each with its own user called sam, and shows
+# a message, an edit, a file and a deletion crossing between them. It leaves nothing behind.
 set -eu
 
 if [ $# -ne 1 ] || [ ! -f "$1" ] || [ ! -x "$1" ]; then
@@ -37,7 +37,7 @@ await() {
 serve() {
 	name=$1
 	shift
-	echo "\$ shinedm serve --data $name --listen 127.0.0.1:0 $*"
+	echo "\$ shinedm serve --data $name --listen 127.0.0.1:0 $*" | sed "s/\*/'*'/"
 	"$shinedm" serve --data "$name" --listen 127.0.0.1:0 "$@" >"$name.log" 2>&1 &
 	pid=$! running="$running $!"
 	await "server $name" grep -qs 'is ready' "$name.log"
@@ -59,48 +59,51 @@ as() {
 }
 
 sent_id() { sed -n 's/^Sent \([^ ]*\) .*/\1/p' last.txt; }
-bob_history() { "$shinedm" history alice --keep-unread --home bob >seen.txt 2>&1; }
-bob_has() { bob_history && grep -q "$1" seen.txt; }
-bob_lacks() { bob_history && ! grep -q "$1" seen.txt; }
+address_of() { "$shinedm" whoami --home "$1" | sed -n 's/^address: *//p'; }
+b_history() { "$shinedm" history "$sam_a" --keep-unread --home sam-on-B >seen.txt 2>&1; }
+b_has() { b_history && grep -q "$1" seen.txt; }
+b_lacks() { b_history && ! grep -q "$1" seen.txt; }
 
-say "Two servers start. B takes its users from A."
-serve A --allow-private-peers
+say "Two servers start. They share nothing, and each deals with any other host."
+serve A --allow-private-peers --federate-with '*'
 a=$url a_pid=$pid
-serve B --allow-private-peers --directory "$a"
+serve B --allow-private-peers --federate-with '*'
 b=$url b_pid=$pid
 
-say "Alice gets her messages on A, and Bob gets his on B."
-as alice register alice --server "$a"
-as bob register bob --server "$a" --access-server "$b"
+say "Each has its own user called sam. Their addresses tell them apart."
+as sam-on-A register sam --server "$a"
+as sam-on-B register sam --server "$b"
+sam_a=$(address_of sam-on-A) sam_b=$(address_of sam-on-B)
+echo "They are $sam_a and $sam_b."
 
 say "A message crosses."
-as alice send bob "Dinner at eight?"
+as sam-on-A send "$sam_b" "Dinner at eight?"
 message=$(sent_id)
-await "the message" bob_has "Dinner at eight"
-as bob history alice
+await "the message" b_has "Dinner at eight"
+as sam-on-B history "$sam_a"
 
 say "An edit crosses."
-as alice edit "$message" "Dinner at nine?"
-await "the edit" bob_has "Dinner at nine"
-as bob history alice
+as sam-on-A edit "$message" "Dinner at nine?"
+await "the edit" b_has "Dinner at nine"
+as sam-on-B history "$sam_a"
 
 say "A file crosses."
 echo "Soup, then pie." >menu.txt
-as alice send bob "The menu" --file menu.txt
+as sam-on-A send "$sam_b" "The menu" --file menu.txt
 with_file=$(sent_id)
-await "the file" bob_has menu.txt
-as bob history alice
+await "the file" b_has menu.txt
+as sam-on-B history "$sam_a"
 
 say "A deletion crosses."
-as alice delete "$message"
-await "the deletion" bob_lacks Dinner
-as bob history alice
+as sam-on-A delete "$message"
+await "the deletion" b_lacks Dinner
+as sam-on-B history "$sam_a"
 
-say "A stops. Bob gets the file from B, which has it only in encrypted form."
+say "A stops. The file comes from B, which has it only in encrypted form."
 kill "$a_pid"
 running=$b_pid
 wait "$a_pid"
-as bob download "$with_file" --dir downloads
+as sam-on-B download "$with_file" --dir downloads
 cmp menu.txt downloads/menu.txt
-echo "bob\$ cat downloads/menu.txt"
+echo "sam-on-B\$ cat downloads/menu.txt"
 cat downloads/menu.txt

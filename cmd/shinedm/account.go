@@ -117,7 +117,7 @@ func (s *serversCmd) Run(ctx context.Context) error {
 			return err
 		}
 		// A new device starts from the server in the recovery text, so that must be one which stays.
-		if !hasServer(servers, account.Server) {
+		if !wire.Lists(servers, account.Server) {
 			file.Server = servers[0]
 			err = errors.Join(err, file.replace(s.keyPath()))
 			s.note("The recovery text now names %s. Keep a copy of what this prints: shinedm whoami --recovery", servers[0])
@@ -142,10 +142,6 @@ func (s *serversCmd) show(ctx context.Context, c *client.Client) error {
 		text = "The account lists no access server."
 	}
 	return s.print(map[string][]string{"accessServers": append([]string{}, servers...)}, text)
-}
-
-func hasServer(servers []string, server string) bool {
-	return slices.ContainsFunc(servers, func(other string) bool { return wire.SameServer(server, other) })
 }
 
 type restoreCmd struct{ home }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 type loginCmd struct {
@@ -64,7 +65,7 @@ func (l *loginCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if len(me.AccessServers) == 0 || hasServer(me.AccessServers, account.Server) {
+	if len(me.AccessServers) == 0 || wire.Lists(me.AccessServers, account.Server) {
 		return l.print(me, fmt.Sprintf("Signed in as %s on %s.", account.Login, account.Server))
 	}
 	return l.print(me, fmt.Sprintf("Signed in as %s. Your messages go to %s, and not to %[3]s. To move there, run: shinedm account servers %[3]s",

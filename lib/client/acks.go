@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"sync"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -21,9 +22,12 @@ type acker struct {
 	checkpoint uint64
 	// sentCheckpoint is the highest that a request has carried.
 	sentCheckpoint uint64
-	senders        int
-	idle           chan struct{} // closed while there are no senders
-	err            error
+	// rest runs while the next checkpoint is held back. A server that bills requests gets one for each ping interval.
+	rest      *time.Timer
+	finishing bool
+	senders   int
+	idle      chan struct{} // closed while there are no senders
+	err       error
 }
 
 func newAcker(life context.Context, cn *conn) *acker {
@@ -41,7 +45,14 @@ func (a *acker) add(acks []wire.Ack, checkpoint uint64) {
 	if a.cn.info.Offers(wire.FeatureHistory) {
 		a.checkpoint = max(a.checkpoint, checkpoint)
 	}
+	a.wake()
+}
+
+// wake starts a sender if there is work for one. The caller holds the lock.
+func (a *acker) wake() {
 	switch {
+	case len(a.pending) == 0 && !a.checkpointDue():
+		return
 	case a.senders == 0:
 		a.idle = make(chan struct{})
 	case a.senders == maxAcksInFlight || len(a.pending) < wire.MaxAcks:
@@ -51,8 +62,24 @@ func (a *acker) add(acks []wire.Ack, checkpoint uint64) {
 	go a.run()
 }
 
-// settled returns a channel that is closed once all that was added has been answered, or has failed.
-func (a *acker) settled() <-chan struct{} {
+func (a *acker) checkpointDue() bool { return a.rest == nil && a.checkpoint > a.sentCheckpoint }
+
+func (a *acker) endRest() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.rest != nil {
+		a.rest.Stop()
+		a.rest = nil
+	}
+	a.wake()
+}
+
+// finish sends what is held back. It returns a channel that is closed once all has been answered, or has failed.
+func (a *acker) finish() <-chan struct{} {
+	a.mu.Lock()
+	a.finishing = true
+	a.mu.Unlock()
+	a.endRest()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.idle
@@ -85,15 +112,20 @@ func (a *acker) next(last error) (batch wire.Acks, more bool) {
 	if a.err == nil {
 		a.err = last
 	}
-	if a.err != nil || len(a.pending) == 0 && a.sentCheckpoint == a.checkpoint {
+	if a.err != nil || len(a.pending) == 0 && !a.checkpointDue() {
 		if a.senders--; a.senders == 0 {
 			close(a.idle)
 		}
 		return batch, false
 	}
 	n := min(len(a.pending), wire.MaxAcks)
-	batch = wire.Acks{Acks: a.pending[:n:n], Checkpoint: a.checkpoint}
-	a.pending, a.sentCheckpoint = a.pending[n:], a.checkpoint
+	batch.Acks, a.pending = a.pending[:n:n], a.pending[n:]
+	if a.checkpointDue() {
+		batch.Checkpoint, a.sentCheckpoint = a.checkpoint, a.checkpoint
+		if a.cn.billsRequests() && !a.finishing {
+			a.rest = time.AfterFunc(a.cn.pingInterval(), a.endRest)
+		}
+	}
 	return batch, true
 }
 

@@ -120,7 +120,7 @@ func (r *receiver) fetchAgainIfOwed(ctx context.Context) error {
 	if err != nil || !owed || !r.cn.info.Offers(wire.FeatureHistory) {
 		return err
 	}
-	if err := r.call(ctx, wire.OpResendHistory, nil); isRateLimited(err) {
+	if err := r.call(ctx, wire.OpResendHistory, wire.Empty{}, nil); isRateLimited(err) {
 		r.options.Warn(fmt.Errorf("this device may lack some messages and deletions, and will ask for them next time: %w", err))
 		return nil
 	} else if err != nil {

@@ -82,6 +82,29 @@ func TestARestoredOrClonedStoreIsPutRight(t *testing.T) {
 	}
 }
 
+func TestAServerThatBillsRequestsGetsTheFirstCheckpointAndTheLast(t *testing.T) {
+	r, alice, bob := twoUsers(t)
+	r.onReply(wire.OpGetServerInfo, func(f *wire.Frame) bool {
+		f.Payload = bytes.Replace(f.Payload, []byte(`"pingIntervalMs":30000`), []byte(`"pingIntervalMs":500000`), 1)
+		return true
+	})
+	l := bob.listen()
+	l.expect("caught-up")
+	for i, text := range []string{"one", "two", "three"} {
+		alice.send("bob", text)
+		l.expect("message " + text)
+		eventually(t, "its ack", func() bool { return len(r.acks()) > i })
+	}
+	wantError(t, l.stop(), context.Canceled)
+	var carried []bool
+	for _, batch := range sent[wire.Acks](r, wire.OpAckSessionDelivery) {
+		carried = append(carried, batch.Checkpoint > 0)
+	}
+	if !slices.Equal(carried, []bool{true, false, false, true}) {
+		t.Errorf("the requests that carried a checkpoint: %v", carried)
+	}
+}
+
 func TestANewDeviceGetsTheNewestFirstAndListensInOrder(t *testing.T) {
 	r, alice, bob := twoUsers(t)
 	texts := fill(t, r, alice, bob, 300)

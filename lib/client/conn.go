@@ -108,6 +108,9 @@ func (cn *conn) pingInterval() time.Duration {
 	return usualPingInterval
 }
 
+// billsRequests reports whether each request costs the server's operator money, which is why one asks for few pings.
+func (cn *conn) billsRequests() bool { return cn.pingInterval() > usualPingInterval }
+
 func (c *Client) keepPinging(cn *conn) {
 	ticker := time.NewTicker(cn.pingInterval())
 	defer ticker.Stop()

@@ -28,7 +28,7 @@ const (
 	keyRevoked        = "revoked"        // true once a server has signed this device out
 	inSessions        = "session/"       // + server URL: a session
 	inBlockLists      = "blockList/"     // + server URL: a blockList
-	inDropped         = "dropped/"       // + URL of a former access server: when to fetch from it for the last time
+	inFormer          = "former/"        // + URL of an access server from before a move: when to look for what came there late
 	inRestores        = "restore/"       // + server URL: true until that server has been given the history
 	inContacts        = "contact/"       // + login: the public key that is trusted
 	inKeyHistories    = "keys/"          // + login: a keyHistory

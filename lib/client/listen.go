@@ -149,11 +149,16 @@ func (c *Client) receiveOnce(ctx context.Context, caughtUp chan<- struct{}) erro
 // watchServers ends a connection to a server that the user's messages do not come to, so that Listen looks
 // for a better one. Another device may move the account at any time. It also finishes this device's own move.
 func (c *Client) watchServers(ctx context.Context, cn *conn) {
-	for sleep(ctx, max(moveCheckInterval, cn.pingInterval())) == nil {
+	lastAsked := time.Now()
+	for sleep(ctx, moveCheckInterval) == nil {
+		c.finishMove(ctx)
+		if cn.billsRequests() && time.Since(lastAsked) < billedMoveCheckInterval {
+			continue
+		}
+		lastAsked = time.Now()
 		if _, err := c.checkAccount(ctx, cn); ctx.Err() == nil && (isSignedOut(err) || !c.isAccessServer(ctx, cn)) {
 			cn.close()
 			return
 		}
-		c.finishMove(ctx)
 	}
 }

@@ -16,13 +16,15 @@ const (
 	stragglersWait = 6 * time.Minute
 	// moveCheckInterval is how often Listen looks whether the account has moved, or that wait is over.
 	moveCheckInterval = time.Minute
+	// billedMoveCheckInterval is how often it asks a server that bills requests.
+	billedMoveCheckInterval = 30 * time.Minute
 )
 
 // SetAccessServers changes where the user's messages are sent, and gives each new server the history, its
 // files and the block list. The old servers may be gone, as long as the one with the user's record is not.
 // It returns a report for each server that it restored. If it is cut short, call it again.
 //
-// Six minutes later, Sync or Listen fetches from the dropped servers once more, and restores what came.
+// Six minutes later, Sync or Listen fetches from the former servers once more, and restores what came.
 func (c *Client) SetAccessServers(ctx context.Context, servers ...string) ([]Restored, error) {
 	servers, err := wire.TypedServerURLs(servers)
 	if err != nil {
@@ -74,7 +76,7 @@ func (c *Client) SetAccessServers(ctx context.Context, servers ...string) ([]Res
 
 // without returns the servers that are not among others.
 func without(servers, others []string) []string {
-	return slices.DeleteFunc(slices.Clone(servers), func(server string) bool { return slices.ContainsFunc(others, sameServerAs(server)) })
+	return slices.DeleteFunc(slices.Clone(servers), func(server string) bool { return wire.Lists(others, server) })
 }
 
 // checkNewServer keeps a mistyped or unfit server out of the record, where it would swallow the user's messages.
@@ -100,13 +102,16 @@ func (c *Client) checkNewServer(ctx context.Context, server string, holder *conn
 
 // fetchAllFrom takes the backlog and the block list from a server that may be gone.
 func (c *Client) fetchAllFrom(ctx context.Context, server string) {
-	in, err := c.connectTo(ctx, server, forRequests)
+	probe, err := c.dial(ctx, server, nil) // A server that is gone is not worth the retries.
 	if err == nil {
-		if in.cn.info.Offers(wire.FeatureBlocking) {
-			_, err = c.fetchBlocked(ctx, in.cn, in.session)
-		}
-		in.cn.close()
-		err = errors.Join(err, c.syncFrom(ctx, server))
+		probe.close()
+		err = c.syncFrom(ctx, server)
+	}
+	if err == nil && probe.info.Offers(wire.FeatureBlocking) {
+		err = c.withSessionAt(ctx, server, func(cn *conn, s session) error {
+			_, err := c.fetchBlocked(ctx, cn, s)
+			return err
+		})
 	}
 	if err != nil && ctx.Err() == nil {
 		c.options.Warn(fmt.Errorf("what %s still held for this device could not be fetched: %w", server, err))
@@ -116,12 +121,14 @@ func (c *Client) fetchAllFrom(ctx context.Context, server string) {
 // planMove records the work that follows the change, before the change is made.
 func (c *Client) planMove(ctx context.Context, before, after []string) error {
 	return c.update(ctx, func(l *ledger) {
-		for _, server := range without(after, before) {
+		added, watched := without(after, before), without(before, after)
+		for _, server := range added {
 			l.put(inRestores+server, true)
-			l.delete(inDropped + server)
+			l.delete(inFormer + server)
+			watched = before // One that stays may hear of the move late, and take a message that it does not pass on.
 		}
-		for _, server := range without(before, after) {
-			l.put(inDropped+server, c.clock.nowMs()+uint64(stragglersWait.Milliseconds()))
+		for _, server := range watched {
+			l.put(inFormer+server, c.clock.nowMs()+uint64(stragglersWait.Milliseconds()))
 		}
 	})
 }
@@ -138,7 +145,7 @@ func (l *ledger) oweRestore() {
 	}
 }
 
-// finishMove fetches from the dropped servers whose time has come, and restores what came. It only warns if it fails.
+// finishMove fetches from the former servers whose time has come, and restores what came. It only warns if it fails.
 func (c *Client) finishMove(ctx context.Context) {
 	if !c.moving.TryLock() {
 		return
@@ -146,9 +153,9 @@ func (c *Client) finishMove(ctx context.Context) {
 	defer c.moving.Unlock()
 	var due []string
 	err := c.view(ctx, func(l *ledger) {
-		for _, server := range l.under(inDropped, "") {
+		for _, server := range l.under(inFormer, "") {
 			var atMs uint64
-			if l.get(inDropped+server, &atMs) && atMs <= c.clock.nowMs() {
+			if l.get(inFormer+server, &atMs) && atMs <= c.clock.nowMs() {
 				due = append(due, server)
 			}
 		}
@@ -162,7 +169,7 @@ func (c *Client) finishMove(ctx context.Context) {
 	if _, err = c.restoreOwed(ctx); !worthRetrying(err) {
 		err = errors.Join(err, c.update(ctx, func(l *ledger) {
 			for _, server := range due {
-				l.delete(inDropped + server)
+				l.delete(inFormer + server)
 			}
 		}))
 	}

@@ -104,7 +104,7 @@ func (c *Client) openReceiver(ctx context.Context, server string, why purpose) (
 func (r *receiver) close(ctx context.Context) error {
 	cancelled := ctx.Done()
 	var timeout <-chan time.Time
-	for settled := r.acks.settled(); ; {
+	for settled := r.acks.finish(); ; {
 		select {
 		case <-r.cn.events: // Unread events would hold up the answers.
 		case <-cancelled:
@@ -120,9 +120,9 @@ func (r *receiver) close(ctx context.Context) error {
 }
 
 // call makes a request on the receiver's connection, and sets aside the events that stand before the reply.
-func (r *receiver) call(ctx context.Context, op string, reply any) error {
+func (r *receiver) call(ctx context.Context, op string, payload, reply any) error {
 	done := make(chan error, 1)
-	go func() { done <- r.cn.call(ctx, op, wire.Empty{}, reply) }()
+	go func() { done <- r.cn.call(ctx, op, payload, reply) }()
 	for {
 		select {
 		case err := <-done:
@@ -278,7 +278,7 @@ func (r *receiver) storeArrivals(ctx context.Context, blocks []arrival) (checkpo
 			}
 		}
 		l.announceEarlier(earlier)
-		if news > 0 && l.has(inDropped+r.cn.server) {
+		if news > 0 && l.has(inFormer+r.cn.server) {
 			l.oweRestore()
 		}
 		checkpoint = l.raiseCheckpoint(r.cn.server)

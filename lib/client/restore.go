@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -39,7 +40,9 @@ func (b LeftBehind) ShortID() string { return shortID(b.ID) }
 // Restore gives this device's history, its files and the block list to each access server, for one that has lost
 // data. Deletions go first, so nothing that the device or the server knows to be deleted comes back. It is safe to repeat.
 func (c *Client) Restore(ctx context.Context) ([]Restored, error) {
-	if err := c.syncFrom(ctx, ""); err != nil {
+	// Logging in brings the list of access servers up to date.
+	err := c.withSession(ctx, func(cn *conn, _ session) error { return cn.needs(wire.FeatureUserUpdates, "take a history") })
+	if err != nil {
 		return nil, err
 	}
 	if err := c.update(ctx, (*ledger).oweRestore); err != nil {
@@ -54,14 +57,14 @@ func (c *Client) restoreOwed(ctx context.Context) (reports []Restored, err error
 	if err != nil {
 		return nil, err
 	}
-	var owed, dropped []string
-	if err := c.view(ctx, func(l *ledger) { owed, dropped = l.under(inRestores, ""), l.under(inDropped, "") }); err != nil {
+	var owed, former []string
+	if err := c.view(ctx, func(l *ledger) { owed, former = l.under(inRestores, ""), l.under(inFormer, "") }); err != nil {
 		return nil, err
 	}
 	for _, server := range owed {
 		var failure error
-		if len(listed) == 0 || slices.ContainsFunc(listed, sameServerAs(server)) {
-			job := &restorer{Client: c, sources: without(distinctServers(dropped, listed), []string{server})}
+		if len(listed) == 0 || wire.Lists(listed, server) {
+			job := &restorer{Client: c, sources: without(distinctServers(former, listed), []string{server})}
 			if failure = job.run(ctx, server); failure == nil {
 				reports = append(reports, job.report)
 			}
@@ -141,33 +144,56 @@ func fitInFrame(blocks []*envelope.Signed) int {
 }
 
 // give hands over blocks, then the files that the server lacks, and then the blocks that needed them.
+// A reply names only so many files, so it may take several rounds.
 func (r *restorer) give(ctx context.Context, blocks []*envelope.Signed) error {
-	for filesSent := false; len(blocks) > 0; filesSent = true {
+	lost := map[envelope.Attachment]bool{}
+	for idleRounds := 0; len(blocks) > 0; idleRounds++ {
 		reply, err := r.submit(ctx, blocks)
 		if err != nil {
 			return err
 		}
+		for _, target := range reply.Uploads {
+			file := listedAs(target.Hash, blocks)
+			switch err := r.carry(ctx, target.UploadTarget, file); {
+			case worthRetrying(err) || ctx.Err() != nil:
+				return cmp.Or(ctx.Err(), err)
+			case refusedWith(err, wire.CodeBadUploadURL): // It has expired, and the next round brings a new one.
+			case err != nil:
+				lost[file] = true
+				if !errors.Is(err, ErrNotFound) {
+					r.options.Warn(fmt.Errorf("%s did not take a file: %w", r.cn.server, err))
+				}
+			}
+		}
 		var again []*envelope.Signed
 		for i, b := range blocks {
-			if reply.Outcomes[i] == wire.CodeFileNotFound && !filesSent {
+			hopeless := idleRounds == maxRounds || slices.ContainsFunc(b.Attachments, func(file envelope.Attachment) bool { return lost[file] })
+			if reply.Outcomes[i] == wire.CodeFileNotFound && !hopeless {
 				again = append(again, b)
 			} else {
 				r.count(b, reply.Outcomes[i])
 			}
 		}
-		for _, target := range reply.Uploads {
-			if err := r.carry(ctx, target, again); worthRetrying(err) || ctx.Err() != nil {
-				return err
-			} else if err != nil {
-				r.options.Warn(fmt.Errorf("%s did not take a file: %w", r.cn.server, err))
-			}
+		if len(again) < len(blocks) {
+			idleRounds = 0
 		}
 		blocks = again
 	}
 	return nil
 }
 
-// submit waits out a rate limit, whether it refuses the request or only some of its blocks.
+// listedAs returns the file with that hash that one of blocks lists, or the zero Attachment.
+func listedAs(hash string, blocks []*envelope.Signed) envelope.Attachment {
+	for _, b := range blocks {
+		for _, file := range b.Attachments {
+			if file.Hash.String() == hash {
+				return file
+			}
+		}
+	}
+	return envelope.Attachment{}
+}
+
 func (r *restorer) submit(ctx context.Context, blocks []*envelope.Signed) (reply wire.Restored, err error) {
 	var request wire.Restore
 	for _, b := range blocks {
@@ -180,8 +206,6 @@ func (r *restorer) submit(ctx context.Context, blocks []*envelope.Signed) (reply
 			return err
 		case len(reply.Outcomes) != len(blocks):
 			return fmt.Errorf("%w to %s", wsclient.ErrMalformed, wire.OpRestoreHistory)
-		case slices.Contains(reply.Outcomes, wire.CodeRateLimited):
-			return wire.RateLimited(pollInterval, "the server is limiting the rate")
 		}
 		return nil
 	})
@@ -202,19 +226,8 @@ func (r *restorer) count(b *envelope.Signed, outcome string) {
 	}
 }
 
-// carry copies a file that one of blocks lists, from the first source that has it whole. It is no error if none has.
-func (r *restorer) carry(ctx context.Context, target wire.MissingFile, blocks []*envelope.Signed) error {
-	var file envelope.Attachment
-	for _, b := range blocks {
-		for _, listed := range b.Attachments {
-			if listed.Hash.String() == target.Hash {
-				file = listed
-			}
-		}
-	}
-	if file.Size == 0 {
-		return nil
-	}
+// carry copies a file from the first source that has it whole. If none has, the error is ErrNotFound.
+func (r *restorer) carry(ctx context.Context, target wire.UploadTarget, file envelope.Attachment) error {
 	const name = "a file"
 	for _, source := range r.httpURLs {
 		var ciphertext []byte
@@ -224,9 +237,9 @@ func (r *restorer) carry(ctx context.Context, target wire.MissingFile, blocks []
 		})
 		if err == nil && sha256.Sum256(ciphertext) == file.Hash {
 			return waitOutLimits(ctx, func() error {
-				return r.uploadTo(ctx, r.cn, target.UploadTarget, upload{file, name, bytes.NewReader(ciphertext)})
+				return r.uploadTo(ctx, r.cn, target, upload{file, name, bytes.NewReader(ciphertext)})
 			})
 		}
 	}
-	return ctx.Err()
+	return ErrNotFound
 }

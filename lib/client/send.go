@@ -242,7 +242,11 @@ func (s submission) superseded() bool { return s.Outcome == rules.Deleted || s.O
 // submitAt hands the files and then the pair to one and the same server.
 func (c *Client) submitAt(ctx context.Context, cn *conn, p pair, files uploads, reply *submission) (err error) {
 	for _, u := range files {
-		if err := waitOutLimits(ctx, func() error { return c.upload(ctx, cn, u, p.incoming) }); err != nil {
+		upload := func() error { return c.upload(ctx, cn, u, p.incoming) }
+		if err = waitOutLimits(ctx, upload); refusedWith(err, wire.CodeBadUploadURL) { // The server has restarted since it gave the URL.
+			err = waitOutLimits(ctx, upload)
+		}
+		if err != nil {
 			return fmt.Errorf("uploading %s: %w", u.name, err)
 		}
 	}

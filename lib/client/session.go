@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -150,7 +149,7 @@ func (c *Client) signIn(ctx context.Context, cn *conn, why purpose) (in login, e
 // isAccessServer reports whether this user's messages come to cn's server.
 func (c *Client) isAccessServer(ctx context.Context, cn *conn) bool {
 	listed, _ := c.AccessServers(ctx) // A store that fails here fails the next step too.
-	return len(listed) == 0 || slices.ContainsFunc(listed, sameServerAs(cn.server))
+	return len(listed) == 0 || wire.Lists(listed, cn.server)
 }
 
 // sessionEnded records that a server has closed a session, and returns the error that says why.

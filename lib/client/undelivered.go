@@ -11,8 +11,12 @@ import (
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-// forwardsPoll is how often AwaitForwards asks.
-const forwardsPoll = 500 * time.Millisecond
+const (
+	// forwardsPoll is how often AwaitForwards asks.
+	forwardsPoll = 250 * time.Millisecond
+	// maxUndeliveredPages ends a list that a server never ends.
+	maxUndeliveredPages = 100
+)
 
 // Undelivered says that another server did not take a block which the user's own had accepted.
 type Undelivered struct {
@@ -42,6 +46,8 @@ func (u Undelivered) Cause() string {
 		return "you have no room left on the recipient's server"
 	case wire.CodeUserSuspended:
 		return "the recipient's server has suspended you"
+	case wire.CodeStorageFull:
+		return "the recipient's server is out of room"
 	case wire.CodeBadSignature:
 		return "the recipient's server has another key for you"
 	}
@@ -72,8 +78,8 @@ func (c *Client) AwaitForwards(ctx context.Context, patience time.Duration) (lef
 			return err
 		}
 		for {
-			var list wire.UndeliveredList
-			if err := cn.call(ctx, wire.OpListUndelivered, wire.Empty{}, &list); err != nil {
+			list, err := listUndelivered(ctx, cn.call)
+			if err != nil {
 				return err
 			}
 			if left = list.Pending; left == 0 || time.Now().After(giveUp) {
@@ -87,14 +93,27 @@ func (c *Client) AwaitForwards(ctx context.Context, patience time.Duration) (lef
 	return left, err
 }
 
+// listUndelivered joins the list's pages.
+func listUndelivered(ctx context.Context, call func(ctx context.Context, op string, payload, reply any) error) (all wire.UndeliveredList, err error) {
+	for pages := 0; pages == 0 || all.Next != "" && pages < maxUndeliveredPages; pages++ {
+		var page wire.UndeliveredList
+		err := waitOutLimits(ctx, func() error { return call(ctx, wire.OpListUndelivered, wire.ListUndelivered{After: all.Next}, &page) })
+		if err != nil {
+			return all, fmt.Errorf("asking what was not delivered: %w", err)
+		}
+		all = wire.UndeliveredList{Messages: append(all.Messages, page.Messages...), Pending: max(all.Pending, page.Pending), Next: page.Next}
+	}
+	return all, nil
+}
+
 // checkUndelivered brings the marks on messages up to date, and sends again what failed only for its old key.
 func (r *receiver) checkUndelivered(ctx context.Context) error {
 	if !r.cn.info.Offers(wire.FeatureUndelivered) {
 		return nil
 	}
-	var list wire.UndeliveredList
-	if err := waitOutLimits(ctx, func() error { return r.call(ctx, wire.OpListUndelivered, &list) }); err != nil {
-		return fmt.Errorf("asking what was not delivered: %w", err)
+	list, err := listUndelivered(ctx, r.call)
+	if err != nil {
+		return err
 	}
 	if err := r.storeUndelivered(ctx, r.cn.server, list.Messages); err != nil {
 		return err

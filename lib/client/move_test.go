@@ -1,0 +1,110 @@
+package client_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/server"
+	"github.com/shine-dm/shinedm/lib/wire"
+)
+
+// twoServers has both users on the first, which also holds the records.
+func twoServers(t *testing.T) (old, next *relay, alice, bob *device) {
+	old, alice, bob = twoUsers(t)
+	return old, startRelay(t, server.Options{Directory: old.url}), alice, bob
+}
+
+func TestAMoveBringsMoreFilesThanOneReplyCanAskFor(t *testing.T) {
+	_, next, alice, bob := twoServers(t)
+	for i := range 5 {
+		var files []fs.File
+		for j := range envelope.MaxAttachments {
+			files = append(files, fileOf("f", fmt.Append(nil, i, j)))
+		}
+		must(alice.Send(t.Context(), "bob", strconv.Itoa(i), files...))
+	}
+	reports := must(bob.SetAccessServers(t.Context(), next.url))
+	if len(reports) != 1 || reports[0].Messages != 5 || len(reports[0].Left) != 0 {
+		t.Fatalf("got %+v", reports)
+	}
+	fresh := newDevice(t, bob.account)
+	if got := must(fresh.Download(t.Context(), fresh.history("alice")[4].Files[11])); string(got) != "4 11" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAMoveThatIsCutShortIsFinishedByTheNextCall(t *testing.T) {
+	old, next, alice, bob := twoServers(t)
+	texts := fill(t, old, alice, bob, 250)
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	bob = openDevice(t, bob.account, bob.path, func(o *client.Options) { o.Progress = func(string, int64, int64) { interrupt() } })
+	_, err := bob.SetAccessServers(ctx, next.url)
+	wantError(t, err, context.Canceled)
+	must(bob.SetAccessServers(t.Context(), next.url))
+	newDevice(t, bob.account).wantTexts("alice", texts...)
+}
+
+func TestWhatReachesAFormerServerLateIsBroughtAlong(t *testing.T) {
+	old, next, alice, bob := twoServers(t)
+	must(bob.SetAccessServers(t.Context(), next.url))
+	old.deliver(incoming(alice, bob, 1000, 0, "late"))
+	bob.wantTexts("alice")
+
+	check(t, bob.EndWaitForStragglers(t.Context()))
+	bob.wantTexts("alice", "late")
+	newDevice(t, bob.account).wantTexts("alice", "late")
+	logins := len(sent[wire.Empty](old, wire.OpSessionLogin))
+	check(t, bob.Sync(t.Context()))
+	if len(sent[wire.Empty](old, wire.OpSessionLogin)) != logins {
+		t.Error("it still logs in to the former server")
+	}
+}
+
+// The release kept no block for a deletion, so the device signs its own.
+func TestDeletionsThatTheReleaseStoredAreRestoredToo(t *testing.T) {
+	old, next, alice, bob := twoServers(t)
+	cleared, deleted := incoming(alice, bob, 1000, 0, "cleared"), incoming(alice, bob, 3000, 0, "deleted")
+	old.deliver(
+		alice.sign(envelope.Block{ID: idAt(alice, bob, 2000), Type: envelope.ConversationDeletedByFrom}),
+		alice.sign(envelope.Block{ID: deleted.ID, Type: envelope.MessageDeletedBySender}),
+	)
+	check(t, bob.Sync(t.Context()))
+	check(t, bob.ForgetDeletionBlocks(t.Context()))
+	must(bob.SetAccessServers(t.Context(), next.url))
+	for _, b := range []*envelope.Signed{cleared, deleted, incoming(alice, bob, 4000, 0, "kept")} {
+		submit(t, next, wire.OpReceiveIncomingMessage, wire.Submit{IncomingBlobB64: blob(b)})
+	}
+	newDevice(t, bob.account).wantTexts("alice", "kept")
+}
+
+func TestAServerCannotForgeWithAPreviousKeyOfItsOwn(t *testing.T) {
+	r, alice, bob := twoUsers(t)
+	forger := &device{account: must(client.NewAccount("Alice", r.url))}
+	r.onReply(wire.OpGetUser, func(f *wire.Frame) bool {
+		var found wire.FoundUser
+		if json.Unmarshal(f.Payload, &found) == nil && found.Login == "Alice" {
+			found.PreviousKeys = []wire.PreviousKey{{ClientKey: wire.EncodeBase64(forger.key()), Retired: wire.Retired{UntilMs: 5000}}}
+			f.Payload = must(json.Marshal(found))
+		}
+		return true
+	})
+	r.deliver(incoming(forger, bob, 1000, 0, "unproven"), incoming(alice, bob, 2000, 0, "genuine"))
+	bob.wantTexts("alice", "genuine")
+	if !slices.ContainsFunc(bob.warned(), func(err error) bool { return errors.Is(err, client.ErrKeyChanged) }) {
+		t.Errorf("got the warnings %v", bob.warned())
+	}
+
+	// Once the user vouches for the key, it counts for its own time alone.
+	check(t, bob.Trust(t.Context(), "alice", forger.key()))
+	r.deliver(incoming(forger, bob, 1000, 0, "unproven"), incoming(forger, bob, 6000, 0, "too late"))
+	bob.wantTexts("alice", "unproven", "genuine")
+}
