@@ -111,19 +111,30 @@ func (l *loginCmd) chooseAccount(ctx context.Context, saved client.Account) (cli
 	typed, host, _ := strings.Cut(strings.TrimSpace(l.Login), "@")
 	login, server := cmp.Or(typed, given.Login, saved.Login), cmp.Or(l.Server, given.Server, saved.Server, host)
 	switch {
-	case saved.Key != nil && (!holdsKey(given, saved.Key.Public()) || !strings.EqualFold(login, saved.Login)):
+	case saved.Key != nil && !strings.EqualFold(login, saved.Login):
 		return saved, l.occupiedBy(saved.Login)
 	case login == "" || server == "":
 		return saved, failWith(exitUsage, "the key alone is not enough; run: shinedm login LOGIN --server URL")
 	}
 	account, err := client.NewAccount(login, server) // It checks both, and spells the server.
-	account.Key = given.Key
-	for _, key := range slices.Concat(given.Retired, saved.Retired) { // A text that lacks one must not cost the home its old messages.
-		if !holdsKey(account, key.Public()) {
+	if account.Key = given.Key; err == nil && saved.Key != nil && !holdsKey(given, saved.Key.Public()) {
+		err = l.checkSuccessor(ctx, saved, given.Key)
+	}
+	for _, key := range slices.Concat(given.Retired, saved.Keys()) { // A text that lacks one must not cost the home its old messages.
+		if key != nil && !holdsKey(account, key.Public()) {
 			account.Retired = append(account.Retired, key)
 		}
 	}
 	return account, err
+}
+
+// checkSuccessor lets in a key that knows nothing of the saved one only if the saved account has it now, as after an operator's set-key.
+func (l *loginCmd) checkSuccessor(ctx context.Context, saved client.Account, key ed25519.PrivateKey) error {
+	holder, err := l.lookUp(ctx, client.Account{Login: saved.Login, Server: saved.Server, Key: key})
+	if err == nil && !holder.Key.Equal(key.Public()) {
+		return l.occupiedBy(saved.Login)
+	}
+	return err
 }
 
 func (l *loginCmd) recoveryText(ctx context.Context, needed bool) (text string, err error) {

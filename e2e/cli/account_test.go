@@ -13,6 +13,7 @@ import (
 	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 func TestALaptopIsStolen(t *testing.T) {
@@ -48,6 +49,27 @@ func TestALaptopIsStolen(t *testing.T) {
 			device.downloads(withFile, "content")
 		}
 		bob.anotherDevice().comesToHave("alice", all...)
+	})
+}
+
+func TestTheOperatorGivesBackAnAccountThatAThiefTook(t *testing.T) {
+	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
+		s := start(t)
+		alice := signUp(t, "alice", s.URL())
+		alice.send("alice", "before")
+		thief := alice.anotherDevice()
+		thief.Says("is replaced", "account", "replace-key", "--yes")
+		thief.Says("is deleted", "account", "delete", "--yes")
+
+		next, err := client.NewAccount("alice", s.URL())
+		rig.Must(t, err)
+		alice.given(next.Recovery()).Exits(1, "already holds the key", "login")
+		s.Admin().Says("", "user", "set-key", "alice", wire.EncodeBase64(next.Key.Public().(ed25519.PublicKey)), "--drop-keys=1")
+		alice.given(next.Recovery()).comesToSee("Signed in", "login")
+		alice.send("alice", "after")
+		alice.comesToHave("alice", "before", "after")
+		alice.anotherDevice().comesToHave("alice", "before", "after")
+		thief.comesToSee("another key", "chats")
 	})
 }
 

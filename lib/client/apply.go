@@ -78,6 +78,9 @@ func (c *conversation) applyMessage(b *envelope.Signed) (applied bool) {
 	}
 	c.putRaw(inMessages+place, b.Raw)
 	c.put(shortKey(b.ID, place), true)
+	if replaced != nil {
+		c.delete(inUndelivered + place) // A new version is forwarded afresh.
+	}
 	event := eventRecord{ID: b.BaseKey(), RevisionTimeMs: b.RevisionTimeMs}
 	switch {
 	case visible(b) && !visible(replaced):

@@ -102,7 +102,11 @@ func (c *Client) runLane(ctx context.Context, peer string) error {
 		case !mayPass(err):
 			return err
 		default:
-			if err := sleep(ctx, max(askedWait(err), min(pauseAfter(err, failures), maxOutboxPause))); err != nil {
+			pause := pauseAfter(err, failures)
+			if errors.Is(err, ErrUnreachable) && askedWait(err) == 0 {
+				pause = min(pause, maxOutboxPause)
+			}
+			if err := sleep(ctx, pause); err != nil {
 				return err
 			}
 		}

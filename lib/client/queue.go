@@ -12,14 +12,10 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/shine-dm/shinedm/lib/e2ee"
 	"github.com/shine-dm/shinedm/lib/envelope"
 )
-
-// ticketsKept is how long the fate of a queued message, and so its idempotency key, is remembered.
-const ticketsKept = 7 * 24 * time.Hour
 
 // Errors of Queue.
 var (
@@ -28,26 +24,6 @@ var (
 	// ErrBadDraft says that a draft, or the name of one of its recipients, can never be sent as it is.
 	ErrBadDraft = errors.New("the message cannot be sent")
 )
-
-// Ticket follows one queued message to one recipient.
-type Ticket struct {
-	ID string
-	To string
-	// MessageID is the ID of the Message once it is sent, and empty until then.
-	MessageID string
-	// Waiting says that the message is still in the outbox.
-	Waiting bool
-	// Err says why the message was given up or, while it is Waiting, why the last try failed.
-	Err error
-}
-
-// ShortID returns what Message.ShortID does, or nothing if the message has not been sent.
-func (t Ticket) ShortID() string {
-	if t.MessageID == "" {
-		return ""
-	}
-	return shortID(t.MessageID)
-}
 
 // queuedMessage is a message in the outbox.
 type queuedMessage struct {
@@ -86,52 +62,6 @@ func (m queuedMessage) plaintext(account Account) (string, error) {
 type stamp struct {
 	TimeMs uint64 `json:"timeMs"`
 	Nonce  uint32 `json:"nonce"`
-}
-
-// ticketRecord holds nothing of its message's content.
-type ticketRecord struct {
-	To string `json:"to"`
-	// Digest covers the content and the idempotency key, which is not stored.
-	Digest    string         `json:"digest,omitempty"`
-	MessageID string         `json:"messageId,omitempty"`
-	Failure   *storedFailure `json:"failure,omitempty"`
-	// Stamp is that of a message which failed, although an earlier try may have got through.
-	Stamp stamp `json:"stamp,omitzero"`
-	// DoneMs is when the message left the outbox, or 0.
-	DoneMs uint64 `json:"doneMs,omitempty"`
-}
-
-// storedFailure is an error as the store keeps it.
-type storedFailure struct {
-	Text string `json:"text"`
-	// Kind is the text of one of storedKinds, or empty.
-	Kind    string       `json:"kind,omitempty"`
-	Refusal *ServerError `json:"refusal,omitempty"`
-}
-
-var storedKinds = []error{ErrNotFound, ErrKeyChanged, ErrCleared, ErrTooOld}
-
-func storeFailure(err error) *storedFailure {
-	failure := &storedFailure{Text: err.Error()}
-	failure.Refusal, _ = errors.AsType[*ServerError](err)
-	for _, kind := range storedKinds {
-		if errors.Is(err, kind) {
-			failure.Kind = kind.Error()
-		}
-	}
-	return failure
-}
-
-func (f *storedFailure) Error() string { return f.Text }
-
-func (f *storedFailure) Unwrap() error {
-	if i := slices.IndexFunc(storedKinds, func(kind error) bool { return kind.Error() == f.Kind }); i >= 0 {
-		return storedKinds[i]
-	}
-	if f.Refusal != nil {
-		return f.Refusal
-	}
-	return nil
 }
 
 // Queue puts a draft in the Store's outbox, once for each recipient, and returns their tickets. It does not
@@ -247,57 +177,25 @@ func (l *ledger) dequeue(name string, message queuedMessage, settle func(*ticket
 	l.put(fmt.Sprintf("%s%020d/%s", inTicketTimes, record.DoneMs, message.Ticket), true)
 }
 
-// forgetOldTickets removes up to limit of those that have been settled for too long.
-func (l *ledger) forgetOldTickets(limit int) {
-	oldestMs := l.client.clock.nowMs() - uint64(ticketsKept.Milliseconds())
-	for _, name := range l.first(inTicketTimes, "", fmt.Sprintf("%020d", oldestMs), limit) {
-		_, ticket, _ := strings.Cut(name, "/")
-		var record ticketRecord
-		if l.get(inTickets+ticket, &record) && record.DoneMs > 0 && record.DoneMs < oldestMs { // It may have been queued again.
-			l.delete(inTickets + ticket)
+// Withdraw takes a waiting message out of the outbox, as one for a mistyped host needs. It leaves a message
+// that a server may already have, so look at the ticket that it returns.
+func (c *Client) Withdraw(ctx context.Context, id string) (Ticket, error) {
+	ticket, err := c.Ticket(ctx, id)
+	if err != nil {
+		return ticket, err
+	}
+	err = c.commit(ctx, func(l *ledger) {
+		for _, name := range l.under(inOutbox, placesOf(ticket.To)) {
+			var message queuedMessage
+			if l.get(inOutbox+name, &message) && message.Ticket == id && message.Stamp == (stamp{}) {
+				l.dequeue(name, message, func(t *ticketRecord) { t.Failure = storeFailure(errors.New("the message was withdrawn")) })
+			}
 		}
-		l.delete(inTicketTimes + name)
+	})
+	if err != nil {
+		return ticket, err
 	}
-}
-
-func (c *Client) ticketOf(id string, record ticketRecord) Ticket {
-	ticket := Ticket{ID: id, To: record.To, MessageID: record.MessageID, Waiting: record.DoneMs == 0}
-	if record.Failure != nil {
-		ticket.Err = record.Failure
-	} else if ticket.Waiting {
-		ticket.Err = c.outbox.trouble(record.To)
-	}
-	return ticket
-}
-
-// Ticket returns the present state of a ticket. It does not connect.
-func (c *Client) Ticket(ctx context.Context, id string) (Ticket, error) {
-	var record ticketRecord
-	if err := c.view(ctx, func(l *ledger) { l.get(inTickets+id, &record) }); err != nil {
-		return Ticket{}, err
-	}
-	if record.To == "" {
-		return Ticket{}, notFound(fmt.Sprintf("there is no ticket %.80q", id))
-	}
-	return c.ticketOf(id, record), nil
-}
-
-// AwaitTicket returns a ticket once its message has left the outbox, a try has failed, or patience has run out.
-func (c *Client) AwaitTicket(ctx context.Context, id string, patience time.Duration) (Ticket, error) {
-	for giveUp := time.After(patience); ; {
-		tried := c.outbox.tried.next()
-		ticket, err := c.Ticket(ctx, id)
-		if err != nil || !ticket.Waiting || ticket.Err != nil {
-			return ticket, err
-		}
-		select {
-		case <-tried:
-		case <-giveUp:
-			return ticket, nil
-		case <-ctx.Done():
-			return ticket, ctx.Err()
-		}
-	}
+	return c.Ticket(ctx, id)
 }
 
 // Queued returns how many messages are waiting in the outbox.

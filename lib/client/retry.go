@@ -63,7 +63,7 @@ func mayPass(err error) bool {
 func isFinal(err error) bool {
 	_, ofStore := errors.AsType[storeError](err)
 	stopped := errors.Is(err, errClosed) || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
-	return err != nil && !mayPass(err) && !isSignedOut(err) && !ofStore && !stopped
+	return err != nil && !mayPass(err) && !isSignedOut(err) && !errors.Is(err, ErrWrongKey) && !ofStore && !stopped
 }
 
 func isRateLimited(err error) bool { return refusedWithStatus(err, http.StatusTooManyRequests) }

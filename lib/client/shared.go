@@ -113,7 +113,7 @@ func (c *Client) asPresentKey(ctx context.Context, cn *conn, do func(*conn) erro
 		return err
 	}
 	switch _, cause := c.checkAccount(ctx, cn); {
-	case isSignedOut(cause):
+	case isSignedOut(cause) || errors.Is(cause, ErrWrongKey):
 		return fmt.Errorf("%w: %w", cause, err)
 	case cause == nil && len(c.account.Retired) > 0:
 		return do(cn)

@@ -57,12 +57,13 @@ func New(options Options) (*Bridge, error) {
 	options.Wait = cmp.Or(options.Wait, 5*time.Second)
 	b := &Bridge{options: options, client: options.Client, routes: http.NewServeMux()}
 	for pattern, route := range map[string]func(http.ResponseWriter, *http.Request) error{
-		"POST /send":              b.send,
-		"POST /send/{to...}":      b.send,
-		"POST /alertmanager/{to}": b.sendAlerts,
-		"GET /tickets/{ticket}":   b.showTicket,
-		"GET /files/{id}/{index}": b.serveFile,
-		"GET /status":             b.showStatus,
+		"POST /send":               b.send,
+		"POST /send/{to...}":       b.send,
+		"POST /alertmanager/{to}":  b.sendAlerts,
+		"GET /tickets/{ticket}":    b.showTicket,
+		"DELETE /tickets/{ticket}": b.withdraw,
+		"GET /files/{id}/{index}":  b.serveFile,
+		"GET /status":              b.showStatus,
 	} {
 		b.routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if err := route(w, r); err != nil {

@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -243,6 +244,12 @@ func TestTheOutboxOutlastsAnOutageARestartAndAClear(t *testing.T) {
 		rig.Must(t, json.Unmarshal([]byte(w.ask(202, `"status":"queued"`, "POST /send/bob", want[i])), &last))
 	}
 	w.ask(200, `"queued":70`, "GET /status", "")
+	var mistake struct{ Results []struct{ Ticket string } }
+	rig.Must(t, json.Unmarshal([]byte(w.ask(202, "", "POST /send/bob", "a mistake")), &mistake))
+	if bytes.Contains(must(os.ReadFile(w.path)), []byte("mistake")) {
+		t.Error("the outbox holds readable text")
+	}
+	w.ask(200, "withdrawn", "DELETE /tickets/"+mistake.Results[0].Ticket, "")
 	w.stop()
 
 	w.front.PointAt(w.address)
@@ -250,6 +257,7 @@ func TestTheOutboxOutlastsAnOutageARestartAndAClear(t *testing.T) {
 	w.start("")
 	w.awaitEmptyOutbox()
 	w.ask(200, `"status":"sent"`, "GET /tickets/"+last.Results[0].Ticket, "")
+	w.ask(409, "", "DELETE /tickets/"+last.Results[0].Ticket, "")
 	w.wantTexts(want...)
 }
 

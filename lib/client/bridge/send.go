@@ -107,3 +107,15 @@ func (b *Bridge) showTicket(w http.ResponseWriter, r *http.Request) error {
 	}
 	return err
 }
+
+func (b *Bridge) withdraw(w http.ResponseWriter, r *http.Request) error {
+	ticket, err := b.client.Withdraw(r.Context(), r.PathValue("ticket"))
+	if err != nil {
+		return err
+	}
+	if ticket.Waiting || ticket.Err == nil {
+		return withStatus{http.StatusConflict, errors.New("the server has the message, or may have it")}
+	}
+	answer(w, http.StatusOK, resultOf(ticket))
+	return nil
+}
