@@ -24,5 +24,5 @@ export default [
   { files: ['static/sw.js'], languageOptions: { sourceType: 'script', globals: globals.serviceworker } },
   { files: ['examples/**', 'node/**', 'test/**', 'tools/**'], languageOptions: { globals: globals.node } },
   // These also hold functions that run in the page.
-  { files: ['test/browser/**'], languageOptions: { globals: globals.browser } },
+  { files: ['test/browser/**', 'test/released/**', 'test/bench.js'], languageOptions: { globals: globals.browser } },
 ];

@@ -151,7 +151,7 @@ test('files, photos and markup, from a page opened under another loopback name',
   assert.ok((await alice.download('<i_отчёт_1.bin')).content.equals(file.buffer));
 
   const held = new Promise((resolve) => bob.page.route('**/f/*', resolve, { times: 1 }));
-  await bob.button('Download <i_отчёт_1.bin').click();
+  await bob.file('<i_отчёт_1.bin').click();
   await bob.page.locator('progress:visible').waitFor();
   await (await held).fulfill({ body: 'other bytes' });
   await bob.sees('The file is damaged');

@@ -6,14 +6,18 @@ import { delimiter, join } from 'node:path';
 import { chromium } from 'playwright-core';
 import { PATIENCE_MS, eventually } from '../waiting.js';
 
-export function launchBrowser(...moreArgs) {
+function launchOptions(moreArgs) {
   const onPath = process.env.PATH.split(delimiter).flatMap((folder) => ['chromium', 'chromium-browser'].map((name) => join(folder, name)));
   const executablePath = process.env.CHROMIUM || onPath.find(existsSync);
   if (!executablePath) throw new Error('Put chromium on the PATH, or name it in CHROMIUM.');
   // The browser can reach nothing but this machine.
   const args = ['--no-proxy-server', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost'];
-  return chromium.launch({ executablePath, args: [...args, ...moreArgs] });
+  return { executablePath, args: [...args, ...moreArgs] };
 }
+
+export const launchBrowser = (...args) => chromium.launch(launchOptions(args));
+
+export const launchProfile = (folder) => chromium.launchPersistentContext(folder, { ...launchOptions([]), locale: 'en-GB' });
 
 let serial = 0;
 
@@ -206,8 +210,12 @@ export class Person {
     }, 0);
   }
 
+  file(name) {
+    return this.page.getByRole('button', { name: `Download ${name}` });
+  }
+
   download(name) {
-    return this.saved(() => this.button(`Download ${name}`).click());
+    return this.saved(() => this.file(name).click());
   }
 
   /** The values in IndexedDB whose keys begin so. */

@@ -50,7 +50,7 @@ export class Tap {
 
   async cut() {
     this.#down = true;
-    await Promise.all([this.#server.close(), this.#page.close()]);
+    await Promise.all([this.#server?.close(), this.#page?.close()]);
   }
 
   restore() {

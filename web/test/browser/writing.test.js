@@ -71,7 +71,7 @@ test('a draft and its files last through another chat, another language, a reloa
   const tab = await alice.newTab();
   for (const person of [alice, tab]) await Promise.all([hasDraft(person, 'half a thought'), person.sees('notes.bin')]);
   await tab.input.press('Enter');
-  await bob.button('Download notes.bin').waitFor();
+  await bob.file('notes.bin').waitFor();
   await hasDraft(alice, '');
 
   await alice.input.fill('private');
@@ -151,13 +151,13 @@ test('a download shows progress, can be cancelled, runs once, and outlives a cha
   await alice.send('', [attached]);
   const held = [];
   await bob.page.route('**/f/*', (route) => held.push(route));
-  await bob.button('Download report.bin').click();
+  await bob.file('report.bin').click();
   await bob.page.getByRole('progressbar').waitFor();
   await eventually(() => held.length, 1);
   await bob.button('Cancel the transfer of report.bin').click();
   await bob.page.getByRole('progressbar').waitFor({ state: 'detached' });
 
-  for (let i = 0; i < 2; i++) await bob.button('Download report.bin').click();
+  for (let i = 0; i < 2; i++) await bob.file('report.bin').click();
   await bob.openChat(bob.login);
   assert.ok((await bob.saved(() => held[1].continue())).content.equals(attached.buffer));
   assert.equal(held.length, 2);

@@ -115,7 +115,7 @@ export default {
   unsupported: 'Message format not supported',
   undecryptable: 'Could not decrypt the message',
   damaged: 'Message damaged',
-  download: 'Download {name}',
+  download: 'Download',
   newMessage: 'New message',
   save: 'Save',
   pending: 'Sending',

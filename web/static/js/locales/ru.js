@@ -116,7 +116,7 @@ const ru = {
   unsupported: 'Формат сообщения не поддерживается',
   undecryptable: 'Не удалось расшифровать сообщение',
   damaged: 'Сообщение повреждено',
-  download: 'Скачать {name}',
+  download: 'Скачать',
   newMessage: 'Новое сообщение',
   save: 'Сохранить',
   pending: 'Отправляется',

@@ -75,8 +75,8 @@ export function Attachment({ message, file, locked }) {
   return html`<div class="attachment" ref=${ref}>
     ${view}
     <div class="file-line">
-      <${Button} class="file ${view ? 'brief' : ''}" aria-label=${t('download', { name })} disabled=${locked} onClick=${() => transfer.save()}>
-        ${icon('download')}
+      <${Button} class="file ${view ? 'brief' : ''}" disabled=${locked} onClick=${() => transfer.save()}>
+        ${icon('download')}<span class="unseen">${t('download')}</span>
         <span class="file-label"><bdi>${/^voice-\d+\./.test(name) ? t('voiceMessage') : name}</bdi><small>${locked ? t('acceptToOpen') : formatSize(file.size)}</small></span>
       <//>
       ${moving !== undefined &&

@@ -3,7 +3,7 @@
 import { html, signal, useEffect, useId, useLayoutEffect, useRef } from '../libraries.js';
 import { notice } from '../state/notices.js';
 import { t } from '../text.js';
-import { Form, IconButton, InlineNotice, arrowKeys } from './controls.js';
+import { Button, Form, IconButton, InlineNotice, arrowKeys } from './controls.js';
 
 /** @import { Children, Signal } from '../libraries.js' */
 
@@ -66,7 +66,7 @@ export function Menu({ label, at, close, children }) {
   return html`<dialog ...${modal} class="menu" aria-label=${label}><div onClick=${close} onKeyDown=${arrowKeys('button')}>${children}</div></dialog>`;
 }
 
-/** Where a menu for the pressed control goes. @param {Event} event */
+/** Where a menu for the pressed control goes. @param {Pick<Event, 'currentTarget'>} event */
 export function below({ currentTarget }) {
   const { left, bottom } = /** @type {HTMLElement} */ (currentTarget).getBoundingClientRect();
   return { x: left, y: bottom };
@@ -82,7 +82,10 @@ function Confirmation({ title, text, extra, onConfirm, close }) {
     await onConfirm(values);
     close();
   }
-  return html`<${Dialog} title=${title} close=${close}><${Form} action=${title} danger onSubmit=${submit}><p>${text}</p>${extra}<//><//>`;
+  return html`<${Dialog} title=${title} close=${close}>
+    <${Form} action=${title} danger onSubmit=${submit}><p>${text}</p>${extra}<//>
+    <${Button} class="link" onClick=${close}>${t('cancel')}<//>
+  <//>`;
 }
 
 /** @param {Question} question */

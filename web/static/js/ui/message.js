@@ -80,7 +80,7 @@ export function MessageRow({ message, isRequest, isMatch, isTabStop }) {
   function onKeyDown(event) {
     if (event.key !== 'Enter' || event.target !== event.currentTarget) return;
     event.preventDefault();
-    showMenu(below(event));
+    showMenu(below({ currentTarget: /** @type {HTMLElement} */ (event.target).firstElementChild }));
   }
   return html`<article class="message ${outgoing ? 'outgoing' : 'incoming'} ${isMatch ? 'match' : ''}" data-id=${id} tabindex=${isTabStop ? 0 : -1} onKeyDown=${onKeyDown}>
     <div class="bubble" onClick=${onPress} onContextMenu=${onPress}>

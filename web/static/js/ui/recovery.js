@@ -34,6 +34,6 @@ export function RecoveryField({ value, onText, children }) {
     if (file.size > MAX_FILE_SIZE) throw new ShineError('BAD_RECOVERY_KEY');
     onText(await file.text());
   }
-  return html`<${Field} label=${t('recoveryKey')} hint=${t('recoveryHint')} rows=${4} class="mono" required value=${value} onInput=${(/** @type {any} */ event) => onText(event.target.value)} />
+  return html`<${Field} label=${t('recoveryKey')} hint=${t('recoveryHint')} rows=${3} class="mono" required value=${value} onInput=${(/** @type {any} */ event) => onText(event.target.value)} />
     <div class="pair"><${FilePicker} label=${t('chooseFile')} onFiles=${readFile} />${children}</div>`;
 }

@@ -123,7 +123,7 @@ export function Sidebar() {
       </div>
       <${IconButton} name="settings" label=${t('settings')} onClick=${() => openDialog(SettingsDialog)} />
     </div>
-    <div class="search">
+    <div class="search-field">
       ${icon('search')}
       <input type="search" aria-label=${t('search')} placeholder=${t('search')} autocomplete="off" autocapitalize="none" spellcheck=${false}
         value=${typed} onInput=${(/** @type {any} */ event) => setTyped(event.target.value)} onKeyDown=${onKeyDown} />

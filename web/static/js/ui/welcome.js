@@ -27,7 +27,7 @@ export const Card = ({ title, children }) =>
     <h1>${title}</h1>
     ${children}
     <${InlineNotice} />
-    <${LanguageChoice} />
+    <p class="muted"><span aria-hidden="true">${t('language')}:</span><${LanguageChoice} /></p>
   </div></main>`;
 
 /** @param {{recovery: string, onContinue: () => unknown, onBack?: () => void}} props */

@@ -1,0 +1,204 @@
+// Getting in, getting out, and the three ways in which an account changes.
+
+import assert from 'node:assert/strict';
+import { after, test } from 'node:test';
+import { running, startGroup, startNeighbours, startServer } from '../servers.js';
+import { eventually } from '../waiting.js';
+import { cast, launchBrowser } from './person.js';
+import { Tap } from './wire.js';
+
+const server = await startServer();
+const browser = await launchBrowser();
+after(() => Promise.all([browser.close(), server.stop()]));
+const people = (t, home = server) => cast(t, browser, home.url);
+const serve = async (t, ...flags) => (await running(t, Promise.all([startServer(...flags)])))[0];
+
+test('an invited person gets from the link to a first message, and others are told what to do', async (t) => {
+  const closed = await serve(t, '--registration', 'closed', '--quota', '1MiB');
+  const { link } = JSON.parse(await closed.admin('invite', '--server', closed.url, '--json'));
+  const { visitor } = people(t, closed);
+  const [guest, stranger] = await Promise.all([visitor({ path: link }), visitor()]);
+  await stranger.sees('This server takes new users by invitation');
+  await guest.sees('You are invited');
+  await guest.register('guest');
+  await guest.openChat('guest');
+  await guest.send('a first message');
+  await guest.hasMark('a first message', 'Sent');
+  await guest.settings();
+  await guest.sees(/of 1 MB/);
+
+  await stranger.page.getByLabel('Invitation').fill(link);
+  await stranger.submitLogin('stranger');
+  await stranger.page.getByLabel('I have saved the key').check();
+  await stranger.button('Continue').click();
+  await stranger.sees('wrong, used up or expired');
+});
+
+test('a server that calls itself by another name takes no login', async (t) => {
+  const tap = new Tap();
+  tap.filter = (frame) => (frame.op === 'GetServerInfo' ? { ...frame, payload: { ...frame.payload, url: 'wss://right.example/ws', httpUrl: 'https://right.example' } } : frame);
+  const guest = await people(t).visitor(tap);
+  await guest.submitLogin('early');
+  await guest.page.getByRole('alert').getByText('This server calls itself https://right.example').waitFor();
+  assert.ok(!tap.sent.some(({ op }) => op === 'AddUser'));
+});
+
+test('a recovery key is taken in quotes, with an extra line, and from a file', async (t) => {
+  const { user, visitor } = people(t);
+  const [alice, pasting, picking] = await Promise.all([user('Alice'), visitor(), visitor()]);
+  await pasting.button('I have an account').click();
+  await pasting.page.getByLabel('Recovery key').fill(`My key:\n“${/key: (.*)/.exec(alice.recovery)[1]}”`);
+  await pasting.submitLogin(alice.login);
+  await picking.button('I have an account').click();
+  await picking.attach([{ name: 'key.txt', mimeType: 'text/plain', buffer: Buffer.from(`\uFEFF${alice.recovery}`) }]);
+  await eventually(() => picking.page.getByLabel('Recovery key').inputValue(), alice.recovery);
+  await picking.button('Add this device').click();
+  await Promise.all([pasting.online(), picking.online()]);
+});
+
+test('a second device scans a QR code, and the key passes through no server', async (t) => {
+  const tap = new Tap();
+  const { user, visitor } = people(t);
+  const [alice, phone] = await Promise.all([user('Alice', tap), visitor(tap)]);
+  await alice.settings('Devices', 'Add a device');
+  await alice.page.locator('.qr path:not([d=""])').waitFor();
+  const code = await alice.dialog.locator('code').textContent();
+  const picture = (await alice.page.getByRole('img', { name: 'QR code' }).screenshot()).toString('base64');
+  // The phone's camera sees the first device's screen.
+  await phone.page.evaluate(async (picture) => {
+    const image = await createImageBitmap(new Blob([Uint8Array.from(atob(picture), (character) => character.charCodeAt(0))]));
+    const canvas = Object.assign(document.createElement('canvas'), { width: 640, height: 640 });
+    setInterval(() => canvas.getContext('2d').drawImage(image, 20, 20, 600, 600), 100);
+    navigator.mediaDevices.getUserMedia = async () => canvas.captureStream();
+  }, picture);
+  await phone.button('I have an account').click();
+  await phone.button('Scan a QR code').click();
+  for (const [typed, answer] of [['0000', 'That code does not fit'], [code.toLowerCase(), 'Online']]) {
+    await phone.page.getByLabel('Code', { exact: true }).fill(typed);
+    await phone.button('Continue').click();
+    await phone.sees(answer);
+  }
+  assert.ok(!JSON.stringify(tap.sent).includes(/key: (.*)/.exec(alice.recovery)[1]));
+
+  // A phone's own camera opens the link instead.
+  const made = await alice.page.evaluate(async () => (await import('./js/state/client.js')).client.account.deviceLink(`${location.origin}/`));
+  const tablet = await visitor({ path: made.link });
+  await tablet.page.getByLabel('Code').fill(made.code);
+  assert.equal(new URL(tablet.page.url()).hash, '');
+  await tablet.button('Continue').click();
+  await tablet.online();
+});
+
+test('signing out erases the browser without waiting for a server that does not answer', async (t) => {
+  const tap = new Tap();
+  const alice = await people(t).user('Alice', tap);
+  await alice.settings('Sign out');
+  tap.filter = () => undefined;
+  await alice.confirm('Sign out');
+  await alice.button('Create account').waitFor();
+  assert.deepEqual(await alice.stored(), []);
+});
+
+test('a laptop is stolen', async (t) => {
+  const { pair, visitor } = people(t);
+  const [[alice, bob], laptop, tablet] = await Promise.all([pair(), visitor(), visitor()]);
+  await laptop.addDevice(alice.recovery);
+  await alice.send('before the theft');
+  await bob.reads(['before the theft']);
+  await alice.settings('Devices', 'Replace the key', 'Continue');
+  const recovery = (await alice.saved(() => alice.confirm('Save as a file'))).content.toString();
+  await alice.page.getByLabel('I have saved the key').check();
+  await alice.confirm('Replace the key');
+  await alice.sees('The key is replaced');
+  await alice.closeDialogs();
+  await laptop.sees('This key has been replaced');
+
+  await alice.send('after it');
+  await bob.acceptKey();
+  await bob.send('welcome back');
+  await tablet.addDevice(recovery);
+  await tablet.openChat(bob.login);
+  const all = ['before the theft', 'after it', 'welcome back'];
+  await eventually(async () => (await tablet.storedTexts()).sort(), all.toSorted());
+  assert.deepEqual(await laptop.storedTexts(), ['before the theft']);
+
+  // The laptop is found again.
+  await laptop.button('Enter the new key').click();
+  await laptop.page.getByLabel('Recovery key').fill(recovery);
+  await laptop.confirm('Continue');
+  await eventually(async () => (await laptop.storedTexts()).length, 3);
+});
+
+test('an access server closes down', async (t) => {
+  const [directory, old, fresh] = await running(t, startGroup());
+  const { user, visitor } = people(t, directory);
+  const [alice, bob, phone] = await Promise.all([user('Alice', { baseURL: old.url }), user('bob'), visitor()]);
+  await Promise.all([alice.openChat(bob.login), bob.openChat(alice.login)]);
+  await bob.send('before the move', [await bob.photo('sky.png')]);
+  await alice.button('Accept').click();
+  await alice.seesPhoto('sky.png');
+
+  // The directory is not one of her access servers, so a device that signs in there goes to the one that is.
+  await phone.addDevice(alice.recovery);
+  await phone.page.getByRole('link', { name: 'before the move' }).waitFor();
+
+  await old.stop();
+  await alice.sees(`Your messages go to ${old.host}, which cannot be reached`);
+  await alice.button('Servers').click();
+  await alice.page.getByLabel('Access servers').fill(fresh.host);
+  await alice.confirm('Save and copy the history');
+  await alice.sees('Done.');
+  await alice.closeDialogs();
+  await bob.send('after the move');
+  await alice.reads(['before the move', 'after the move']);
+
+  const tablet = await visitor({ baseURL: fresh.url });
+  await tablet.addDevice(alice.recovery);
+  await tablet.openChat(bob.login);
+  await tablet.reads(['before the move', 'after the move']);
+  await tablet.seesPhoto('sky.png');
+});
+
+test('a user leaves', async (t) => {
+  const [alice, bob] = await people(t).pair();
+  await alice.send('goodbye');
+  await alice.settings('Delete account');
+  for (const [typed, answer] of [['yes', 'That is not your login'], [alice.login, 'Create account']]) {
+    await alice.page.getByLabel('Type your login').fill(typed);
+    await alice.confirm('Delete account');
+    await alice.sees(answer);
+  }
+  assert.deepEqual(await alice.stored(), []);
+  await bob.send('wait');
+  await bob.sees('That account has been deleted');
+  await bob.reads(['goodbye', 'wait']);
+});
+
+test('two servers, each with its own bob: a link, a file, a refusal and a deletion', async (t) => {
+  const [a, b] = await running(t, startNeighbours('--max-file-size', '100KiB'));
+  const { visitor } = people(t, a);
+  const two = await visitor({ baseURL: b.url, permissions: ['clipboard-read', 'clipboard-write'] });
+  await two.register('bob');
+  await two.settings('Copy a link to chat with me');
+  await two.sees('Copied');
+  assert.equal(await two.page.evaluate(() => navigator.clipboard.readText()), `${b.url}/#chat=bob@${b.host}`);
+  await two.closeDialogs();
+
+  const one = await visitor({ path: `/#chat=BOB@${b.host}` });
+  await one.register('bob');
+  await one.send('hello over there', [await one.photo('sky.png')]);
+  await two.page.getByRole('link', { name: 'hello over there' }).click();
+  await two.page.getByRole('heading', { name: `@${a.host}` }).waitFor();
+  await two.button('Accept').click();
+  await two.seesPhoto('sky.png');
+  await one.hasMark('hello over there', 'Read');
+
+  await one.send('a caption', [{ name: 'large.bin', mimeType: 'application/octet-stream', buffer: Buffer.alloc(200_000) }]);
+  await one.hasMark('a caption', 'Not delivered');
+  await one.sees(`Not delivered to ${b.host}. It is larger than the server takes.`);
+  await one.button('Send the text alone').click();
+  await two.reads(['hello over there', 'a caption']);
+  await one.hasMark('a caption', 'Read');
+  await two.delete('hello over there');
+  await one.reads(['a caption']);
+});
