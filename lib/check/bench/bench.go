@@ -134,8 +134,6 @@ func (l *Load) connect(ctx context.Context, u probe.User) (*probe.Conn, error) {
 	conn, err := probe.DialFunc(ctx, l.options.URL, func(event probe.Frame) {
 		if event.Op == "BacklogDrained" && len(drained) == 0 {
 			drained <- struct{}{}
-		} else if event.Payload.Number("messageType") == 1 {
-			l.arrived(event.Payload.Number("nonce"))
 		}
 	})
 	if err != nil {
@@ -152,12 +150,6 @@ func (l *Load) connect(ctx context.Context, u probe.User) (*probe.Conn, error) {
 		return conn, nil
 	case <-ctx.Done():
 		return conn, fmt.Errorf("waiting for BacklogDrained: %w", ctx.Err())
-	}
-}
-
-func (l *Load) arrived(index uint64) {
-	if index < uint64(len(l.pairs)) && l.pairs[index].delivered.CompareAndSwap(0, int64(time.Since(l.epoch))) {
-		l.deliveries.Add(1)
 	}
 }
 

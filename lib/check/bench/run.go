@@ -1,12 +1,16 @@
 package bench
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
+	quickjson "github.com/go-json-experiment/json/v1"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/shine-dm/shinedm/lib/check/probe"
 )
 
 const progressInterval = 100 * time.Millisecond
@@ -16,8 +20,13 @@ const progressInterval = 100 * time.Millisecond
 func (l *Load) Run(ctx context.Context, progress func(answered int)) (Result, error) {
 	group, ctx := errgroup.WithContext(ctx)
 	start := time.Since(l.epoch)
+	replied := make([]chan struct{}, len(l.conns))
+	for i, conn := range l.conns {
+		replied[i] = make(chan struct{}, 1)
+		conn.ReadRaw(func(text []byte) error { return l.take(text, replied[i]) })
+	}
 	for sender := range l.options.Connections {
-		group.Go(func() error { return l.send(ctx, sender, start) })
+		group.Go(func() error { return l.send(ctx, sender, start, replied[sender]) })
 	}
 	group.Go(func() error { return l.watch(ctx, progress) })
 	if err := group.Wait(); err != nil {
@@ -28,7 +37,7 @@ func (l *Load) Run(ctx context.Context, progress func(answered int)) (Result, er
 
 // send sends one connection's pairs, each after the last one's reply. At a fixed rate a
 // pair counts as sent when it was due, so a server that falls behind is charged for the queue.
-func (l *Load) send(ctx context.Context, sender int, start time.Duration) error {
+func (l *Load) send(ctx context.Context, sender int, start time.Duration, replied <-chan struct{}) error {
 	for i := sender; i < len(l.pairs); i += l.options.Connections {
 		p := &l.pairs[i]
 		p.sent = time.Since(l.epoch)
@@ -40,19 +49,52 @@ func (l *Load) send(ctx context.Context, sender int, start time.Duration) error 
 				return ctx.Err()
 			}
 		}
-		reply, err := l.conns[sender].Exchange(ctx, strconv.Itoa(i), p.request)
-		p.replied = time.Since(l.epoch)
-		switch {
-		case err != nil:
+		if err := l.conns[sender].Write(ctx, p.request); err != nil {
 			return err
-		case reply.Err() != nil:
-			return reply.Err()
-		case !reply.Payload.Bool("applied"):
-			return fmt.Errorf("a new pair had the outcome %.40q", reply.Payload.Text("outcome"))
 		}
+		select {
+		case <-replied:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		p.replied = time.Since(l.epoch)
 		l.replies.Add(1)
 	}
 	return nil
+}
+
+// take reads from a frame only what a run needs. It returns an error for any reply but a new pair's.
+func (l *Load) take(text []byte, replied chan<- struct{}) error {
+	var frame struct {
+		Event   bool   `json:"event"`
+		Error   string `json:"error"`
+		Payload struct {
+			Applied     bool   `json:"applied"`
+			Outcome     string `json:"outcome"`
+			MessageType int    `json:"messageType"`
+			Nonce       uint64 `json:"nonce"`
+		} `json:"payload"`
+	}
+	switch err := quickjson.Unmarshal(text, &frame); {
+	case err != nil:
+		return fmt.Errorf("reading the frame %.100q: %w", text, err)
+	case frame.Event:
+		if i := frame.Payload.Nonce; frame.Payload.MessageType == 1 && i < uint64(len(l.pairs)) && l.pairs[i].delivered.CompareAndSwap(0, int64(time.Since(l.epoch))) {
+			l.deliveries.Add(1)
+		}
+		return nil
+	case frame.Error != "":
+		whole, err := probe.ParseFrame(text)
+		return cmp.Or(err, whole.Err())
+	case !frame.Payload.Applied:
+		return fmt.Errorf("a new pair had the outcome %.40q", frame.Payload.Outcome)
+	}
+	select {
+	case replied <- struct{}{}:
+		return nil
+	default:
+		return errors.New("a pair was answered twice")
+	}
 }
 
 // watch reports progress until the run is complete, and fails one that has stalled.

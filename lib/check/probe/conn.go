@@ -26,6 +26,7 @@ var ErrUnreachable = errors.New("cannot reach")
 type Conn struct {
 	socket  *websocket.Conn
 	onEvent func(Frame)
+	takeRaw atomic.Pointer[func([]byte) error]
 	lastID  atomic.Uint64
 	done    chan struct{}
 	err     error // why it ended; set before done is closed
@@ -88,7 +89,13 @@ func (c *Conn) read() error {
 		if kind != websocket.MessageText {
 			return errors.New("the server sent a binary frame")
 		}
-		frame, err := parseFrame(text)
+		if take := c.takeRaw.Load(); take != nil {
+			if err := (*take)(text); err != nil {
+				return err
+			}
+			continue
+		}
+		frame, err := ParseFrame(text)
 		if err != nil {
 			return err
 		}
@@ -100,6 +107,10 @@ func (c *Conn) read() error {
 		}
 	}
 }
+
+// ReadRaw passes every later frame to take, unparsed, and ends the connection if take fails. It is for
+// a benchmark, whose client would otherwise take as much of the machine as the server. Use it with Write.
+func (c *Conn) ReadRaw(take func(text []byte) error) { c.takeRaw.Store(&take) }
 
 func (c *Conn) takeEvent(event Frame) {
 	if c.onEvent != nil {
@@ -151,7 +162,7 @@ func (c *Conn) Exchange(ctx context.Context, requestID string, text []byte) (Fra
 	c.mu.Lock()
 	c.waiting[requestID] = waiter
 	c.mu.Unlock()
-	if err := c.write(ctx, text); err != nil {
+	if err := c.Write(ctx, text); err != nil {
 		return Frame{}, cmp.Or(context.Cause(ctx), err)
 	}
 	select {
@@ -167,7 +178,8 @@ func (c *Conn) Exchange(ctx context.Context, requestID string, text []byte) (Fra
 	}
 }
 
-func (c *Conn) write(ctx context.Context, text []byte) error {
+// Write sends any text, and waits for no reply.
+func (c *Conn) Write(ctx context.Context, text []byte) error {
 	if len(text) <= fragmentSize {
 		return c.socket.Write(ctx, websocket.MessageText, text)
 	}

@@ -93,7 +93,8 @@ type Frame struct {
 	Order int
 }
 
-func parseFrame(text []byte) (Frame, error) {
+// ParseFrame reads what a server sent.
+func ParseFrame(text []byte) (Frame, error) {
 	o, err := ParseObject(text)
 	return Frame{
 		Op: o.Text("op"), Status: int(o.Number("status")), Code: o.Text("error"),

@@ -96,7 +96,7 @@ func (h HTTP) Exchange(ctx context.Context, text []byte) (Frame, error) {
 	if err != nil {
 		return Frame{}, err
 	}
-	reply, err := parseFrame(answer.Body)
+	reply, err := ParseFrame(answer.Body)
 	if err != nil || reply.Status != answer.Status {
 		return reply, fmt.Errorf("/rpc answered HTTP %d with %.200q", answer.Status, answer.Body)
 	}

@@ -14,6 +14,9 @@ import (
 // batchSize is how many bytes one system call writes at most. A reader has core.StallTimeout to take them.
 const batchSize = 32 << 10
 
+// readBufferSize holds a usual request. Every idle connection has this buffer, and a larger request goes past it.
+const readBufferSize = 1536
+
 var batchBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, batchSize) }}
 
 // batchingConn lets several frames share one system call. The WebSocket library flushes after each.
@@ -85,6 +88,10 @@ func (h *batchingHijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	}
 	h.conn = &batchingConn{Conn: conn}
 	limitUnsent(h.conn.tcp())
-	// The batch does the buffering, so this one only has to hold a frame's header.
-	return h.conn, bufio.NewReadWriter(buffers.Reader, bufio.NewWriterSize(h.conn, 256)), nil
+	reader := buffers.Reader
+	if reader.Buffered() == 0 {
+		reader = bufio.NewReaderSize(conn, readBufferSize)
+	}
+	// The batch does the buffering, so this writer only has to hold a frame's header.
+	return h.conn, bufio.NewReadWriter(reader, bufio.NewWriterSize(h.conn, 64)), nil
 }

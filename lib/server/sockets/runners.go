@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 )
 
-const maxIdleRunners = 256
+const maxIdleRunners = 1024
 
 // runners is the go statement with reuse: a new goroutine would grow its stack anew for every request.
 type runners struct {

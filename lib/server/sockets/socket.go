@@ -3,6 +3,7 @@ package sockets
 import (
 	"context"
 	"net/http"
+	"runtime"
 	"sync"
 
 	"github.com/coder/websocket"
@@ -115,6 +116,7 @@ func (s *socket) startWriter() {
 }
 
 func (s *socket) writeQueued() {
+	runtime.Gosched() // Requests that are ready to run may add frames, and so save a system call.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for len(s.urgent.frames)+len(s.backlog.frames)+len(s.pong) > 0 {

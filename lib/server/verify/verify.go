@@ -15,10 +15,10 @@ import (
 
 const (
 	// maxKeys bounds the tables, at about 40 KB each.
-	maxKeys = 512
-	// tableAfter is how many signatures a key must have made before it gets a table,
-	// so that building one never costs more than a fraction of what was already spent.
-	tableAfter = 64
+	maxKeys = 2048
+	// tableAfter is how many signatures a key must have made before it gets a table.
+	// Building one costs about as much as five checks gain from it.
+	tableAfter = 6
 )
 
 // Cache keeps, for the keys in most use, a table of the key's multiples. With it the
@@ -42,13 +42,12 @@ func NewCache() *Cache {
 func (c *Cache) Verify(key, message, signature []byte) bool {
 	id := [ed25519.PublicKeySize]byte(key)
 	s, known := c.keys.Get(id)
+	var table *curve.EdwardsBasepointTable
 	if known {
-		if table := s.table.Load(); table != nil {
-			return withTable(table, key, message, signature)
-		}
+		table = s.table.Load()
 	}
-	if !ed25519.Verify(key, message, signature) {
-		return false
+	if valid := check(table, key, message, signature); !valid || table != nil {
+		return valid
 	}
 	if !known {
 		s = new(signer)
@@ -60,18 +59,22 @@ func (c *Cache) Verify(key, message, signature []byte) bool {
 	return true
 }
 
+func parsePoint(key []byte) (*curve.EdwardsPoint, error) {
+	return curve.NewEdwardsPoint().SetCompressedY((*curve.CompressedEdwardsY)(key))
+}
+
 // newTable returns nil if key is no point.
 func newTable(key []byte) *curve.EdwardsBasepointTable {
-	point, err := curve.NewEdwardsPoint().SetCompressedY((*curve.CompressedEdwardsY)(key))
+	point, err := parsePoint(key)
 	if err != nil {
 		return nil
 	}
 	return curve.NewEdwardsBasepointTable(point)
 }
 
-// withTable makes the standard library's check: S is below the group's order, and
-// [S]B - [k]A, with no cofactor, encodes to the very bytes of R.
-func withTable(table *curve.EdwardsBasepointTable, key, message, signature []byte) bool {
+// check makes the standard library's check: S is below the group's order, and [S]B - [k]A,
+// with no cofactor, encodes to the very bytes of R. The key's table may be nil.
+func check(table *curve.EdwardsBasepointTable, key, message, signature []byte) bool {
 	if len(signature) != ed25519.SignatureSize {
 		return false
 	}
@@ -86,8 +89,14 @@ func withTable(table *curve.EdwardsBasepointTable, key, message, signature []byt
 	if _, err := k.SetBytesModOrderWide(digest.Sum(make([]byte, 0, sha512.Size))); err != nil {
 		return false
 	}
-	var sB, kA curve.EdwardsPoint
+	var sum, kA curve.EdwardsPoint
+	if table != nil {
+		sum.Sub(sum.MulBasepoint(curve.ED25519_BASEPOINT_TABLE, &s), kA.MulBasepoint(table, &k))
+	} else if a, err := parsePoint(key); err == nil {
+		sum.DoubleScalarMulBasepointVartime(&k, a.Neg(a), &s)
+	} else {
+		return false
+	}
 	var r curve.CompressedEdwardsY
-	r.SetEdwardsPoint(sB.Sub(sB.MulBasepoint(curve.ED25519_BASEPOINT_TABLE, &s), kA.MulBasepoint(table, &k)))
-	return bytes.Equal(r[:], signature[:32])
+	return bytes.Equal(r.SetEdwardsPoint(&sum)[:], signature[:32])
 }

@@ -71,7 +71,7 @@ func TestAgreesWithTheStandardLibraryOnEdgeCases(t *testing.T) {
 						for _, tail := range [][]byte{s, unreduced, s[:31]} {
 							signature := slices.Concat(commitment, tail)
 							want := ed25519.Verify(key, message, signature)
-							if withTable(table, key, message, signature) != want {
+							if check(table, key, message, signature) != want || check(nil, key, message, signature) != want {
 								t.Fatalf("key %x, message %x, signature %x: the standard library says %v", key, message, signature, want)
 							}
 							verdicts[want]++
@@ -110,7 +110,8 @@ func BenchmarkVerify(b *testing.B) {
 	signature, table := ed25519.Sign(private, message), newTable(key)
 	for name, run := range map[string]func(){
 		"standard":   func() { ed25519.Verify(key, message, signature) },
-		"with table": func() { withTable(table, key, message, signature) },
+		"with table": func() { check(table, key, message, signature) },
+		"no table":   func() { check(nil, key, message, signature) },
 		"new table":  func() { newTable(key) },
 	} {
 		b.Run(name, func(b *testing.B) {

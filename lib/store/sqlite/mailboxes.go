@@ -14,14 +14,16 @@ import (
 // mailboxPage merges a mailbox's two indexes. Each row is a stamp, whether it is
 // acknowledged, and the given columns, of a record "r" for the user or from the user.
 func mailboxPage(toColumns, fromColumns, order string) string {
-	const side = `
-SELECT %[1]s_stamp AS stamp, EXISTS (SELECT 1 FROM acks WHERE stamp = %[1]s_stamp AND slot = ?2 AND tag = ?3), %[2]s
-FROM records r INDEXED BY mailbox_%[1]s WHERE %[1]s_login = ?1 AND %[1]s_stamp >= ?4 AND %[1]s_stamp < ?5`
-	return fmt.Sprintf(side, "to", toColumns) + " UNION ALL" + fmt.Sprintf(side, "from", fromColumns) + " ORDER BY stamp " + order + " LIMIT ?6"
+	side := func(end, columns string) string {
+		return selectRecords(
+			fmt.Sprintf("%[1]s_stamp AS stamp, EXISTS (SELECT 1 FROM acks WHERE stamp = %[1]s_stamp AND slot = ?2 AND tag = ?3), %[2]s", end, columns),
+			"mailbox_"+end, fmt.Sprintf("%[1]s_login = ?1 AND %[1]s_stamp >= ?4 AND %[1]s_stamp < ?5", end), "?4")
+	}
+	return side("to", toColumns) + " UNION ALL " + side("from", fromColumns) + " ORDER BY stamp " + order + " LIMIT ?6"
 }
 
 func backlogPage(order string) string {
-	boundary := fmt.Sprintf("(SELECT deletion FROM records WHERE (%s) = (min(r.from_login, r.to_login), max(r.from_login, r.to_login), 0, 0, %d))",
+	boundary := fmt.Sprintf("(SELECT deletion FROM records WHERE indexed AND (%s) = (min(r.from_login, r.to_login), max(r.from_login, r.to_login), 0, 0, %d))",
 		keyColumns, store.KindBoundary)
 	return mailboxPage("coalesce(deletion, incoming), "+boundary, "coalesce(deletion, outgoing), "+boundary, order)
 }
@@ -87,10 +89,13 @@ func scanDelivery(rows *sql.Rows, login string) (d store.Delivery, err error) {
 	return d, err
 }
 
+// An entry's stamp is its record's id, or one less, unless one copy was replaced later. Such a record is indexed.
 const ackStatement = `
 REPLACE INTO acks SELECT ?2, ?3, ?4
-WHERE EXISTS (SELECT 1 FROM records WHERE to_login = ?1 AND to_stamp = ?2)
-   OR EXISTS (SELECT 1 FROM records WHERE from_login = ?1 AND from_stamp = ?2)`
+WHERE EXISTS (SELECT 1 FROM records NOT INDEXED WHERE id BETWEEN ?2 AND ?2 + 1 AND
+               (to_login = ?1 AND to_stamp = ?2 OR from_login = ?1 AND from_stamp = ?2))
+   OR EXISTS (SELECT 1 FROM records WHERE indexed AND to_login = ?1 AND to_stamp = ?2)
+   OR EXISTS (SELECT 1 FROM records WHERE indexed AND from_login = ?1 AND from_stamp = ?2)`
 
 // Ack implements store.Mailboxes.
 func (s *Store) Ack(ctx context.Context, session store.SessionID, stamps []store.Stamp) error {

@@ -33,11 +33,8 @@ func (w *writer) apply(c *store.Change) error {
 			return err
 		}
 	}
-	if r, k := c.New, c.Key; !r.IsZero() {
-		err := w.exec("INSERT INTO records (id, "+keyColumns+", "+recordColumns+") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-			rowID(r), k.From, k.To, int64(k.TimeMs), int64(k.Nonce), int64(k.Kind),
-			int64(r.ToStamp), int64(r.FromStamp), store.Raw(r.Incoming), store.Raw(r.Outgoing), store.Raw(r.Deletion))
-		if err != nil {
+	if !c.New.IsZero() {
+		if err := w.insert(c); err != nil {
 			return err
 		}
 	}
@@ -55,6 +52,17 @@ func (w *writer) apply(c *store.Change) error {
 		}
 	}
 	return w.addJobs(c.Jobs...)
+}
+
+func (w *writer) insert(c *store.Change) error {
+	r, k, id := c.New, c.Key, rowID(c.New)
+	indexed := !c.Old.IsZero() || k.Kind == store.KindBoundary
+	if w.highestID = max(w.highestID, id); !indexed {
+		w.tail.add(k, id)
+	}
+	return w.exec("INSERT INTO records (id, indexed, "+keyColumns+", "+recordColumns+") VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		id, indexed, k.From, k.To, int64(k.TimeMs), int64(k.Nonce), int64(k.Kind),
+		int64(r.ToStamp), int64(r.FromStamp), store.Raw(r.Incoming), store.Raw(r.Outgoing), store.Raw(r.Deletion))
 }
 
 func (w *writer) remove(c *store.Change) error {
@@ -76,6 +84,13 @@ func (w *writer) remove(c *store.Change) error {
 
 func rowID(r store.Record) int64 { return int64(max(r.ToStamp, r.FromStamp)) }
 
+var belowBoundaryQuery = func() string {
+	oneWay := func(users string) string {
+		return selectRecords(keyColumns+", "+recordColumns, "records_by_key", users+" AND time_ms < ?3 AND kind <> ?4", "0")
+	}
+	return oneWay("from_login = ?1 AND to_login = ?2") + " UNION ALL " + oneWay("from_login = ?2 AND to_login = ?1 AND ?1 <> ?2") + " LIMIT ?5"
+}()
+
 // Erase implements store.Messages.
 func (s *Store) Erase(ctx context.Context, key store.Key, limit int) (done bool, err error) {
 	defer s.rows.clear()
@@ -85,10 +100,7 @@ func (s *Store) Erase(ctx context.Context, key store.Key, limit int) (done bool,
 		if done = boundary.IsZero(); err != nil || done {
 			return err
 		}
-		const oneWay = "SELECT " + keyColumns + ", " + recordColumns + " FROM records INDEXED BY records_by_key WHERE time_ms < ?3 AND kind <> ?4"
-		below, err := all(w.conn, scanKeyed,
-			oneWay+" AND from_login = ?1 AND to_login = ?2 UNION ALL "+oneWay+" AND from_login = ?2 AND to_login = ?1 AND ?1 <> ?2 LIMIT ?5",
-			key.From, key.To, boundary.Deletion.TimeMs, store.KindBoundary, limit+1)
+		below, err := all(w.conn, scanKeyed, belowBoundaryQuery, key.From, key.To, boundary.Deletion.TimeMs, store.KindBoundary, limit+1)
 		done = len(below) <= limit
 		for i := 0; i < min(len(below), limit) && err == nil; i++ {
 			err = w.erase(store.Erasure(below[i].key, below[i].record))

@@ -45,7 +45,7 @@ func (s *Store) EachRecord(ctx context.Context, visit func(store.Key, store.Reco
 		}
 		return keyFields(&last.key)
 	}
-	const query = "SELECT " + keyColumns + ", " + recordColumns + " FROM records WHERE (" + keyColumns + ") > (?, ?, ?, ?, ?) ORDER BY " + keyColumns
+	query := selectRecords(keyColumns+", "+recordColumns, "records_by_key", "("+keyColumns+") > (?1, ?2, ?3, ?4, ?5)", "0") + " ORDER BY " + keyColumns
 	return walk(ctx, s, query, scanKeyed, after, func(r keyedRecord) error { return visit(r.key, r.record) })
 }
 

@@ -95,19 +95,6 @@ func (s *Store) openConnections(ctx context.Context, prepare func(*conn) error) 
 	return s.read(ctx, prepare)
 }
 
-// Scrub rebuilds the file if content was erased since it last did. Erasing zeroes
-// a row, but SQLite may have left older copies of it in pages that it rearranged.
-// It takes time and free space in proportion to the file, and is safe to interrupt.
-func (s *Store) Scrub(ctx context.Context) error {
-	return s.read(ctx, func(c *conn) error {
-		var due bool
-		if err := c.row("SELECT count(*) FROM scrub_due", nil, &due); err != nil || !due {
-			return err
-		}
-		return c.exec("VACUUM; DELETE FROM scrub_due; PRAGMA wal_checkpoint(TRUNCATE);")
-	})
-}
-
 // Size returns the bytes that the database's content takes, without its free pages and its log.
 func (s *Store) Size(ctx context.Context) (int64, error) {
 	return fetch(ctx, s, func(c *conn) (size int64, err error) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -26,6 +27,11 @@ type writer struct {
 	stopped bool
 
 	lastStamp store.Stamp
+	// highestID is the highest id that any record has ever had, as the open transaction sees it.
+	highestID int64
+	tail      tail
+	// busy says that the last transaction held more than one write.
+	busy bool
 }
 
 type write struct {
@@ -37,6 +43,7 @@ type write struct {
 func startWriter(c *conn) *writer {
 	_ = c.exec("PRAGMA cache_size = -16000") // KiB; only speed depends on it
 	w := &writer{conn: c, queue: make(chan *write, maxBatch), ended: make(chan struct{})}
+	w.tail.firstID = map[store.Key]int64{}
 	go w.loop()
 	return w
 }
@@ -90,25 +97,31 @@ func (w *writer) loop() {
 // commit runs a batch in one transaction, together with the writes that arrive meanwhile. If one
 // write fails, it ends only that one, and returns the others, which were rolled back with it.
 func (w *writer) commit(batch []*write) (again []*write) {
-	failed := -1
+	failed, indexed := -1, false
 	err := w.inTransaction("BEGIN IMMEDIATE", func() error {
-		highest, err := w.highestStamp() // Another process may have written.
-		if err != nil {
+		if err := w.catchUp(); err != nil {
 			return err
 		}
-		w.lastStamp = max(w.lastStamp, highest)
 		for i := 0; i < len(batch); i++ {
 			if batch[i].err = w.runRecovering(batch[i]); batch[i].err != nil && !refusal(batch[i].err) {
 				failed = i
 				return batch[i].err
 			}
+			if i == len(batch)-1 && len(w.queue) == 0 && w.busy {
+				runtime.Gosched() // Requests that are ready to run may join, and so save a sync.
+			}
 			if len(w.queue) > 0 && len(batch) < maxBatch {
 				batch = append(batch, <-w.queue)
 			}
 		}
+		if indexed = w.tail.isDue(); indexed {
+			return w.indexTail()
+		}
 		return nil
 	})
-	if err != nil {
+	if w.busy = len(batch) > 1; err == nil {
+		w.tail.committed(w.highestID, indexed)
+	} else {
 		// On a full disk, a checkpoint lets the next transaction reuse the WAL's space.
 		_ = w.exec("PRAGMA wal_checkpoint(PASSIVE)")
 	}
@@ -133,10 +146,16 @@ func (w *writer) runRecovering(job *write) (err error) {
 	return job.run(w)
 }
 
-// highestStamp returns the highest stamp that any record has ever had.
-func (c *conn) highestStamp() (stamp store.Stamp, err error) {
-	err = c.row("SELECT max(stamp, (SELECT coalesce(max(id), 0) FROM records)) FROM highest_removed", nil, &stamp)
-	return stamp, err
+// catchUp takes in what another process, or this one before it started, has written.
+func (w *writer) catchUp() error {
+	if err := w.row("SELECT max(stamp, (SELECT coalesce(max(id), 0) FROM records)) FROM highest_removed", nil, &w.highestID); err != nil {
+		return err
+	}
+	w.lastStamp = max(w.lastStamp, store.Stamp(w.highestID))
+	if w.highestID > w.tail.knownUpTo {
+		return w.indexTail()
+	}
+	return nil
 }
 
 // refusal reports whether err is an answer that the store's contract foresees.
