@@ -26,7 +26,7 @@ type deletion struct {
 func (s *server) judged(first *envelope.Signed, outcome rules.Outcome) {
 	b := s.signed[wire.EncodeBase64(first.Raw)]
 	s.note("outcome "+string(outcome), s.name, b.name)
-	if b.Type.IsTombstone() || b.Type.IsBoundary() {
+	if b.isDeletion() {
 		s.deletions = append(s.deletions, deletion{b, s.moment()})
 	}
 }
@@ -45,35 +45,52 @@ func (s *server) checkLeaving(b *block, cause moment) error {
 	return nil
 }
 
-func (s *server) checkEvent(d *device, b *block, cause moment) error {
+func (s *server) checkEvent(c *conn, b *block, cause moment) error {
+	d := c.device
 	if err := s.checkLeaving(b, cause); err != nil {
 		return err
 	}
 	if !b.belongsTo(d.user) {
 		return fmt.Errorf("%s was sent %s, which is another user's", d.name, b.name)
 	}
-	if acked, ok := d.acked[b]; ok && acked.serial < cause.serial {
+	if acked, ok := c.session.acked[b]; ok && acked.serial < cause.serial {
 		return fmt.Errorf("%s was sent %s again after it had acknowledged it", d.name, b.name)
+	}
+	return nil
+}
+
+// rest waits until nothing is left to do.
+func (w *world) rest() error {
+	w.sleep(duplicateWithin + invocationLimit) // for what the storm left on its way
+	w.limit = w.elapsed + recoveryLimit
+	for busy := w.busy(); busy != nil; busy = w.busy() {
+		if w.elapsed > w.limit || w.ending {
+			return fmt.Errorf("traffic never stops: %w", busy)
+		}
+		w.sleep(10 * time.Second)
 	}
 	return nil
 }
 
 // verify waits for the healed world to come to rest, and checks all of it.
 func (w *world) verify() error {
-	w.sleep(duplicateWithin + invocationLimit) // for what the storm left on its way
-	limit := w.elapsed + recoveryLimit
-	for busy := w.busy(); busy != nil; busy = w.busy() {
-		if w.elapsed > limit || w.ending {
-			return fmt.Errorf("traffic never stops: %w", busy)
+	err := w.rest()
+	for round, again := 0, w.afterRest != nil; err == nil && again; round++ {
+		if again, err = w.afterRest(); round == 5 {
+			err = errors.New("blocks stay undelivered however often they are signed again")
+		} else if err == nil {
+			err = w.rest()
 		}
-		w.sleep(10 * time.Second)
+	}
+	if err != nil {
+		return err
 	}
 	// A lost event is due at the first Ping after it is 30 s old, or, if a
 	// backlog died, after that has been silent for a minute.
 	rested := w.elapsed
 	w.addDevice(w.users[0], pick(w, w.users[0].servers...))
-	for slices.ContainsFunc(w.devices, func(d *device) bool { return d.pinged < rested+80*time.Second }) {
-		if w.elapsed > limit || w.ending {
+	for slices.ContainsFunc(w.devices, func(d *device) bool { return d.pinged < rested+80*time.Second && !d.user.record.Deleted }) {
+		if w.elapsed > w.limit || w.ending {
 			return errors.New("a device cannot stay logged in")
 		}
 		w.sleep(10 * time.Second)
@@ -89,7 +106,7 @@ func (w *world) verify() error {
 		}
 	}
 	for _, d := range w.devices {
-		if err := compare(d.name, survivors(d.received, d.user), survivors(w.blocks, d.user)); err != nil {
+		if err := compare(d.name, survivors(d.received, d.user), survivors(w.blocks, d.user)); err != nil && !d.user.record.Deleted {
 			return err
 		}
 	}
@@ -98,23 +115,25 @@ func (w *world) verify() error {
 
 // busy says what is still to be done. After a blackout it plays the operator, who resumes parked work.
 func (w *world) busy() error {
-	if w.unsent > 0 {
-		return fmt.Errorf("%d requests are not accepted", w.unsent)
+	if w.unfinished > 0 {
+		return fmt.Errorf("%d tasks of users are unfinished", w.unfinished)
 	}
 	var busy error
 	for _, s := range w.servers {
-		lanes, err := s.store.Lanes(background)
-		if err != nil {
-			return err
+		err := store.EachJob(background, s.store, func(store.Lane) bool { return true }, func(job store.Job) error {
+			refused := job.DueMs == store.Parked && w.plot == keyReplaced
+			nextWeek := job.Lane.Kind() == store.LaneAccount && job.DueMs > s.clock().Add(48*time.Hour).UnixMilli()
+			if !refused && !nextWeek {
+				busy = fmt.Errorf("%s has jobs in the lane %q", s.name, job.Lane)
+			}
+			return nil
+		})
+		lanes, lanesErr := s.store.Lanes(background)
+		for i := 0; w.blackedOut && i < len(lanes) && err == nil; i++ {
+			_, err = jobs.Retry(background, s.store, lanes[i], s.clock())
 		}
-		for _, lane := range lanes {
-			busy = fmt.Errorf("%s has jobs in the lane %q", s.name, lane)
-			if w.skipped == 0 {
-				continue
-			}
-			if _, err := jobs.Retry(background, s.store, lane, s.clock()); err != nil {
-				return err
-			}
+		if err = errors.Join(err, lanesErr); err != nil {
+			return err
 		}
 	}
 	return busy
@@ -160,8 +179,10 @@ func (s *server) checkStore() error {
 				names = append(names, b.name)
 			}
 		}
-		if u.servedBy(s) {
-			err = errors.Join(err, compare("the mailbox of "+u.login, names, survivors(s.blocks, u)))
+		if u.servedBy(s) && u.record.Deleted {
+			err = errors.Join(err, s.checkErased(u, held))
+		} else if u.servedBy(s) {
+			err = errors.Join(err, compare("the mailbox of "+u.address(), names, survivors(s.blocks, u)))
 		}
 	}
 	return err

@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/wire"
@@ -14,9 +15,11 @@ const (
 	// An ack that names no version is only safe while the edit that it must not cover is under
 	// 30 s old. The edit's stamp can be a slow step and a late write older than the event's cause.
 	plainAckWithin = 30*time.Second - longestStep - lateBy - time.Second
+	// restoreTakes outlasts any request that a device made before its store was put back.
+	restoreTakes = 90 * time.Second
 )
 
-// device is one session of a user on one of their access servers. It keeps every block that it is sent.
+// device is a client of a user on one of their access servers. It keeps every block that it is sent.
 type device struct {
 	*world
 	name   string
@@ -24,62 +27,107 @@ type device struct {
 	server *server
 	// plainAcks makes it a client that knows nothing of versions in acks.
 	plainAcks bool
+	// order is the order in which it asks for its backlog.
+	order string
 	// ackDelay is the longest that it thinks before it acknowledges.
 	ackDelay time.Duration
 	// restless is the chance that it goes offline in place of a Ping.
 	restless float64
 
-	sessionID string
-	conn      *conn
-	pinged    time.Duration // when it sent the last Ping that was answered
-	received  []*block
-	acked     map[*block]moment
+	session *session
+	conn    *conn
+	pinged  time.Duration // when it sent the last Ping that was answered
+
+	deviceStore
+	// backup, if set, will take the place of its store.
+	backup *deviceStore
 }
 
-func (w *world) addDevice(u *user, s *server) *device {
-	d := &device{
-		world: w, name: fmt.Sprintf("%s@%s/%d", u.login, s.name, len(w.devices)), user: u, server: s, acked: map[*block]moment{},
-		plainAcks: w.chance(0.2), ackDelay: pick(w, 0, time.Second, 40*time.Second), restless: pick(w, 0, 0, 0.5, 0.9),
-	}
+// deviceStore is what a device keeps on its disk.
+type deviceStore struct {
+	received   []*block
+	checkpoint uint64
+}
+
+type session struct {
+	id string
+	// version is that of the user's record when the session was made.
+	version int64
+	key     ed25519.PrivateKey
+	// acked is nil once the session has asked for its history again.
+	acked map[*block]moment
+}
+
+// newDevice returns a device that does nothing by itself.
+func (w *world) newDevice(u *user, s *server) *device {
+	return &device{world: w, name: fmt.Sprintf("%s@%s/%d", u.login, s.name, w.moment().serial), user: u, server: s, session: &session{}}
+}
+
+func (w *world) addDevice(u *user, s *server) {
+	d := w.newDevice(u, s)
+	d.plainAcks, d.order = w.chance(0.2) && !w.clocksJump, pick(w, "", "newest")
+	d.ackDelay, d.restless = pick(w, 0, time.Second, 40*time.Second), pick(w, 0, 0, 0.5, 0.9)
 	w.devices = append(w.devices, d)
 	w.after(pick(w, 0, w.upTo(time.Minute)), d.live)
-	return d
+	if !d.plainAcks && !w.healed && w.chance(0.15) {
+		w.after(w.upTo(time.Minute), func() { d.backup = &deviceStore{slices.Clone(d.received), d.checkpoint} })
+	}
 }
 
 // live keeps the device connected. It logs in again only when it must, so after healing a Ping has to bring what was lost.
 func (d *device) live() {
 	for !d.ending {
-		if d.conn == nil || d.conn.closed {
-			d.logIn()
-			continue
-		}
-		if !d.healed && d.chance(d.restless) {
+		switch {
+		case d.user.record.Deleted:
+			d.sleep(pingEvery)
+		case d.session.id != "" && d.session.version != d.user.record.Version || !d.user.servedBy(d.server):
+			// The user has changed the account, and signs this device in anew.
+			d.hangUp()
+			d.server, d.session = pick(d.world, d.user.servers...), &session{}
+		case d.conn == nil || d.conn.closed:
+			if d.logIn() != nil {
+				d.sleep(d.upTo(10 * time.Second))
+			}
+		case d.backup != nil && (d.healed || d.chance(0.3)):
+			d.note("devices restored from a backup", d.name)
+			d.hangUp()
+			d.sleep(restoreTakes)
+			d.deviceStore, d.backup, d.pinged = *d.backup, nil, 0
+		case !d.healed && d.chance(d.restless):
 			d.sleep(d.upTo(5 * time.Second))
-			d.server.close(d.conn)
+			d.hangUp()
 			d.sleep(d.upTo(pick(d.world, time.Second, 10*time.Second, time.Minute)))
-			continue
-		}
-		d.sleep(pingEvery - d.upTo(pingEvery/2))
-		sent := d.elapsed
-		if _, err := d.server.call(request{op: wire.OpPing, payload: wire.Empty{}, conn: d.conn}); err == nil {
-			d.pinged = sent
+		default:
+			d.sleep(pingEvery - d.upTo(pingEvery/2))
+			sent := d.elapsed
+			if _, err := d.server.call(request{op: wire.OpPing, payload: wire.Empty{}, conn: d.conn}); err == nil && d.backup == nil {
+				d.pinged = sent
+			}
 		}
 	}
 }
 
-func (d *device) logIn() {
-	d.conn = d.server.accept(d)
-	logIn := d.resume
-	if d.sessionID == "" {
-		logIn = d.createSession
+func (d *device) hangUp() {
+	if d.conn != nil {
+		d.server.close(d.conn)
 	}
+}
+
+func (d *device) logIn() error {
+	logIn := d.resume
+	if d.session.id == "" {
+		logIn = d.createSession
+		d.session = &session{version: d.user.record.Version, key: d.user.key, acked: map[*block]moment{}}
+	}
+	d.conn = d.server.accept(d)
 	if err := logIn(); err != nil {
 		d.logf("%s could not log in: %v", d.name, err)
-		d.server.close(d.conn)
-		d.sleep(d.upTo(10 * time.Second))
-		return
+		d.hangUp()
+		return err
 	}
 	d.note("logins", d.conn.id)
+	d.conn.inStep = true
+	return nil
 }
 
 func (d *device) ask(op string, payload, reply any) error {
@@ -95,27 +143,36 @@ func (d *device) createSession() error {
 	if err := d.ask(wire.OpAuthChallenge, wire.Login{Login: d.user.login}, &challenge); err != nil {
 		return err
 	}
-	key := wire.EncodeBase64(d.user.record.ClientKey)
-	create := wire.CreateSession{Login: d.user.login, SessionKey: key, DeviceKey: key, StoragePwd: "pwd", TimeMs: d.now().UnixMilli(), AuthNonce: challenge.AuthNonce}
-	create.SignatureB64 = wire.EncodeBase64(ed25519.Sign(d.user.key, create.SignedText()))
+	key := wire.EncodeBase64(public(d.session.key))
+	create := wire.CreateSession{
+		Login: d.user.login, SessionKey: key, DeviceKey: key, StoragePwd: "pwd", TimeMs: d.now().UnixMilli(), AuthNonce: challenge.AuthNonce, Order: d.order,
+	}
+	create.SignatureB64 = wire.EncodeBase64(ed25519.Sign(d.session.key, create.SignedText()))
 	var created wire.SessionRef
 	err := d.ask(wire.OpCreateAuthSession, create, &created)
-	if err == nil {
-		d.sessionID = created.SessionID
-	} else {
-		clear(d.acked) // they were another session's
-	}
+	d.session.id = created.SessionID
 	return err
 }
 
+// resume also notices if the session has acknowledged more than the device's store holds.
 func (d *device) resume() error {
 	var challenge wire.Nonce
-	if err := d.ask(wire.OpSessionChallenge, wire.SessionRef{SessionID: d.sessionID}, &challenge); err != nil {
+	if err := d.ask(wire.OpSessionChallenge, wire.SessionRef{SessionID: d.session.id}, &challenge); err != nil {
 		return err
 	}
-	login := wire.SessionLogin{SessionID: d.sessionID, SessionKey: wire.EncodeBase64(d.user.record.ClientKey), TimeMs: d.now().UnixMilli()}
-	login.SignatureB64 = wire.EncodeBase64(ed25519.Sign(d.user.key, login.SignedText(challenge.Nonce)))
-	return d.ask(wire.OpSessionLogin, login, &wire.StoragePwd{})
+	login := wire.SessionLogin{SessionID: d.session.id, SessionKey: wire.EncodeBase64(public(d.session.key)), TimeMs: d.now().UnixMilli(), Order: d.order}
+	login.SignatureB64 = wire.EncodeBase64(ed25519.Sign(d.session.key, login.SignedText(challenge.Nonce)))
+	var reply wire.StoragePwd
+	if err := d.ask(wire.OpSessionLogin, login, &reply); err != nil || reply.Checkpoint <= d.checkpoint {
+		return err
+	}
+	d.note("histories asked for again", d.name)
+	d.session.acked = nil
+	err := d.ask(wire.OpResendHistory, wire.Empty{}, &wire.Empty{})
+	if err == nil {
+		d.checkpoint = reply.Checkpoint
+	}
+	return err
 }
 
 // receive keeps a block, and acknowledges it once, on the connection that brought it.
@@ -125,15 +182,20 @@ func (d *device) receive(c *conn, b *block, event wire.Arrived, cause moment) {
 	if d.chance(d.weather.lostAck) {
 		return
 	}
-	d.sleep(d.upTo(d.ackDelay))
-	ack := wire.Ack{MessageKey: event.MessageKey, RevisionTimeMs: &event.RevisionTimeMs, ReencryptedAtMs: &event.ReencryptedAtMs}
-	var until time.Duration
-	if d.plainAcks {
-		ack, until = wire.Ack{MessageKey: event.MessageKey}, cause.at+plainAckWithin
+	for d.sleep(d.upTo(d.ackDelay)); !c.inStep && !c.closed && !d.ending; {
+		d.sleep(time.Second)
+	}
+	if c.closed {
+		return
+	}
+	ack, until := wire.Acks{Ack: wire.Ack{MessageKey: event.MessageKey}}, cause.at+plainAckWithin
+	if !d.plainAcks {
+		d.checkpoint++
+		ack.RevisionTimeMs, ack.ReencryptedAtMs, ack.Checkpoint, until = &event.RevisionTimeMs, &event.ReencryptedAtMs, d.checkpoint, 0
 	}
 	d.logf("%s acknowledges %s", c.id, b.name)
-	_, err := d.server.call(request{op: wire.OpAckSessionDelivery, payload: ack, conn: c, until: until})
-	if _, known := d.acked[b]; err == nil && !d.plainAcks && !known {
-		d.acked[b] = d.moment()
+	_, err := c.server.call(request{op: wire.OpAckSessionDelivery, payload: ack, conn: c, until: until})
+	if _, known := c.session.acked[b]; err == nil && !d.plainAcks && !known && c.session.acked != nil {
+		c.session.acked[b] = d.moment()
 	}
 }

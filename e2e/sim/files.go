@@ -12,6 +12,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // contents is every file that there is. They are few, so that messages share them.
@@ -74,6 +75,15 @@ func (b *blobs) List(_ context.Context, visit func(files.Info) error) error {
 		err = visit(listed[i])
 	}
 	return err
+}
+
+// Target implements core.Uploads. Devices here need no URL.
+func (b *blobs) Target(ctx context.Context, file envelope.Attachment) (wire.UploadTarget, error) {
+	_, err := b.Stat(ctx, file.Hash)
+	if errors.Is(err, store.ErrNotFound) {
+		return wire.UploadTarget{}, nil
+	}
+	return wire.UploadTarget{Exists: true}, err
 }
 
 // cleanUp is an operator who removes every file without references, however new, a few times in a row.

@@ -1,10 +1,12 @@
 package sim
 
 import (
+	"crypto/ed25519"
 	"fmt"
 	"slices"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // The model says what must remain of a set of blocks, whatever their order. It
@@ -13,23 +15,32 @@ import (
 // block is a signed block as the model sees it.
 type block struct {
 	envelope.Block // with logins in lower case
-	text           string
-	from, to       *user
+	// text is its base64, and key its messageKey as it spells that.
+	text, key string
+	signer    ed25519.PrivateKey
+	from, to  *user
 	// name is the same for blocks that a server takes for duplicates, and for no others.
 	name string
 }
 
-func newBlock(b envelope.Block, text string, from, to *user) *block {
+func newBlock(b envelope.Block, signer ed25519.PrivateKey, from, to *user) *block {
+	raw, err := b.Encode()
+	if err != nil {
+		panic(err)
+	}
+	text, key := wire.EncodeBase64(append(raw, signature(signer)...)), b.Key()
 	b.ID = b.Lower()
 	name := fmt.Sprintf("%s at version %d.%d", b.Key(), b.RevisionTimeMs, b.ReencryptedAtMs)
 	switch {
 	case b.Type.IsBoundary():
-		name = fmt.Sprintf("the boundary of %s and %s at %d", min(b.From, b.To), max(b.From, b.To), b.TimeMs)
+		name = fmt.Sprintf("the boundary of %s and %s at %d", min(from.address(), to.address()), max(from.address(), to.address()), b.TimeMs)
 	case b.Type.IsTombstone():
 		name = "the tombstone of " + b.BaseKey()
 	}
-	return &block{Block: b, text: text, from: from, to: to, name: name}
+	return &block{Block: b, text: text, key: key, signer: signer, from: from, to: to, name: name}
 }
+
+func (b *block) isDeletion() bool { return b.Type.IsTombstone() || b.Type.IsBoundary() }
 
 func (b *block) belongsTo(u *user) bool {
 	return u == b.to && !b.Type.IsOutgoing() || u == b.from && !b.Type.IsIncoming()

@@ -107,13 +107,16 @@ func (s *server) call(r request) (json.RawMessage, error) {
 
 // conn is a device's WebSocket.
 type conn struct {
-	id     string
-	device *device
-	closed bool
+	id      string
+	device  *device
+	server  *server
+	session *session
+	// inStep says that the device has compared its checkpoint with the session's, and so may acknowledge.
+	inStep, drained, closed bool
 }
 
 func (s *server) accept(d *device) *conn {
-	c := &conn{id: d.name + "#" + strconv.Itoa(s.moment().serial), device: d, closed: !s.up}
+	c := &conn{id: d.name + "#" + strconv.Itoa(s.moment().serial), device: d, server: s, session: d.session, closed: !s.up}
 	if s.up {
 		s.conns = append(s.conns, c)
 		s.table.Add(c.id, "192.0.2.1", "sim")
@@ -167,6 +170,10 @@ func (k sockets) Send(_ context.Context, connID string, frames [][]byte) error {
 	for _, frame := range frames {
 		if k.s.chance(k.s.weather.slowReader) {
 			k.s.sleep(k.s.upTo(longestStep))
+			if k.s.lambda && k.s.chance(0.2) {
+				k.s.note("readers too slow for a function")
+				return core.ErrReaderBehind
+			}
 		}
 		if _, err := read(k.s, "Send", func() (any, error) { return nil, nil }); err != nil {
 			return err
@@ -198,11 +205,12 @@ func (s *server) transmit(c *conn, frame []byte) {
 	if err := json.Unmarshal(frame, &event); err != nil {
 		s.failf("%s sent a frame that is not JSON: %w", s.name, err)
 	}
+	c.drained = c.drained || event.Op == wire.EventBacklogDrained
 	if event.Op != wire.EventMessageArrived {
 		return
 	}
 	b, cause := s.signed[event.Payload.BlobB64], s.current.started
-	if err := s.checkEvent(c.device, b, cause); err != nil {
+	if err := s.checkEvent(c, b, cause); err != nil {
 		s.failf("%w", err)
 		return
 	}

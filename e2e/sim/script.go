@@ -1,51 +1,13 @@
 package sim
 
 import (
-	"bytes"
-	"crypto/ed25519"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
-	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
-
-var logins = []string{"alice", "bob", "carol"}
-
-// keys are the same in every schedule, since making one takes longer than a request.
-var keys = func() (keys []ed25519.PrivateKey) {
-	for i := range logins {
-		keys = append(keys, ed25519.NewKeyFromSeed(bytes.Repeat([]byte{byte(i)}, ed25519.SeedSize)))
-	}
-	return keys
-}()
-
-type user struct {
-	login   string
-	key     ed25519.PrivateKey
-	servers []*server
-	record  store.User
-}
-
-func (w *world) populate() {
-	for range 3 + w.random.IntN(3) {
-		w.addServer()
-	}
-	for i := range 2 + w.random.IntN(2) {
-		u := &user{login: logins[i], key: keys[i], record: store.User{Login: logins[i], ClientKey: keys[i].Public().(ed25519.PublicKey)}}
-		for _, n := range w.random.Perm(len(w.servers))[:1+w.random.IntN(3)] {
-			u.servers, u.record.AccessServers = append(u.servers, w.servers[n]), append(u.record.AccessServers, w.servers[n].url)
-		}
-		w.logf("user %s: %v", u.login, u.record.AccessServers)
-		w.users = append(w.users, u)
-		for range 1 + w.random.IntN(2) {
-			w.addDevice(u, pick(w, u.servers...))
-		}
-	}
-}
 
 // message is the latest version that its author has signed.
 type message struct {
@@ -53,7 +15,7 @@ type message struct {
 	envelope.Block
 }
 
-// writeScript signs what the users will do, and returns when the last of it begins. Each
+// writeScript plans what the users will do, and returns when the last of it begins. Each
 // act is sent on its own, so an edit or a deletion can overtake what it refers to.
 func (w *world) writeScript() (at time.Duration) {
 	var sent []*message
@@ -75,17 +37,17 @@ func (w *world) writeScript() (at time.Duration) {
 		case roll < 13:
 			m.ReencryptedAtMs = max(nowMs, m.ReencryptedAtMs+1)
 			w.sendCopies(at, m)
-		case roll < 14:
+		case roll < 14 && w.plot != keyReplaced: // Nobody is told of a receipt that a new key has stopped.
 			receipt := envelope.Block{ID: envelope.ID{From: m.To, To: m.From, TimeMs: nowMs, Nonce: w.random.Uint32()}, Type: envelope.ReceiptIncoming, Body: []byte("read")}
 			w.sendCopies(at, &message{from: m.to, to: m.from, Block: receipt})
 		case roll < 18:
 			tombstone := envelope.Block{ID: m.ID, Type: pick(w, envelope.MessageDeletedBySender, envelope.MessageDeletedByRecipient)}
 			tombstone.RevisionTimeMs = nowMs
-			w.send(at, m, wire.OpDeleteMessage, w.sign(m, tombstone))
+			w.sendSigned(at, m, tombstone)
 		default:
 			boundary := envelope.Block{ID: m.ID, Type: pick(w, envelope.ConversationDeletedByFrom, envelope.ConversationDeletedByTo)}
 			boundary.TimeMs, boundary.Nonce = pick(w, m.TimeMs, m.TimeMs+1, nowMs, nowMs+25_000), w.random.Uint32()
-			w.send(at, m, wire.OpDeleteConversation, w.sign(m, boundary))
+			w.sendSigned(at, m, boundary)
 		}
 	}
 	return at
@@ -96,7 +58,7 @@ func (w *world) compose(nowMs uint64) *message {
 	if m.from == m.to { // so that notes to oneself are rarer
 		m.to = pick(w, w.users...)
 	}
-	m.ID = envelope.ID{From: m.from.login, To: m.to.login, TimeMs: nowMs, Nonce: w.random.Uint32()}
+	m.ID = envelope.ID{From: m.from.nameFor(m.to), To: m.to.nameFor(m.from), TimeMs: nowMs, Nonce: w.random.Uint32()}
 	m.Type, m.Body, m.Attachments = envelope.MessageIncoming, []byte("hello"), w.someFiles()
 	return m
 }
@@ -109,65 +71,108 @@ func (w *world) someFiles() (attachments []envelope.Attachment) {
 }
 
 // sendCopies sends a pair. Sometimes the incoming copy also travels alone, as it does from an older server.
-func (w *world) sendCopies(at time.Duration, m *message) {
-	outgoing := m.Block
-	outgoing.Type++
-	in, out := w.sign(m, m.Block), w.sign(m, outgoing)
-	w.send(at, m, wire.OpSendMessagePair, in, out)
-	if w.chance(0.1) {
-		w.send(at, m, wire.OpReceiveIncomingMessage, in)
-	}
-}
-
-// sign gives b a blank signature, which the servers here accept, and now and then another letter case.
-func (w *world) sign(m *message, b envelope.Block) *block {
-	if w.chance(0.1) {
-		b.From, b.To = strings.ToUpper(b.From), strings.ToUpper(b.To)
-	}
-	raw, err := b.Encode()
-	if err != nil {
-		panic(err)
-	}
-	text := wire.EncodeBase64(append(raw, make([]byte, ed25519.SignatureSize)...))
-	if w.signed[text] == nil {
-		w.signed[text] = newBlock(b, text, m.from, m.to)
-		w.blocks = append(w.blocks, w.signed[text])
-	}
-	return w.signed[text]
-}
-
-// send is a client that tries one server after another until it gets its 200, and never again after that.
-func (w *world) send(at time.Duration, m *message, op string, blocks ...*block) {
-	payload := wire.Submit{IncomingBlobB64: blocks[0].text, OutgoingBlobB64: blocks[len(blocks)-1].text}
-	switch op {
-	case wire.OpReceiveIncomingMessage:
-		payload.OutgoingBlobB64 = ""
-	case wire.OpDeleteMessage, wire.OpDeleteConversation:
-		payload = wire.Submit{BlobB64: blocks[0].text}
-	}
-	w.unsent++
-	w.after(at, func() {
-		for wait := time.Second; !w.ending; wait = min(2*wait, time.Minute) {
-			s := pick(w, pick(w, m.from.servers, m.from.servers, m.to.servers, w.servers)...)
-			w.logf("a client gives %s %s: %s", s.name, op, blocks[0].name)
-			if len(blocks[0].Attachments) > 0 && !w.healed && w.chance(0.3) {
-				w.after(w.upTo(100*time.Millisecond), s.cleanUp)
-			}
-			err := s.upload(blocks[0].Attachments)
-			if err == nil {
-				_, err = s.call(request{op: op, payload: payload})
-			}
-			if err == nil {
-				w.note("requests accepted", s.name, blocks[0].name)
-				w.unsent--
-				return
-			}
-			if refusal, ok := errors.AsType[*wire.Error](err); ok && !refusal.Retryable() && refusal.Code != wire.CodeFileNotFound {
-				w.failf("%s refused %s for good: %w", s.name, blocks[0].name, err)
-			}
-			w.sleep(w.upTo(wait))
+func (w *world) sendCopies(at time.Duration, latest *message) {
+	m := *latest
+	w.meanwhile(at, func() {
+		pair := w.signPair(&m)
+		if w.send(0, nil, pair...); w.chance(0.1) {
+			w.send(0, nil, pair[0])
 		}
 	})
 }
 
-func (u *user) servedBy(s *server) bool { return slices.Contains(u.servers, s) }
+func (w *world) sendSigned(at time.Duration, m *message, deletion envelope.Block) {
+	w.meanwhile(at, func() { w.send(0, nil, w.sign(m, deletion)) })
+}
+
+// meanwhile starts a user's task, which must end before the world is at rest.
+func (w *world) meanwhile(at time.Duration, task func()) {
+	w.unfinished++
+	w.after(at, func() {
+		task()
+		w.unfinished--
+	})
+}
+
+func (w *world) signPair(m *message) []*block {
+	incoming, outgoing := m.Block, m.Block
+	if incoming.Type.IsOutgoing() {
+		incoming.Type--
+	}
+	outgoing.Type = incoming.Type + 1
+	return []*block{w.sign(m, incoming), w.sign(m, outgoing)}
+}
+
+// sign signs b with its signer's present key, now and then in another letter case.
+func (w *world) sign(m *message, b envelope.Block) *block {
+	signer := m.from
+	if b.Type == envelope.MessageDeletedByRecipient || b.Type == envelope.ConversationDeletedByTo {
+		signer = m.to
+	}
+	if w.chance(0.1) {
+		b.From, b.To = strings.ToUpper(b.From), strings.ToUpper(b.To)
+	}
+	signed := newBlock(b, signer.key, m.from, m.to)
+	if w.signed[signed.text] == nil {
+		w.signed[signed.text] = signed
+		w.blocks = append(w.blocks, signed)
+	}
+	return w.signed[signed.text]
+}
+
+// submission returns the request for a pair, or for one block.
+func submission(blocks ...*block) request {
+	switch b := blocks[0]; {
+	case len(blocks) == 2:
+		return request{op: wire.OpSendMessagePair, payload: wire.Submit{IncomingBlobB64: b.text, OutgoingBlobB64: blocks[1].text}}
+	case b.Type.IsTombstone():
+		return request{op: wire.OpDeleteMessage, payload: wire.Submit{BlobB64: b.text}}
+	case b.Type.IsBoundary():
+		return request{op: wire.OpDeleteConversation, payload: wire.Submit{BlobB64: b.text}}
+	default:
+		return request{op: wire.OpReceiveIncomingMessage, payload: wire.Submit{IncomingBlobB64: b.text}}
+	}
+}
+
+// send is a client that tries one server after another until it gets its 200, and never again after that.
+// With no servers given, it tries any that will take the blocks.
+func (w *world) send(at time.Duration, servers []*server, blocks ...*block) {
+	b := blocks[0]
+	w.meanwhile(at, func() {
+		w.untilDone(func() error {
+			s := pick(w, w.serversFor(b, servers)...)
+			w.logf("a client gives %s %s", s.name, b.name)
+			if len(b.Attachments) > 0 && !w.healed && w.chance(0.3) {
+				w.after(w.upTo(100*time.Millisecond), s.cleanUp)
+			}
+			if s.closed {
+				return errNoAnswer
+			}
+			err := s.upload(b.Attachments)
+			if err == nil {
+				_, err = s.call(submission(blocks...))
+			}
+			switch refusal, refused := errors.AsType[*wire.Error](err); {
+			case err == nil:
+				w.note("requests accepted", s.name, b.name)
+			case !refused || refusal.Retryable() || refusal.Code == wire.CodeFileNotFound:
+			case refusal.Code == wire.CodeBadSignature && !b.signer.Equal(b.from.key) && !b.signer.Equal(b.to.key):
+				w.signAgain(b)
+				return nil
+			default:
+				w.failf("%s refused %s for good: %w", s.name, b.name, err)
+			}
+			return err
+		})
+	})
+}
+
+func (w *world) serversFor(b *block, given []*server) []*server {
+	switch {
+	case given != nil:
+		return given
+	case w.plot == keyReplaced && b.signer.Equal(keys[0]): // Only a user's own servers can tell them what was not delivered.
+		return w.users[0].servers
+	}
+	return pick(w, b.from.servers, b.from.servers, b.to.servers, w.serversOf(b.from.host, b.to.host))
+}

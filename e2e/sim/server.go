@@ -13,6 +13,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/service/federation"
 	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/service/jobs"
+	"github.com/shine-dm/shinedm/lib/service/upkeep"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -21,14 +22,18 @@ const sweepEvery = time.Minute
 
 var silent = slog.New(slog.DiscardHandler)
 
-// server is a home for the real code. A lambda one has stamps that commit out of order,
+// server runs the real code. A lambda one has stamps that commit out of order,
 // functions that die alone, backlogs that go on through a queue, and connections that outlive a crash.
 type server struct {
 	*world
 	name, url string
-	lambda    bool
-	skew      time.Duration
-	cutOff    map[*server]int
+	// host names its directory.
+	host   string
+	lambda bool
+	// closed says that it takes no more blocks, for good. It still serves its devices and sends what it holds.
+	closed bool
+	skew   time.Duration
+	cutOff map[*server]int
 
 	// What a crash leaves. store is the real one, with no faults.
 	store     store.Store
@@ -47,15 +52,15 @@ type server struct {
 	conns   []*conn
 }
 
-func (w *world) addServer() {
-	s := &server{world: w, name: fmt.Sprint("s", len(w.servers)), lambda: w.chance(0.5), cutOff: map[*server]int{}, table: conntable.New()}
+func (w *world) addServer(host string) {
+	s := &server{world: w, host: host, name: fmt.Sprint("s", len(w.servers)), lambda: w.chance(0.5), cutOff: map[*server]int{}, table: conntable.New()}
 	s.url, s.skew = "wss://"+s.name+".example/ws", pick(w, 0, w.upTo(20*time.Second)-10*time.Second)
 	s.store, s.blobs, s.faulty = w.newStore(s.lambda), &blobs{s: s}, faultyStore{s: s}
 	s.catalog = files.Catalog{Store: s.faulty, Blobs: s.blobs, Now: s.clock}
+	forwarder := federation.Forwarder{Store: s.faulty, Peers: peers{s}, Self: s.url, Host: host}
 	s.runner = &jobs.Runner{Outbox: s.faulty, Log: silent, Jitter: w.random.Float64, Handlers: map[string]jobs.Handler{
-		store.LanePeer:  federation.Forwarder{Store: s.faulty, Peers: peers{s}, Self: s.url},
-		store.LaneFiles: federation.Forwarder{Store: s.faulty, Peers: peers{s}, Self: s.url},
-		store.LaneErase: jobs.Eraser{Store: s.faulty},
+		store.LanePeer: forwarder, store.LaneFiles: forwarder,
+		store.LaneErase: jobs.Eraser{Store: s.faulty}, store.LaneAccount: core.Accounts{Deps: s.newDeps(), Self: s.url},
 	}}
 	w.logf("server %s: lambda %v, clock %v ahead", s.name, s.lambda, s.skew)
 	w.servers = append(w.servers, s)
@@ -64,6 +69,9 @@ func (w *world) addServer() {
 		for !w.ending {
 			w.sleep(sweepEvery)
 			s.sweep()
+			if w.plot == moved {
+				s.replan()
+			}
 		}
 	})
 }
@@ -122,16 +130,43 @@ func (s *server) withCore(use func(*core.Core)) {
 }
 
 func (s *server) newCore() *core.Core {
+	return core.New(core.Config{Info: wire.ServerInfo{URL: s.url}, Hosts: s.hosts()}, s.newDeps())
+}
+
+func (s *server) hosts() directory.Hosts {
+	hosts, _ := directory.ParseHosts([]string{"*"}, s.host, "") // These are valid.
+	return hosts
+}
+
+func (s *server) newDeps() core.Deps {
 	deps := core.Deps{
-		Store: s.faulty, Files: s.catalog, Connections: faultyConnections{s}, Sockets: sockets{s},
-		Directory: directory.New(directory.Config{Store: s.faulty, Source: chain{s}, Now: s.clock, Log: silent}),
-		Now:       s.clock, Log: silent, Wake: s.wakeLane,
-		Verify: func(_, _, _ []byte) bool { return true }, // every block here is its signer's own
+		Store: s.faulty, Files: s.catalog, Uploads: s.blobs, Connections: faultyConnections{s}, Sockets: sockets{s},
+		Now: s.clock, Log: silent, Wake: s.wakeLane, Verify: verifySignature,
 	}
+	deps.Directory = directory.New(directory.Config{
+		Store: s.faulty, Source: source{s, s.host}, Hosts: s.hosts(), SignOut: deps.SignOut, Now: s.clock, Log: silent,
+		Foreign: func(host string) directory.Source { return source{s, host} },
+	})
 	if s.lambda {
 		deps.Defer = s.deferBacklog
 	}
-	return core.New(core.Config{Info: wire.ServerInfo{URL: s.url}}, deps)
+	return deps
+}
+
+// replan is the scheduled look for forwards whose users have moved.
+func (s *server) replan() {
+	s.spawn(func() {
+		_ = upkeep.Planner{Store: s.faulty, Find: s.newDeps().Directory.Lookup, Self: s.url, Wake: s.wakeLane, Now: s.clock}.ReplanDropped(background)
+	})
+}
+
+// jumpClock sets the clock far ahead, and right again after a moment.
+func (s *server) jumpClock() {
+	jump := pick(s.world, 10*time.Minute, 24*time.Hour)
+	s.note("clock jumps", s.name, jump)
+	s.skew += jump
+	s.sleep(s.upTo(30 * time.Second))
+	s.skew -= jump
 }
 
 // deferBacklog is a queue that delivers late, twice or, when its function keeps dying, never.

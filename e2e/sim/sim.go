@@ -65,13 +65,22 @@ type world struct {
 	skipped time.Duration // by outages that the scheduler does not sit through
 	err     error
 
+	blackedOut, clocksJump bool
+	plot                   plot
+	plotAt                 time.Duration
+	// afterRest, if set, is the plot's next step once all is at rest. It reports whether it has sent more.
+	afterRest func() (bool, error)
+	// limit is when the healed world must be at rest.
+	limit time.Duration
+
 	servers []*server
 	users   []*user
 	devices []*device
 	// signed is every block that a user signed, by its base64. Each is sent until it is accepted.
 	signed map[string]*block
 	blocks []*block
-	unsent int
+	// unfinished counts the users' tasks that are under way or still to come.
+	unfinished int
 }
 
 // Run plays the schedule of one seed, and returns the first broken promise.
@@ -82,13 +91,20 @@ func Run(seed uint64, options Options) error {
 		drop: pick(w, 0, 0.05, 0.2), duplicate: pick(w, 0, 0.2), lostEvent: pick(w, 0, 0.1, 0.5), lostAck: pick(w, 0, 0.2),
 		slowCommit: pick(w, 0, 0.4), slowReader: pick(w, 0, 0, 0.8),
 	}
+	w.plot, w.clocksJump = pick(w, noPlot, noPlot, noPlot, keyReplaced, moved, deleted), w.chance(0.15)
 	w.logf("weather %+v", w.weather)
 	w.populate()
-	storm := w.writeScript() + w.upTo(40*time.Second)
+	storm, stormy := w.writeScript()+w.upTo(40*time.Second), w.weather
 	w.planDisasters(storm)
+	w.planPlot(storm)
 	w.after(storm, func() {
 		w.heal()
-		if err := w.verify(); err != nil {
+		err := w.verify()
+		if err == nil && w.plot == deleted {
+			w.leave(w.users[0], stormy)
+			err = w.verify()
+		}
+		if err != nil {
 			w.failf("%w", err)
 		}
 		w.ending = true
@@ -107,6 +123,19 @@ func (w *world) newStore(lambda bool) store.Store {
 	return memory.New(0)
 }
 
+func (w *world) planPlot(storm time.Duration) {
+	switch w.plotAt = w.upTo(storm); w.plot {
+	case noPlot:
+		return
+	case keyReplaced:
+		w.meanwhile(0, func() { w.replaceKey(w.users[0]) })
+	case moved:
+		w.meanwhile(0, func() { w.move(w.users[0]) })
+	case deleted: // It follows the first check.
+	}
+	w.note(string(w.plot))
+}
+
 // planDisasters adds what takes more than one unlucky step.
 func (w *world) planDisasters(storm time.Duration) {
 	for range w.random.IntN(4) {
@@ -120,7 +149,10 @@ func (w *world) planDisasters(storm time.Duration) {
 		s := pick(w, w.servers...)
 		w.after(w.upTo(storm), s.cleanUp)
 	}
-	if w.chance(0.1) {
+	if s := pick(w, w.servers...); w.clocksJump && !s.lambda { // AWS keeps Lambda's clocks.
+		w.after(w.upTo(storm), s.jumpClock)
+	}
+	if w.plot == noPlot && w.chance(0.2) {
 		w.after(w.upTo(storm), w.blackout)
 	}
 }
@@ -136,6 +168,7 @@ func (w *world) partition(a, b *server) {
 // blackout stops everything for longer than forwards are retried.
 func (w *world) blackout() {
 	w.note("blackouts of 15 days")
+	w.blackedOut = true
 	for _, s := range w.servers {
 		s.crash()
 		s.hangUp()

@@ -7,7 +7,6 @@ import (
 	"github.com/shine-dm/shinedm/e2e/memory"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
-	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // step comes before every call that leaves the process. Other tasks run meanwhile, and this
@@ -273,20 +272,4 @@ func (f faultyConnections) Listeners(ctx context.Context, logins ...string) ([]s
 
 func (f faultyConnections) Remove(ctx context.Context, id string) error {
 	return update(f.s, "Remove", func() error { return f.s.table.Remove(ctx, id) })
-}
-
-// chain is the directory's source.
-type chain struct{ s *server }
-
-func (chain) Name() string { return wire.DirectorySolana }
-
-func (c chain) Fetch(_ context.Context, login string) (store.User, error) {
-	return read(c.s, "Fetch", func() (store.User, error) {
-		for _, u := range c.s.users {
-			if u.login == login {
-				return u.record, nil
-			}
-		}
-		return store.User{}, store.ErrNotFound
-	})
 }
