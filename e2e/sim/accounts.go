@@ -60,9 +60,12 @@ func (w *world) replaceKey(u *user) {
 	w.untilDone(stolen.logIn)
 	w.sleep(max(0, w.plotAt-w.elapsed))
 	old := u.key
-	u.key = keys[len(keys)-1]
+	u.key, w.plotAt = newKey, w.elapsed
 	w.changeRecord(u, func(r *store.User) { r.ReplaceKey(public(u.key), w.now()) })
 	changed := w.elapsed
+	if w.clocksJump { // A record that was fetched under a wrong clock counts as fresh for that much longer.
+		changed += shortestJump
+	}
 
 	var signers []*device
 	for _, s := range u.servers {
@@ -251,7 +254,7 @@ func (w *world) leave(u *user, storm weather) {
 		w.sleep(10 * time.Second)
 	}
 	w.sleep(duplicateWithin + invocationLimit)
-	w.skipped += store.DeletionGrace + time.Hour
+	w.skipped += store.DeletionGrace + longestJump + time.Hour
 }
 
 // checkErased wants nothing left of a deleted user but the deletions, which the other side needs.

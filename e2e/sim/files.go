@@ -88,6 +88,9 @@ func (b *blobs) Target(ctx context.Context, file envelope.Attachment) (wire.Uplo
 
 // cleanUp is an operator who removes every file without references, however new, a few times in a row.
 func (s *server) cleanUp() {
+	if s.clocksJump && !s.lambda { // A clean-up that died under a wrong clock would hold its file for longer than a schedule lasts.
+		return
+	}
 	s.spawn(func() {
 		for range 3 {
 			_ = s.catalog.Collect(background, s.clock().Add(time.Hour), false, func(files.Info) {})

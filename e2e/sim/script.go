@@ -159,6 +159,8 @@ func (w *world) send(at time.Duration, servers []*server, blocks ...*block) {
 			case refusal.Code == wire.CodeBadSignature && !b.signer.Equal(b.from.key) && !b.signer.Equal(b.to.key):
 				w.signAgain(b)
 				return nil
+			case refusal.Code == wire.CodeBadSignature && b.signer.Equal(newKey) && w.elapsed < w.plotAt+recordsLag:
+				// A server that cannot reach the directory just now still goes by the old key.
 			default:
 				w.failf("%s refused %s for good: %w", s.name, b.name, err)
 			}

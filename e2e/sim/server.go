@@ -18,7 +18,11 @@ import (
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-const sweepEvery = time.Minute
+const (
+	sweepEvery   = time.Minute
+	shortestJump = 10 * time.Minute
+	longestJump  = 24 * time.Hour
+)
 
 var silent = slog.New(slog.DiscardHandler)
 
@@ -162,7 +166,7 @@ func (s *server) replan() {
 
 // jumpClock sets the clock far ahead, and right again after a moment.
 func (s *server) jumpClock() {
-	jump := pick(s.world, 10*time.Minute, 24*time.Hour)
+	jump := pick(s.world, shortestJump, longestJump)
 	s.note("clock jumps", s.name, jump)
 	s.skew += jump
 	s.sleep(s.upTo(30 * time.Second))

@@ -12,13 +12,16 @@ import (
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-// keys are the same in every schedule, since making one takes longer than a request. The last replaces a stolen one.
+// keys are the same in every schedule, since making one takes longer than a request.
 var keys = func() (keys []ed25519.PrivateKey) {
 	for i := range 4 {
 		keys = append(keys, ed25519.NewKeyFromSeed(bytes.Repeat([]byte{byte(i)}, ed25519.SeedSize)))
 	}
 	return keys
 }()
+
+// newKey replaces a stolen one.
+var newKey = keys[len(keys)-1]
 
 func public(key ed25519.PrivateKey) ed25519.PublicKey { return key.Public().(ed25519.PublicKey) }
 

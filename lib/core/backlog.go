@@ -123,9 +123,29 @@ func (c *Core) recoverEvents(ctx context.Context, connID string) error {
 		return c.drain(ctx, c.wholeBacklog(connID, conn.Session, state.Resends, state.NewestFirst), state)
 	}
 	until := store.StampAt(c.deps.Now().Add(time.Millisecond - inFlightFor))
-	b := partialBacklog(connID, conn, store.Span{From: state.SentBelow, To: until})
+	span, err := c.widenIfClockJumped(ctx, conn, store.Span{From: state.SentBelow, To: until})
+	if err != nil {
+		return doing("reading the mailbox", err)
+	}
+	b := partialBacklog(connID, conn, span)
 	b.Then.SentBelow = until
 	return c.drain(ctx, b, state)
+}
+
+// widenIfClockJumped makes a Ping's span reach the entries whose stamps do not tell their age, because the clock has been set back.
+func (c *Core) widenIfClockJumped(ctx context.Context, conn store.Conn, span store.Span) (store.Span, error) {
+	future := store.Span{From: store.StampAt(c.deps.Now().Add(time.Second)), To: store.EndOfMailbox}
+	if span.From > future.From {
+		span.From = 0
+	}
+	if c.deps.Store.ArrivalLag() > 0 { // That is DynamoDB, where a read is billed and AWS keeps the clocks.
+		return span, nil
+	}
+	ahead, err := c.deps.Store.Mailbox(ctx, conn.AckID(), future, 1)
+	if len(ahead) > 0 {
+		span.To = store.EndOfMailbox
+	}
+	return span, err
 }
 
 // SendMissed sends the live events with stamps in span, for which a connection's Sockets had no room.

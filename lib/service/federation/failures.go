@@ -20,8 +20,7 @@ func (f Forwarder) GiveUp(ctx context.Context, job store.Job, cause error) error
 		return fmt.Errorf("reading an undelivered record: %w", err)
 	}
 	u, wanted := store.NewUndelivered(job, records[0], f.Host)
-	// A job has the stamp of its commit. A later version has a job of its own, which may yet succeed.
-	if !wanted || cleared[0] || records[0].ToStamp > job.ID {
+	if !wanted || cleared[0] || superseded(job, records[0]) {
 		return nil
 	}
 	u.Code = codeOf(cause)
@@ -32,6 +31,13 @@ func (f Forwarder) GiveUp(ctx context.Context, job store.Job, cause error) error
 		f.Tell(ctx, u)
 	}
 	return nil
+}
+
+// superseded reports whether r has a later version than the job's, which has a job of its own that may yet succeed.
+// A job has the stamp of its commit. That commit may have added just the outgoing copy, and may have begun before the incoming copy's.
+func superseded(job store.Job, r store.Record) bool {
+	completedPair := job.Pair && r.Incoming != nil && r.Outgoing != nil && r.Outgoing.Version == r.Incoming.Version && r.FromStamp <= job.ID
+	return r.ToStamp > job.ID && !completedPair
 }
 
 // delivered takes back what GiveUp may have recorded of a job that has now succeeded.

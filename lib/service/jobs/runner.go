@@ -167,11 +167,12 @@ func (r *Runner) record(ctx context.Context, jobs []store.Job, results []error, 
 func (r *Runner) postpone(ctx context.Context, job store.Job, cause error, now time.Time) error {
 	next := job
 	next.Attempts++
+	next.CreatedMs = min(job.CreatedMs, now.UnixMilli()) // A job from a clock that was ahead must grow old too.
 	next.LastError = describe(cause)
 	next.DueMs = now.Add(r.wait(next.Attempts, cause)).UnixMilli()
 	final, isFinal := errors.AsType[finalError](cause)
 	if isFinal {
-		next.DueMs = min(job.CreatedMs, now.UnixMilli()) + final.after.Milliseconds()
+		next.DueMs = next.CreatedMs + final.after.Milliseconds()
 	}
 	if over := isFinal && next.DueMs <= now.UnixMilli() || expired(job, now); !over {
 		r.Log.Debug("job will be retried", "lane", job.Lane, "attempts", next.Attempts, "error", next.LastError)
