@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
+	"github.com/shine-dm/shinedm/lib/envelope"
 )
 
 // room is what a full disk still takes: a few dozen messages.
@@ -76,31 +78,112 @@ func TestFullDiskByFileSizeLimit(t *testing.T) {
 	l.check(s)
 }
 
-// A small tmpfs, seen only by the server, gives the real ENOSPC.
-func TestFullDiskOnTmpfs(t *testing.T) {
-	t.Parallel()
-	s := rig.NewServer(t, rig.Binary(t), rig.NoLimits)
+// startOnTmpfs gives a server a disk of 32 MiB that only it sees. leave fills all but that many bytes of it, in place of any earlier filling.
+func startOnTmpfs(t *testing.T, s *rig.Server) (mounted string, leave func(free uint64)) {
 	inTmpfs := []string{"unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=32m,mode=700 none "$0" && exec "$@"`, s.Data}
 	if output, err := exec.Command(inTmpfs[0], append(inTmpfs[1:], "true")...).CombinedOutput(); err != nil {
 		t.Skipf("this machine allows no private mount, so only TestFullDiskByFileSizeLimit covers a full disk: %v: %s", err, output)
 	}
-	plain, dir := s.Command, s.Data
+	plain := s.Command
 	s.Command = append(inTmpfs, plain...)
 	s.Start()
-	mounted := fmt.Sprintf("/proc/%d/root%s", s.Process.Pid, dir)
-	ballast := filepath.Join(mounted, "ballast")
-	l := checkFullDisk(t, s, func() {
+	s.Command = plain
+	mounted = fmt.Sprintf("/proc/%d/root%s", s.Process.Pid, s.Data)
+	return mounted, func(free uint64) {
 		var disk syscall.Statfs_t
-		rig.Must(t, syscall.Statfs(mounted, &disk))
-		rig.Must(t, os.WriteFile(ballast, make([]byte, disk.Bavail*uint64(disk.Bsize)-room), 0o600))
-	}, func() { rig.Must(t, os.Remove(ballast)) })
+		ballast := filepath.Join(mounted, "ballast")
+		rig.Must(t, errors.Join(os.RemoveAll(ballast), syscall.Statfs(mounted, &disk)))
+		rig.Must(t, os.WriteFile(ballast, make([]byte, disk.Bavail*uint64(disk.Bsize)-free), 0o600))
+	}
+}
+
+func TestBelowMinFreeUploadsStopFirstAndDeletionsNever(t *testing.T) {
+	t.Parallel()
+	s := rig.NewServer(t, rig.Binary(t), rig.NoLimits, "--min-free=16MiB")
+	_, leave := startOnTmpfs(t, s)
+	c, files := rig.Dial(t, s.Direct()), probe.HTTPOf(s.Direct())
+	alice, bob := c.Register("alice"), c.Register("bob")
+	rig.Must(t, files.Upload(rig.Soon(t), probe.NewFile(1000)))
+
+	leave(12 << 20)
+	if err := files.Upload(rig.Soon(t), probe.NewFile(1000)); err == nil || !strings.Contains(err.Error(), "STORAGE_FULL") {
+		t.Errorf("an upload below the minimum: %v", err)
+	}
+	m := probe.NewMessage(alice, bob, "text still passes")
+	c.Apply(m.Pair())
+
+	answered := func(status int) func() bool {
+		return func() bool {
+			reply, err := c.Call(rig.Soon(t), probe.NewMessage(alice, bob, "more").Pair())
+			return err == nil && reply.Status == status
+		}
+	}
+	leave(4 << 20)
+	rig.Eventually(t, "messages are refused", answered(507))
+	c.Apply(m.Delete(envelope.MessageDeletedBySender))
+	rig.LogIn(t, s.Direct(), bob).Receives(m.Block(envelope.MessageDeletedBySender))
+	leave(20 << 20)
+	rig.Eventually(t, "messages are taken again", answered(200))
+}
+
+// This gives the real ENOSPC.
+func TestFullDiskOnTmpfs(t *testing.T) {
+	t.Parallel()
+	s := rig.NewServer(t, rig.Binary(t), rig.NoLimits, "--min-free=0")
+	mounted, leave := startOnTmpfs(t, s)
+	l := checkFullDisk(t, s, func() { leave(room) }, func() { leave(24 << 20) })
 
 	// The tmpfs ends with the server, so its files are copied out as a crash would leave them.
 	rig.Must(t, s.Process.Signal(syscall.SIGSTOP))
-	err := os.CopyFS(dir, os.DirFS(mounted))
+	err := os.CopyFS(s.Data, os.DirFS(mounted))
 	s.Kill()
 	rig.Must(t, err)
-	s.Command = plain
 	s.Start()
 	l.check(s)
+}
+
+func healthIs(t *testing.T, s *rig.Server, status int) func() bool {
+	return func() bool {
+		answer, err := probe.Fetch(rig.Soon(t), "GET", string(probe.HTTPOf(s.Direct()))+"/healthz", nil, nil)
+		return err == nil && answer.Status == status
+	}
+}
+
+func TestDataThatCannotBeWrittenIsNoticed(t *testing.T) {
+	t.Parallel()
+	s := rig.StartServer(t)
+	var usual unix.Rlimit
+	rig.Must(t, unix.Prlimit(s.Process.Pid, unix.RLIMIT_FSIZE, nil, &usual))
+	rig.Must(t, unix.Prlimit(s.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Max: usual.Max}, nil))
+	rig.Eventually(t, "health turns bad", healthIs(t, s, 503))
+	rig.Must(t, unix.Prlimit(s.Process.Pid, unix.RLIMIT_FSIZE, &usual, nil))
+	rig.Eventually(t, "health is good again", healthIs(t, s, 200))
+	s.Stop()
+
+	output, err := exec.CommandContext(rig.Soon(t), "sh", append([]string{"-c", `ulimit -f 0 && exec "$@"`, "sh"}, s.Command...)...).CombinedOutput()
+	if err == nil || bytes.Contains(output, []byte("is ready")) || !bytes.Contains(output, []byte(s.Data)) {
+		t.Errorf("a start on such a disk ended with %v, and printed: %s", err, output)
+	}
+}
+
+func TestOutOfDescriptorsNewClientsAreRefusedAtOnce(t *testing.T) {
+	t.Parallel()
+	s := rig.StartServer(t, rig.NoLimits)
+	early := rig.Dial(t, s.Direct())
+	rig.Must(t, unix.Prlimit(s.Process.Pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 80, Max: 80}, nil))
+	var conns []*probe.Conn
+	for {
+		ctx := rig.Soon(t)
+		conn, err := probe.Dial(ctx, s.Direct())
+		rig.Must(t, ctx.Err())
+		if err != nil {
+			break
+		}
+		conns = append(conns, conn)
+	}
+	early.Apply(probe.NewMessage(early.Register("alice"), early.Register("bob"), "those who are in go on").Pair())
+	for _, conn := range conns {
+		conn.Close()
+	}
+	rig.Eventually(t, "new clients are served again", healthIs(t, s, 200))
 }

@@ -98,6 +98,7 @@ func TestALongErasureGoesOnThroughSQS(t *testing.T) {
 }
 
 func TestAPushReachesADeviceWhoseDisconnectNeverCame(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	var calls tape[proxy.Call]
 	phone := pushtest.Start(t).Subscribe()
@@ -110,7 +111,12 @@ func TestAPushReachesADeviceWhoseDisconnectNeverCame(t *testing.T) {
 	_, err := conn.Do(r.ctx, subscription(phone))
 	r.check(err)
 
-	r.do(probe.NewMessage(alice, bob, "while connected").Pair())
+	seen := probe.NewMessage(alice, bob, "while connected")
+	r.do(seen.Pair())
+	event, err := conn.Arrival(r.ctx, seen.Incoming())
+	r.check(err)
+	_, err = conn.Do(r.ctx, probe.Ack(event))
+	r.check(err)
 	r.await("the first message's push is dealt with", r.outboxIsEmpty)
 	conn.Close()
 	r.await("a post finds the connection gone", func() bool {

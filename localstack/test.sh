@@ -36,9 +36,10 @@ from_pypi() {
 		cp localstack/requirements-localstack.txt $venv/installed
 	fi
 	go mod download
-	state=$(mktemp -d)
-	trap 'rm -rf "$state"' EXIT
-	STATE=$state $confine localstack/test.sh --confined "$@"
+	STATE=$(mktemp -d)
+	export STATE
+	trap 'rm -rf "$STATE"' EXIT
+	$confine localstack/test.sh --confined "$@"
 }
 
 confined() {

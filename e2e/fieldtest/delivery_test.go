@@ -147,6 +147,25 @@ func TestALostEventComesWithAPing(t *testing.T) {
 	})
 }
 
+func TestALostEventComesWithAPingAfterTheClockWasSetBack(t *testing.T) {
+	for _, sendsWhileAhead := range []bool{true, false} {
+		w := newWorld(t, openSQLite)
+		s := w.oneServer()
+		bob, early := s.newDevice(w.bob), w.message("stamped a day ahead")
+		w.pass(day)
+		if bob.ping(); sendsWhileAhead {
+			s.submit(early.Pair(), rules.Applied)
+			bob.ack(bob.want(early.Incoming()))
+		}
+		w.pass(-day)
+		bob.deaf = true
+		lost := s.send("lost")
+		w.pass(time.Minute)
+		bob.ping()
+		bob.want(lost.Incoming())
+	}
+}
+
 func TestAnAckWithoutAVersion(t *testing.T) {
 	onBothStores(t, func(t *testing.T, w *world) {
 		s := w.oneServer()

@@ -84,6 +84,18 @@ func TestTheClockIsADayAheadForAMoment(t *testing.T) {
 	}
 }
 
+func TestAForwardFromAClockThatWasAheadIsGivenUpInTime(t *testing.T) {
+	w := newWorld(t, openSQLite)
+	a, b := w.twoServers()
+	b.refuse = func(wire.Submit) error { return wire.Unprocessable(wire.CodeBadSignature, "another key") }
+	m := w.message("hello")
+	w.pass(day)
+	a.submit(m.Pair(), rules.Applied)
+	w.pass(-day)
+	a.workUntil(b.lane(), w.now().Add(10*time.Minute))
+	a.newDevice(w.alice).wantUndelivered(m.Key(envelope.MessageIncoming) + " BAD_SIGNATURE")
+}
+
 func TestALaneOfAnUnknownKindIsParked(t *testing.T) {
 	s := newWorld(t, openSQLite).oneServer()
 	job := store.NewJob("teleport somewhere", store.UserKey("alice"), s.now())

@@ -164,7 +164,7 @@ func TestQuota(t *testing.T) {
 		check(t, err)
 		w.pass(2 * day)
 		check(t, s.sweeper.Sweep(t.Context()))
-		equal(t, "usage after a recount and a clean-up", alice.usage(), sizeOf(kept))
+		equal(t, "usage after a recount and a clean-up", alice.again().usage(), sizeOf(kept))
 	})
 }
 
@@ -213,7 +213,7 @@ func TestAPeerCatchesUpButAFloodIsStopped(t *testing.T) {
 	flood := func(fields probe.Object) (taken int, refusal *wire.Error) {
 		for ; refusal == nil; taken++ {
 			m := w.message("flood")
-			w.pass(-time.Millisecond)                                      // The clock stands still, so that no allowance refills.
+			w.pass(-time.Millisecond) // The clock stands still, so that no allowance refills.
 			reply := s.call(m.Pair().With(fields))
 			refusal, _ = errors.AsType[*wire.Error](reply.Err())
 		}

@@ -65,7 +65,7 @@ func outcomes(f *fixture) {
 		case rules.ConversationDeleted:
 			f.equal("boundary of the plan", change.Boundary, bound)
 			f.equal("record after a refusal", f.record(key), before)
-		default:
+		case rules.Deleted, rules.Duplicate, rules.Stale:
 			f.equal("old record of the plan", change.Old, before)
 			f.equal("record after a refusal", f.record(key), before)
 		}

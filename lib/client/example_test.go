@@ -62,11 +62,11 @@ func ExampleClient_Listen() {
 
 	enough := errors.New("caught up")
 	err := bob.Listen(ctx, func(e client.Event) error {
-		switch e.Kind {
-		case client.EventMessage:
-			fmt.Printf("%s: %s\n", e.Peer, e.Message.Text)
-		case client.EventCaughtUp:
+		if e.Kind == client.EventCaughtUp {
 			return enough
+		}
+		if e.Kind == client.EventMessage {
+			fmt.Printf("%s: %s\n", e.Peer, e.Message.Text)
 		}
 		return nil
 	})

@@ -104,7 +104,8 @@ func TestMetricsHaveTheirOwnListener(t *testing.T) {
 	s := start(t, o)
 	call(t, "POST", s.HTTPURL()+"/rpc", `{"op":"a stranger's text","payload":{}}`)
 	metrics := call(t, "GET", "http://"+s.metricsListener.Addr().String()+"/metrics", "")
-	for _, want := range []string{`shinedm_requests_total{op="unknown",status="400"} 1`, `shinedm_jobs{state="parked"} 0`, "shinedm_connections 0"} {
+	for _, want := range []string{`shinedm_requests_total{op="unknown",status="400"} 1`, `shinedm_jobs{state="parked"} 0`, "shinedm_connections 0",
+		`shinedm_refusals_total{code="UNKNOWN_OP"} 1`, `shinedm_stored_bytes{kind="files"} 0`, "\nshinedm_free_bytes "} {
 		if !strings.Contains(metrics, want) {
 			t.Errorf("no %s in\n%s", want, metrics)
 		}

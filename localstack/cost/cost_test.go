@@ -52,9 +52,9 @@ func TestWhatAWarmPairCosts(t *testing.T) {
 		check(t, err)
 		want := Usage{
 			Invocations: map[string]int{"WsFunction": 1},
-			// Whether the recipient takes pushes, the commit, who is connected, the reply and an event for each device.
-			Calls:      map[string]int{"GetItem": 1, "TransactWriteItems": 1, "Query": 2, "PostToConnection": 1 + devices},
-			WriteUnits: 8, ReadUnits: 2.5, SocketMessages: float64(2 + devices),
+			// Whether the recipient takes pushes and the signer may write, the commit, who is connected, the reply and an event for each device.
+			Calls:      map[string]int{"GetItem": 1, "BatchGetItem": 1, "TransactWriteItems": 1, "Query": 2, "PostToConnection": 1 + devices},
+			WriteUnits: 8, ReadUnits: 4.5, SocketMessages: float64(2 + devices),
 			BeforeReply: 3, RoundTrips: 5,
 		}
 		if !reflect.DeepEqual(got, want) {
@@ -85,6 +85,21 @@ func TestWhatAWarmPairCosts(t *testing.T) {
 	check(t, json.Unmarshal(<-dispatched, &first))
 	if len(first.Records) != 1 || !strings.HasPrefix(first.Records[0].Change.NewImage["wake"].String(), "erase ") {
 		t.Errorf("dispatch first ran for %+v", first.Records)
+	}
+}
+
+func TestAQuotaAddsNothingBeforeTheReply(t *testing.T) {
+	rig.Slow(t)
+	var meter Meter
+	stack := rig.LocalStack(t, localstack.Options{Hooks: meter.Hooks(), Parameters: map[string]string{"Quota": "1000000"}})
+	chat, err := NewChat(t.Context(), stack, &meter)
+	check(t, err)
+	defer chat.Close()
+	got, err := chat.MeasureSend(t.Context())
+	check(t, err)
+	// The ninth write unit is the count, which follows the reply.
+	if got.Calls["TransactWriteItems"] != 1 || got.Calls["UpdateItem"] != 1 || got.WriteUnits != 9 || got.BeforeReply != 3 {
+		t.Errorf("got %+v", got)
 	}
 }
 

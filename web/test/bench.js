@@ -59,7 +59,10 @@ const { page } = alice;
 await alice.button('I have an account').click();
 await page.getByLabel('Recovery key').fill(first.recovery);
 const signedInMs = performance.now();
-const signIn = (latest) => window.timed(() => (location.hash = '#chat=bob') && document.querySelector('form').requestSubmit(), '.preview', latest);
+const signIn = (latest) => window.timed(() => {
+  location.hash = '#chat=bob';
+  document.querySelector('form').requestSubmit();
+}, '.preview', latest);
 print('a new browser shows the latest message', [await page.evaluate(signIn, `number ${COUNT - 1},`)]);
 await alice.client('sync');
 print(`it has all ${COUNT}`, [(performance.now() - signedInMs) / 1000], 's');

@@ -11,7 +11,7 @@ func (s *server) examineAddressHost() {
 	switch host := s.info.Text("addressHost"); {
 	case host == "":
 		s.say("addresses", OK, "The server has no address host, so its users have only plain logins.")
-	case host == wire.HostOf(s.url) || s.info.Text("directory") != "":
+	case host == wire.HostOf(s.info.Text("url")) || s.info.Text("directory") != "":
 		s.say("addresses", OK, "Its users are LOGIN@%.80s.", host)
 	default:
 		s.say("addresses", Warning, "Its users are LOGIN@%.80s, and other servers will dial that host to find them. Run this command on that host too.", host)

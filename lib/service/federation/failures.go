@@ -36,7 +36,7 @@ func (f Forwarder) GiveUp(ctx context.Context, job store.Job, cause error) error
 // superseded reports whether r has a later version than the job's, which has a job of its own that may yet succeed.
 // A job has the stamp of its commit. That commit may have added just the outgoing copy, and may have begun before the incoming copy's.
 func superseded(job store.Job, r store.Record) bool {
-	completedPair := job.Pair && r.Incoming != nil && r.Outgoing != nil && r.Outgoing.Version == r.Incoming.Version && r.FromStamp <= job.ID
+	completedPair := job.Pair && r.Incoming != nil && r.Outgoing != nil && r.Outgoing.Version == r.Incoming.Version && r.FromStamp < job.ID+store.StampsPerPlan
 	return r.ToStamp > job.ID && !completedPair
 }
 

@@ -236,6 +236,23 @@ func TestTheSenderIsNamedAsVAPIDWants(t *testing.T) {
 	}
 }
 
+func TestAServiceGetsOneTokenForManyPushes(t *testing.T) {
+	w, tokens, pushes := newWorld(t), map[string]bool{}, 0
+	inner := w.notifier.Client.Transport
+	w.notifier.Client = &http.Client{Transport: transportFunc(func(r *http.Request) (*http.Response, error) {
+		tokens[r.Header.Get("Authorization")], pushes = true, pushes+1
+		return inner.RoundTrip(r)
+	})}
+	w.device()
+	for i := range uint64(3) {
+		w.send(1 + i)
+	}
+	w.run()
+	if len(tokens) != 1 || pushes != 3 {
+		t.Errorf("%d pushes had %d tokens", pushes, len(tokens))
+	}
+}
+
 func TestASecretAlwaysGivesTheSameKey(t *testing.T) {
 	const want = "BP7gpxU3S9c-ajjQbBEiXno32evuAZaIzZCxAiCdHyLAzyZearecVK7WOgDtaeJ2gxbdrNEq9dtozEIaiFr0Dd4"
 	if keys, err := push.KeysFromSecret(secret + "\r\n"); err != nil || keys.Public != want {

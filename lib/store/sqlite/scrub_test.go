@@ -45,6 +45,7 @@ func TestScrubLeavesNoByteOfADeletedMessage(t *testing.T) {
 	if err := s.Scrub(t.Context()); err != nil {
 		t.Fatal(err)
 	}
+	wantIntact(t, s)
 	if err := s.Close(); err != nil {
 		t.Fatal(err)
 	}
