@@ -16,6 +16,7 @@ import (
 	"github.com/aws/smithy-go/middleware"
 	"go.uber.org/goleak"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/server/conntable"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/store/dynamo"
@@ -53,7 +54,10 @@ type opener func(t testing.TB, now func() time.Time) backend
 
 func onBothStores(t *testing.T, test func(t *testing.T, w *world)) {
 	t.Run("SQLite", func(t *testing.T) { test(t, newWorld(t, openSQLite)) })
-	t.Run("DynamoDB", func(t *testing.T) { test(t, newWorld(t, openDynamoDB)) })
+	t.Run("DynamoDB", func(t *testing.T) {
+		rig.Slow(t)
+		test(t, newWorld(t, openDynamoDB))
+	})
 }
 
 func openSQLite(t testing.TB, _ func() time.Time) backend {

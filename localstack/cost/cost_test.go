@@ -32,6 +32,7 @@ func check(t *testing.T, err error) {
 }
 
 func TestWhatAWarmPairCosts(t *testing.T) {
+	rig.Slow(t)
 	var meter Meter
 	hooks := meter.Hooks()
 	dispatched := make(chan []byte, 1000)
