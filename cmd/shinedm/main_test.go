@@ -44,6 +44,7 @@ func TestTranscripts(t *testing.T) {
 }
 
 func TestTranscriptsOnTheStack(t *testing.T) {
+	rig.Slow(t)
 	for _, name := range []string{"messages", "listen", "large-file"} {
 		t.Run(name, func(t *testing.T) {
 			url := rig.LocalStack(t, localstack.Options{}).URL()

@@ -424,16 +424,22 @@ export class Client extends EventTarget {
     const kept = await this.#store.get(Key.file(file.id));
     if (!file.encHash) return kept?.slice(0, kept.size, 'application/octet-stream') ?? Promise.reject(new ShineError('FILE_NOT_FOUND'));
     const info = /** @type {FileInfo} */ (file);
+    const ciphertext = kept ?? (await this.#fetchCiphertext(info, signal, onProgress));
+    const plain = await decryptFile(await ciphertext.arrayBuffer(), info).catch((cause) => Promise.reject(new ShineError('FILE_DAMAGED', { cause })));
+    return toBlob(plain, 'application/octet-stream');
+  }
+
+  /** Asks this device's server, and then the others that may have the file. @param {FileInfo} info @param {AbortSignal} [signal] @param {(fraction: number) => void} [onProgress] */
+  async #fetchCiphertext({ encHash, encSize }, signal, onProgress) {
     /** @param {string} httpUrl */
-    const fetchFrom = (httpUrl) => download(httpUrl, { hash: info.encHash, size: info.encSize }, signal, (loaded) => onProgress?.(loaded / info.encSize));
+    const fetchFrom = (httpUrl) => download(httpUrl, { hash: encHash, size: encSize }, signal, (loaded) => onProgress?.(loaded / encSize));
     const { httpUrl } = this.serverInfo ?? (await this.#session.online()).server.info;
-    let ciphertext = kept ?? (await fetchFrom(httpUrl).catch((error) => (codeOf(error) === 'FILE_NOT_FOUND' ? undefined : Promise.reject(error))));
+    let ciphertext = await fetchFrom(httpUrl).catch((error) => (codeOf(error) === 'FILE_NOT_FOUND' ? undefined : Promise.reject(error)));
     for (const other of ciphertext ? [] : await this.#session.fileSources()) {
       if (other !== httpUrl) ciphertext ??= await fetchFrom(other).catch(() => undefined);
     }
     if (!ciphertext) throw new ShineError('FILE_NOT_FOUND');
-    const plain = await decryptFile(await ciphertext.arrayBuffer(), info).catch((cause) => Promise.reject(new ShineError('FILE_DAMAGED', { cause })));
-    return toBlob(plain, 'application/octet-stream');
+    return ciphertext;
   }
 
   /** @param {File[]} files */

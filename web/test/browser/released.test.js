@@ -1,6 +1,7 @@
 // A browser database that the released chat wrote opens whole. released/make.js says what is in it.
 
 import assert from 'node:assert/strict';
+import { createHash } from 'node:crypto';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
@@ -46,7 +47,8 @@ async function importedServer(t) {
   t.after(() => server.stop());
   await server.stop();
   const file = join(scratch(), 'export.jsonl');
-  writeFileSync(file, fixture('server.jsonl').replaceAll(new URL(saved.server).host, server.host));
+  const lines = fixture('server.jsonl').replaceAll(new URL(saved.server).host, server.host).replace(/^{"end".*\n/m, '');
+  writeFileSync(file, `${lines}${JSON.stringify({ end: { sha256: createHash('sha256').update(lines).digest('hex') } })}\n`);
   await server.admin('import', file);
   await server.startAgain();
   return server;

@@ -92,7 +92,7 @@ export function Conversation({ peer }) {
       <${Avatar} login=${chat.login} />
       <div class="title">
         <h2><${Name} login=${chat.login} /></h2>
-        <small>${online && !status.value.catchingUp ? t(chat.muted ? 'mutedMark' : 'encrypted') : connectionText()}</small>
+        <small>${connectionText() === t('online') ? t(chat.muted ? 'mutedMark' : 'encrypted') : connectionText()}</small>
       </div>
       <${IconButton} name="search" label=${t('searchChat')} onClick=${() => setSearching(!searching)} />
       <${IconButton} name="more" label=${t('chatMenu')} onClick=${(/** @type {Event} */ event) => openDialog(ChatMenu, { chat, at: below(event) })} />
