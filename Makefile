@@ -10,8 +10,9 @@ WEB_TOOLS := web/node_modules/.package-lock.json
 
 CHROMIUM ?= $(shell command -v chromium || command -v chromium-browser || command -v google-chrome)
 NPM := $(shell command -v npm)
+BENCH_FLAGS = -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x
 
-.PHONY: run stack build bin/stack demo test test-all test-go test-js test-browser test-localstack lint soak mutants bench cost deploy release clean
+.PHONY: run stack build bin/stack demo test test-all test-go test-js test-browser test-localstack lint soak mutants bench bench-web cost deploy release clean
 
 run: build ## Start the single binary on 127.0.0.1:7070
 	exec bin/shinedm serve $(ARGS)
@@ -70,8 +71,12 @@ soak: ## Run 100,000 simulated schedules, and kill the server 100 times
 mutants: ## Show that the simulation's checker catches broken code
 	go test ./e2e/sim -count=1 -timeout 0 -v -tags mutants -run Mutants
 
-bench: ## Measure the single binary, and the release beside it (Linux; docs/performance.md)
-	go test ./e2e -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x $(ARGS)
+bench: ## Measure the binary beside the release, and the Go clients (Linux; docs/performance.md)
+	go test ./e2e $(BENCH_FLAGS) $(ARGS)
+	go test -p 1 ./lib/client ./lib/client/bridge $(BENCH_FLAGS)
+
+bench-web: build $(WEB_TOOLS) ## Measure the web chat in Chromium
+	cd web && CHROMIUM="$(CHROMIUM)" npm run bench
 
 cost: $(EMULATOR) ## Count what the Lambda functions call, and price it
 	go run ./localstack/cmd/cost

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -10,44 +9,10 @@ import (
 
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
-	sdk "github.com/shine-dm/shinedm/lib/client"
 	"github.com/shine-dm/shinedm/lib/envelope"
 )
 
-// These measure catching up where the link, the reader or the peer is the limit.
-
-// BenchmarkSlowLink has the Go SDK fetch a backlog through a relay. It waits for eight minutes, and uses little CPU.
-func BenchmarkSlowLink(b *testing.B) {
-	const count, bytesPerSecond = 500, 200_000 / 8
-	m := startMeasured(b)
-	register := func(login string) (*sdk.Client, sdk.Account) {
-		account := got(sdk.NewAccount(login, m.URL()))(b)
-		c := got(sdk.New(b.Context(), account, sdk.Options{}))(b)
-		b.Cleanup(func() { rig.Must(b, c.Close()) })
-		rig.Must(b, c.Register(b.Context()))
-		return c, account
-	}
-	alice, _ := register("alice")
-	bob, account := register("bob")
-	for range count {
-		got(alice.Send(b.Context(), "bob", strings.Repeat("x", 16_000)))(b)
-	}
-	needed := 0
-	for _, event := range got(rig.LogIn(b, m.Direct(), probe.User{Login: "bob", Key: probe.Key(account.Key)}).Conn.Backlog(b.Context()))(b) {
-		needed += len(got(json.Marshal(event.Whole))(b))
-	}
-
-	m.Front().SetLink(rig.Link{BytesPerSecond: bytesPerSecond})
-	before, started := m.Front().Received.Load(), time.Now()
-	rig.Must(b, bob.Sync(b.Context()))
-	took, received := time.Since(started), m.Front().Received.Load()-before
-	if history := got(bob.History(b.Context(), "alice", 0))(b); len(history) != count {
-		b.Fatalf("%d messages arrived", len(history))
-	}
-	b.ReportMetric(took.Seconds(), "s")
-	b.ReportMetric(took.Seconds()*bytesPerSecond/float64(needed), "time/needed")
-	b.ReportMetric(100*(float64(received)/float64(needed)-1), "extra-bytes-%")
-}
+// These measure catching up where the reader or the peer is the limit. Those with a slow link are in lib/client.
 
 // BenchmarkStalledReaders reports the peak of resident memory for each connection that
 // logs in and then reads nothing: first with a long backlog, and then as new messages come too.

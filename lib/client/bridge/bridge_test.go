@@ -375,7 +375,8 @@ func TestTheWebhookGetsEachEventInOrder(t *testing.T) {
 }
 
 // Each request waits until the server has stored its message, and all go to one user, in order.
-func BenchmarkSend(b *testing.B) {
+func BenchmarkBridge(b *testing.B) {
+	const messages = 5000
 	for _, callers := range []int{1, 16} {
 		b.Run(fmt.Sprint("callers=", callers), func(b *testing.B) {
 			w := newWorld(b, "")
@@ -385,13 +386,13 @@ func BenchmarkSend(b *testing.B) {
 			var all sync.WaitGroup
 			for range callers {
 				all.Go(func() {
-					for sent.Add(1) <= int64(b.N) {
+					for sent.Add(1) <= messages {
 						w.ask(200, "", "POST /send/bob", "disk is full")
 					}
 				})
 			}
 			all.Wait()
-			b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "messages/s")
+			b.ReportMetric(messages/b.Elapsed().Seconds(), "messages/s")
 		})
 	}
 }
