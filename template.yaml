@@ -742,6 +742,7 @@ Resources:
                 Resource: !GetAtt Files.Arn
 
   # ---- The WebSocket API. No route has a response: replies go through @connections.
+  # In both APIs each route waits for the one before, because API Gateway can refuse routes that are made at once.
 
   WebSocketApi:
     Type: AWS::ApiGatewayV2::Api
@@ -752,7 +753,7 @@ Resources:
 
   WebSocketStage:
     Type: AWS::ApiGatewayV2::Stage
-    DependsOn: [ConnectRoute, DisconnectRoute, WsRoute]
+    DependsOn: WsRoute
     Properties:
       ApiId: !Ref WebSocketApi
       StageName: ws # so that its path is /ws
@@ -785,6 +786,7 @@ Resources:
 
   DisconnectRoute:
     Type: AWS::ApiGatewayV2::Route
+    DependsOn: ConnectRoute
     Properties:
       ApiId: !Ref WebSocketApi
       RouteKey: $disconnect
@@ -807,6 +809,7 @@ Resources:
 
   WsRoute:
     Type: AWS::ApiGatewayV2::Route
+    DependsOn: DisconnectRoute
     Properties:
       ApiId: !Ref WebSocketApi
       RouteKey: $default
@@ -843,6 +846,7 @@ Resources:
 
   HttpStage:
     Type: AWS::ApiGatewayV2::Stage
+    DependsOn: FileHeadRoute
     Properties:
       ApiId: !Ref HttpApi
       StageName: $default
@@ -860,6 +864,7 @@ Resources:
 
   HealthRoute:
     Type: AWS::ApiGatewayV2::Route
+    DependsOn: RpcRoute
     Properties:
       ApiId: !Ref HttpApi
       RouteKey: GET /healthz
@@ -883,6 +888,7 @@ Resources:
 
   UploadRoute:
     Type: AWS::ApiGatewayV2::Route
+    DependsOn: HealthRoute
     Properties:
       ApiId: !Ref HttpApi
       RouteKey: POST /upload
@@ -890,6 +896,7 @@ Resources:
 
   UploadUrlRoute:
     Type: AWS::ApiGatewayV2::Route
+    DependsOn: UploadRoute
     Properties:
       ApiId: !Ref HttpApi
       RouteKey: POST /upload-url
@@ -913,6 +920,7 @@ Resources:
 
   FileGetRoute:
     Type: AWS::ApiGatewayV2::Route
+    DependsOn: UploadUrlRoute
     Properties:
       ApiId: !Ref HttpApi
       RouteKey: GET /f/{hash}
@@ -920,6 +928,7 @@ Resources:
 
   FileHeadRoute:
     Type: AWS::ApiGatewayV2::Route
+    DependsOn: FileGetRoute
     Properties:
       ApiId: !Ref HttpApi
       RouteKey: HEAD /f/{hash}
@@ -1124,6 +1133,39 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: [!Ref Alarms]
 
+  # API Gateway has no metric for throttles alone. This one counts all that it refuses before any function runs.
+  GatewayThrottlesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: API Gateway is refusing WebSocket requests. See whether ThrottleRate is too low.
+      Namespace: AWS/ApiGateway
+      MetricName: ClientError
+      Dimensions:
+        - {Name: ApiId, Value: !Ref WebSocketApi}
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 20
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Alarms]
+
+  LambdaThrottlesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Lambda is throttling requests. Ask for more concurrent executions in Service Quotas.
+      Namespace: AWS/Lambda
+      MetricName: Throttles
+      Dimensions:
+        - {Name: FunctionName, Value: !Ref WsFunction}
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 20
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Alarms]
+
   DeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -1190,6 +1232,7 @@ Resources:
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Errors and refusals", "region": "${AWS::Region}", "stat": "Sum", "metrics": [
             ["shinedm/${AWS::StackName}", "Errors"],
             ["shinedm/${AWS::StackName}", "RateLimited"],
+            ["AWS/ApiGateway", "ClientError", "ApiId", "${WebSocketApi}"],
             ["AWS/Lambda", "Throttles", "FunctionName", "${WsFunction}"],
             ["AWS/Lambda", "Throttles", "FunctionName", "${RpcFunction}"]]}},
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Table units", "region": "${AWS::Region}", "stat": "Sum", "metrics": [

@@ -87,6 +87,7 @@ func (s *Stack) readStage(a *api) error {
 }
 
 func (s *Stack) readRoutes(a *api) error {
+	follower := map[string]string{}
 	for _, id := range s.template.IDs("AWS::ApiGatewayV2::Route") {
 		var route struct{ APIID, RouteKey, Target string }
 		if err := s.template.Properties(id, &route); err != nil {
@@ -95,6 +96,12 @@ func (s *Stack) readRoutes(a *api) error {
 		if route.APIID != a.id {
 			continue
 		}
+		// API Gateway may refuse routes that are made at once, so they must form one chain.
+		before := fmt.Sprint(s.template.Resources[id].DependsOn)
+		if other, taken := follower[before]; taken {
+			return fmt.Errorf("the template's %s and %s would be created at once; chain them with DependsOn", other, id)
+		}
+		follower[before] = id
 		function, err := s.integratedFunction(a, strings.TrimPrefix(route.Target, "integrations/"))
 		if err == nil {
 			err = s.checkPermission(a, function)

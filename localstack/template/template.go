@@ -38,6 +38,7 @@ type document struct {
 type resource struct {
 	Type       string
 	Condition  string
+	DependsOn  any
 	Properties map[string]any
 }
 

@@ -110,3 +110,10 @@ test('a closed chat gets a push, and a hidden one notifies by itself unless the 
   await toggle.uncheck();
   await eventually(() => page.evaluate(() => localStorage.subscribed), undefined);
 });
+
+test('a browser with no push is told of the home screen', async (t) => {
+  const alice = await cast(t, browser, server.url).visitor({ prepare: (context) => context.addInitScript(() => delete window.PushManager) });
+  await alice.register('iphone');
+  await alice.button('Settings').click();
+  await alice.sees('add the chat to the home screen');
+});

@@ -146,6 +146,7 @@ export default {
   light: 'Light',
   dark: 'Dark',
   notifications: 'Notifications',
+  noPush: 'This browser gives no notifications. On an iPhone or iPad, add the chat to the home screen and open it from there.',
   devices: 'Devices',
   unnamedDevice: 'Unnamed device',
   thisDevice: 'This device',

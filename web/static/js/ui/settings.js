@@ -85,7 +85,7 @@ export function SettingsDialog({ close }) {
     <div>
       <div class="setting"><span aria-hidden="true">${t('language')}</span><${LanguageChoice} /></div>
       <div class="setting"><span aria-hidden="true">${t('theme')}</span><${ThemeChoice} /></div>
-      ${pushIsSupported() && html`<${NotificationSwitch} />`}
+      ${pushIsSupported() ? html`<${NotificationSwitch} />` : html`<p class="muted">${t('noPush')}</p>`}
       ${usage &&
       html`<p class="setting">${t('storage')}<span class="muted">${usage.quota ? t('usedOf', { used: formatSize(usage.bytes), quota: formatSize(usage.quota) }) : formatSize(usage.bytes)}</span></p>`}
     </div>
