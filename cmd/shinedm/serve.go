@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	"strings"
 	"time"
 
@@ -59,6 +60,7 @@ func (*serveCmd) Help() string {
 }
 
 func (c *serveCmd) Run(ctx context.Context) error {
+	defer runtime.KeepAlive(tuneCollector())
 	log := c.logger()
 	s, err := server.Start(server.Options{
 		Listen: c.Listen, Data: c.Data, PublicURL: c.PublicURL,

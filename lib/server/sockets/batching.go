@@ -15,7 +15,7 @@ import (
 const batchSize = 32 << 10
 
 // readBufferSize holds a usual request. Every idle connection has this buffer, and a larger request goes past it.
-const readBufferSize = 1536
+const readBufferSize = 1152
 
 var batchBuffers = sync.Pool{New: func() any { return bufio.NewWriterSize(nil, batchSize) }}
 
