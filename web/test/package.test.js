@@ -38,8 +38,10 @@ test('the archive holds the types and a working echo bot', async (t) => {
     const bot = spawn(process.execPath, ['bot.mjs', server.url, 'echo'], { cwd: project, stdio: ['ignore', 'pipe', 'inherit'] });
     t.after(() => bot.kill());
     await once(bot.stdout, 'data');
+    // Blank text cannot be echoed, and must not stop the bot.
+    await alice.send('echo', ' ', { files: [new File(['x'], 'a.txt')] });
     const { id } = await alice.send('echo', text);
-    texts.push(text, text);
+    texts.push(' ', text, text);
     await reads(alice, 'echo', texts);
     await eventually(async () => (await alice.message(id)).status, 'read');
     bot.kill();

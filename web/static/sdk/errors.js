@@ -27,6 +27,11 @@ export const codeOf = (error) => (error instanceof ShineError ? error.code : und
 export const isTemporary = (error) =>
   error instanceof ShineError && ([408, 429].includes(error.status) || error.status >= 500 || TEMPORARY.includes(error.code));
 
+/** For a listener's catch: it passes over an event that can never succeed, and throws any other error again. @param {unknown} error */
+export function skipIfFinal(error) {
+  if (!(error instanceof ShineError) || isTemporary(error) || error.code === 'NO_STORAGE') throw error;
+}
+
 /** @param {unknown} error @returns {ShineError} */
 export const asShineError = (error) =>
   error instanceof ShineError ? error : new ShineError('UNEXPECTED', { message: String(error), cause: error });

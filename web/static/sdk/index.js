@@ -3,7 +3,7 @@
 export { prepareAccount, registrationAt } from './account/enrol.js';
 export { isDeviceLink, openDeviceLink } from './account/link.js';
 export { Client } from './client.js';
-export { ShineError } from './errors.js';
+export { ShineError, skipIfFinal } from './errors.js';
 export { serverInfo } from './net/server.js';
 export { MAX_PLAINTEXT } from './protocol/body.js';
 export { keyFingerprint } from './protocol/keys.js';
