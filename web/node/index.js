@@ -2,11 +2,14 @@
 
 import WebSocket from 'ws';
 import { platform } from '../static/sdk/net/platform.js';
+import { fileCipher } from '../static/sdk/protocol/file-cipher.js';
 
 export * from '../static/sdk/index.js';
 export { SqliteStore } from './sqlite.js';
 
 platform.deviceName = () => `Node.js, ${process.platform}`;
+
+platform.fileCipher = fileCipher;
 
 platform.openSocket = (url) => /** @type {any} */ (new WebSocket(url));
 

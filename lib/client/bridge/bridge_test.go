@@ -376,8 +376,8 @@ func TestTheWebhookGetsEachEventInOrder(t *testing.T) {
 
 // Each request waits until the server has stored its message, and all go to one user, in order.
 func BenchmarkBridge(b *testing.B) {
-	const messages = 5000
-	for _, callers := range []int{1, 16} {
+	const messages = 3000
+	for _, callers := range []int{1, 16, 64} {
 		b.Run(fmt.Sprint("callers=", callers), func(b *testing.B) {
 			w := newWorld(b, "")
 			w.ask(200, "", "POST /send/bob", "warm")

@@ -12,9 +12,9 @@ import { Key, LANES, chatWith, isMe, messageWith, under, updateChat } from './hi
 import { exportChat, lastOwnMessage, search } from './history/search.js';
 import { firstUnread, listChats, readChat, readPage, viewMessage } from './history/views.js';
 import { clear, discard, edit, existing, remove, send, sendAgain } from './history/writing.js';
-import { download, toBlob } from './net/files.js';
+import { download } from './net/files.js';
+import { platform } from './net/platform.js';
 import { hostOf, isLogin, parseUser } from './protocol/address.js';
-import { decryptFile } from './protocol/attachments.js';
 import { MAX_ATTACHMENTS, baseKey, parseKey } from './protocol/block.js';
 import { Task, atMost } from './retry.js';
 import { Outbox } from './sync/outbox.js';
@@ -425,8 +425,7 @@ export class Client extends EventTarget {
     if (!file.encHash) return kept?.slice(0, kept.size, 'application/octet-stream') ?? Promise.reject(new ShineError('FILE_NOT_FOUND'));
     const info = /** @type {FileInfo} */ (file);
     const ciphertext = kept ?? (await this.#fetchCiphertext(info, signal, onProgress));
-    const plain = await decryptFile(await ciphertext.arrayBuffer(), info).catch((cause) => Promise.reject(new ShineError('FILE_DAMAGED', { cause })));
-    return toBlob(plain, 'application/octet-stream');
+    return platform.fileCipher.decrypt(ciphertext, info).catch((cause) => Promise.reject(codeOf(cause) ? cause : new ShineError('FILE_DAMAGED', { cause })));
   }
 
   /** Asks this device's server, and then the others that may have the file. @param {FileInfo} info @param {AbortSignal} [signal] @param {(fraction: number) => void} [onProgress] */

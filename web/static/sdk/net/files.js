@@ -1,7 +1,6 @@
 // Moves ciphertext to and from a server's file store.
 
 import { ShineError } from '../errors.js';
-import { sleep } from '../retry.js';
 import { platform } from './platform.js';
 import { refusalOf } from './server.js';
 
@@ -10,18 +9,6 @@ import { refusalOf } from './server.js';
 const STALL_MS = 60_000;
 // A bucket's answer to a conditional PUT of what it already has.
 const ALREADY_THERE = 412;
-// Making a Blob copies its bytes on the page's own thread, so a large one is made in pieces of this size.
-const PIECE = 2 << 20;
-
-/** @param {ArrayBuffer} bytes */
-export async function toBlob(bytes, type = '') {
-  const pieces = [];
-  for (let start = 0; start < bytes.byteLength; start += PIECE) {
-    if (start > 0) await sleep(0);
-    pieces.push(new Blob([new Uint8Array(bytes).subarray(start, start + PIECE)]));
-  }
-  return new Blob(pieces, { type });
-}
 
 /**
  * Runs a transfer until it ends, is cancelled or stops moving.

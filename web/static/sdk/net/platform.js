@@ -1,5 +1,7 @@
 // The things that browsers and Node do differently. These are the browser's; the package's entry for Node replaces them.
 
+import { ShineError } from '../errors.js';
+
 /**
  * @typedef {{method: string, url: string, headers: Record<string, string>}} UploadTarget
  * @typedef {(loaded: number) => void} Progress
@@ -11,7 +13,32 @@ const SYSTEMS = { Android: 'Android', iPhone: 'iPhone', iPad: 'iPad', Windows: '
 /** @param {Record<string, string>} names */
 const inUserAgent = (names) => Object.entries(names).find(([token]) => navigator.userAgent.includes(token))?.[1];
 
+/** @type {Worker | undefined} */
+let worker;
+
+/** @param {string} method @returns {(file: Blob, about: object) => Promise<any>} */
+const inWorker = (method) => (file, about) =>
+  new Promise((resolve, reject) => {
+    worker ??= new Worker(new URL('../protocol/file-worker.js', import.meta.url), { type: 'module' });
+    const { port1, port2 } = new MessageChannel();
+    const done = new AbortController();
+    const notLoaded = () => {
+      worker = undefined;
+      reject(new ShineError('OFFLINE', { message: 'the worker for files did not load' }));
+    };
+    worker.addEventListener('error', notLoaded, { signal: done.signal });
+    port1.onmessage = ({ data: { result, error } }) => {
+      done.abort();
+      port1.close();
+      return error ? reject(new Error(error)) : resolve(result);
+    };
+    worker.postMessage({ method, file, about }, [port2]);
+  });
+
 export const platform = {
+  /** In a worker, so that a large file does not block the page. @type {typeof import('../protocol/file-cipher.js').fileCipher} */
+  fileCipher: { encrypt: inWorker('encrypt'), decrypt: inWorker('decrypt') },
+
   /** What the user's list of devices calls this one, unless the program names it. */
   deviceName: () => [inUserAgent(BROWSERS) ?? 'Browser', inUserAgent(SYSTEMS)].filter(Boolean).join(', '),
 

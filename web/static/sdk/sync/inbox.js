@@ -27,6 +27,8 @@ import { Task } from '../retry.js';
 // The most that one AckSessionDelivery takes.
 const BATCH = 100;
 const PARALLEL_ACKS = 8;
+// While a long backlog pours in, each step of storing waits behind it. Batches start small, so that the first messages show soon.
+const FIRST_BATCH = 5;
 
 /** Decrypts with the present key or a retired one. @param {Block} block @param {Bytes} blob @param {Identity[]} identities @returns {Promise<Opened>} */
 async function openBlock(block, blob, identities) {
@@ -153,7 +155,7 @@ export class Inbox {
 
   async #storeQueue() {
     while (this.#queue.length > 0 && this.#server.socket.isOpen) {
-      const batch = this.#queue.slice(0, BATCH);
+      const batch = this.#queue.slice(0, this.#queue[0].backlog ? Math.min(FIRST_BATCH + this.received, BATCH) : BATCH);
       const waiting = await this.#store(batch);
       this.#queue.splice(0, batch.length);
       for (const delivery of waiting) this.#postponed.set(delivery.blobB64, delivery);

@@ -4,8 +4,9 @@ import { ShineError, asShineError } from '../errors.js';
 import { discardUnsent } from '../history/apply.js';
 import { Key, chatWith, putMessage } from '../history/records.js';
 import { restamp } from '../history/writing.js';
-import { toBlob, upload } from '../net/files.js';
-import { encryptFile, toPlaintext } from '../protocol/attachments.js';
+import { upload } from '../net/files.js';
+import { platform } from '../net/platform.js';
+import { toPlaintext } from '../protocol/attachments.js';
 import { Type, idOf } from '../protocol/block.js';
 import { toBase64 } from '../protocol/bytes.js';
 import { compareVersions } from '../protocol/rules.js';
@@ -104,10 +105,9 @@ export class MessageSender {
   /** Replaces a stored file with its ciphertext. @param {Job} job @param {LocalFile} local */
   async #encrypt(job, local) {
     const { store } = this.#device;
-    const { info, ciphertext } = await encryptFile(await store.get(Key.file(local.id)), local).catch((cause) => {
-      throw new ShineError('FILE_UNREADABLE', { details: { name: local.name }, cause });
+    const { info, ciphertext } = await platform.fileCipher.encrypt(await store.get(Key.file(local.id)), local).catch((cause) => {
+      throw cause instanceof ShineError ? cause : new ShineError('FILE_UNREADABLE', { details: { name: local.name }, cause });
     });
-    const blob = await toBlob(ciphertext);
     await store.write(async (tx) => {
       const message = await unsentOf(tx, job);
       if (!message?.unsent.uploads.includes(local.id)) return;
@@ -115,7 +115,7 @@ export class MessageSender {
       unsent.files = unsent.files.map((file) => ('id' in file && file.id === local.id ? info : file));
       unsent.uploads = unsent.uploads.map((id) => (id === local.id ? info.encHash : id));
       putMessage(tx, message);
-      tx.put(Key.file(info.encHash), blob);
+      tx.put(Key.file(info.encHash), ciphertext);
       tx.delete(Key.file(local.id));
     });
   }
