@@ -48,7 +48,7 @@ confined() {
 	env -i PATH="$PATH" HOME="$STATE" FILESYSTEM_ROOT="$STATE" SERVICES=s3,sqs EAGER_SERVICE_LOADING=1 S3_SKIP_SIGNATURE_VALIDATION=0 \
 		DISABLE_EVENTS=1 SKIP_SSL_CERT_DOWNLOAD=1 DNS_ADDRESS=0 AWS_EC2_METADATA_DISABLED=true \
 		$venv/bin/python -P -m localstack.runtime.main >"$STATE/log" 2>&1 &
-	until grep -q '^Ready' "$STATE/log"; do
+	until grep -qs '^Ready' "$STATE/log"; do
 		kill -0 $! 2>/dev/null || fail "LocalStack did not start: $(tail -20 "$STATE/log")"
 		sleep 1
 	done
