@@ -37,7 +37,7 @@ test-go: $(EMULATOR)
 
 test-js: build $(if $(NPM),$(WEB_TOOLS))
 ifeq ($(NPM),)
-	@echo "NOT RUN: the web chat's tests need Node.js and npm."
+	@echo "NOT RUN: the JavaScript SDK's tests need Node.js and npm."
 else
 	cd web && npm test
 endif
