@@ -103,6 +103,7 @@ func (c *crossing) checkChanged(t *testing.T) {
 }
 
 func TestThreeServersFederate(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	node := solanatest.Start(t)
 	servers := []rig.Deployment{rig.StartServer(t, rig.Federated(node)...), rig.StartServer(t, rig.Federated(node)...), rig.StartStack(t, rig.Federated(node)...)}

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -38,8 +39,14 @@ func startServer(t *testing.T, options server.Options) (address string) {
 }
 
 func TestTranscripts(t *testing.T) {
-	for _, name := range []string{"account", "messages", "listen", "files", "large-file", "passphrase", "errors", "daily", "bots"} {
-		t.Run(name, func(t *testing.T) { runTranscript(t, name, startServer(t, server.Options{Data: t.TempDir()})) })
+	slow := []string{"account", "large-file", "passphrase"}
+	for _, name := range append(slow, "messages", "listen", "files", "errors", "daily", "bots") {
+		t.Run(name, func(t *testing.T) {
+			if slices.Contains(slow, name) {
+				rig.Slow(t)
+			}
+			runTranscript(t, name, startServer(t, server.Options{Data: t.TempDir()}))
+		})
 	}
 }
 

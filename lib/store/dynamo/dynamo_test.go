@@ -47,6 +47,9 @@ func must(t *testing.T, err error) {
 }
 
 func TestContract(t *testing.T) {
+	if testing.Short() { // The quick tier crosses this store with the black-box suite.
+		t.Skip("slow")
+	}
 	storetest.Run(t, func(t *testing.T) store.Store {
 		s := open(t)
 		s.pageLimit = 7 // the emulator does not cut a page at 1 MB
