@@ -63,16 +63,20 @@ func checkFullDisk(t *testing.T, s *rig.Server, fill, free func()) *ledger {
 	return l
 }
 
+// limitFileSize keeps a server from writing past size in any file, until lift is called.
+func limitFileSize(t *testing.T, s *rig.Server, size uint64) (lift func()) {
+	var usual unix.Rlimit
+	rig.Must(t, unix.Prlimit(s.Process.Pid, unix.RLIMIT_FSIZE, nil, &usual))
+	rig.Must(t, unix.Prlimit(s.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: usual.Max}, nil))
+	return func() { rig.Must(t, unix.Prlimit(s.Process.Pid, unix.RLIMIT_FSIZE, &usual, nil)) }
+}
+
 // A limit on the size of files needs no privilege, so this runs everywhere.
 func TestFullDiskByFileSizeLimit(t *testing.T) {
 	t.Parallel()
 	s := rig.StartServer(t, rig.NoLimits)
-	var usual unix.Rlimit
-	rig.Must(t, unix.Prlimit(s.Process.Pid, unix.RLIMIT_FSIZE, nil, &usual))
-	limit := func(size uint64) {
-		rig.Must(t, unix.Prlimit(s.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: usual.Max}, nil))
-	}
-	l := checkFullDisk(t, s, func() { limit(2 * room) }, func() { limit(usual.Cur) })
+	var lift func()
+	l := checkFullDisk(t, s, func() { lift = limitFileSize(t, s, 2*room) }, func() { lift() })
 	s.Kill()
 	s.Start()
 	l.check(s)
@@ -112,18 +116,12 @@ func TestBelowMinFreeUploadsStopFirstAndDeletionsNever(t *testing.T) {
 	m := probe.NewMessage(alice, bob, "text still passes")
 	c.Apply(m.Pair())
 
-	answered := func(status int) func() bool {
-		return func() bool {
-			reply, err := c.Call(rig.Soon(t), probe.NewMessage(alice, bob, "more").Pair())
-			return err == nil && reply.Status == status
-		}
-	}
 	leave(4 << 20)
-	rig.Eventually(t, "messages are refused", answered(507))
+	c.ComesToAnswer(507, alice, bob)
 	c.Apply(m.Delete(envelope.MessageDeletedBySender))
 	rig.LogIn(t, s.Direct(), bob).Receives(m.Block(envelope.MessageDeletedBySender))
 	leave(20 << 20)
-	rig.Eventually(t, "messages are taken again", answered(200))
+	c.ComesToAnswer(200, alice, bob)
 }
 
 // This gives the real ENOSPC.
@@ -152,11 +150,9 @@ func healthIs(t *testing.T, s *rig.Server, status int) func() bool {
 func TestDataThatCannotBeWrittenIsNoticed(t *testing.T) {
 	t.Parallel()
 	s := rig.StartServer(t)
-	var usual unix.Rlimit
-	rig.Must(t, unix.Prlimit(s.Process.Pid, unix.RLIMIT_FSIZE, nil, &usual))
-	rig.Must(t, unix.Prlimit(s.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Max: usual.Max}, nil))
+	lift := limitFileSize(t, s, 0)
 	rig.Eventually(t, "health turns bad", healthIs(t, s, 503))
-	rig.Must(t, unix.Prlimit(s.Process.Pid, unix.RLIMIT_FSIZE, &usual, nil))
+	lift()
 	rig.Eventually(t, "health is good again", healthIs(t, s, 200))
 	s.Stop()
 

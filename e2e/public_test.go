@@ -89,13 +89,7 @@ func TestTheOperatorSuspendsAUserAndCancelsAnInvitation(t *testing.T) {
 		case <-time.After(rig.Patience):
 			t.Fatal("her connection stays open")
 		}
-		answered := func(status int) func() bool {
-			return func() bool {
-				reply, err := c.Call(rig.Soon(t), probe.NewMessage(alice, bob, "after").Pair())
-				return err == nil && reply.Status == status
-			}
-		}
-		rig.Eventually(t, "her messages are refused", answered(403))
+		c.ComesToAnswer(403, alice, bob)
 		var users []admin.User
 		rig.Must(t, json.Unmarshal([]byte(operator.Says("", "user", "list", "--json")), &users))
 		if u := users[0]; len(users) != 2 || u.Login != alice.Login || !u.Suspended || u.Devices != 1 || u.Bytes == 0 || u.LastLoginMs == 0 {
@@ -103,7 +97,7 @@ func TestTheOperatorSuspendsAUserAndCancelsAnInvitation(t *testing.T) {
 		}
 		c.Apply(m.Delete(envelope.MessageDeletedBySender), probe.NewMessage(bob, alice, "is kept").Pair())
 		operator.Says("Resumed", "user", "resume", alice.Login)
-		rig.Eventually(t, "her messages are taken", answered(200))
+		c.ComesToAnswer(200, alice, bob)
 		operator.Says("", "verify")
 	})
 }

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"testing"
@@ -109,6 +110,15 @@ func (c Client) Refused(r probe.Request, status int, code string) {
 	if reply.Status != status || reply.Code != code {
 		c.t.Fatalf("%s was answered %v, want %d %s", r.Op, reply.Whole, status, code)
 	}
+}
+
+// ComesToAnswer sends new messages between two users until one is answered with this status.
+func (c Client) ComesToAnswer(status int, from, to probe.User) {
+	c.t.Helper()
+	Eventually(c.t, fmt.Sprint("a message is answered ", status), func() bool {
+		reply, err := c.Call(Soon(c.t), probe.NewMessage(from, to, "once more").Pair())
+		return err == nil && reply.Status == status
+	})
 }
 
 // Receives waits until each of these blocks has arrived.
