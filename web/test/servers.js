@@ -84,16 +84,21 @@ export async function startServer(...flags) {
   };
 }
 
-export const startStack = () => start(program('SHINEDM_STACK_BIN'), ['--listen', '127.0.0.1:0']);
+/** Each flag is one of `shinedm serve`, spelt --name=value, and becomes the template's parameter of that name. */
+export async function startStack(...flags) {
+  const parameter = (flag) => flag.replace(/^[^=]+/, (name) => name.replace(/-+(\w)/g, (_, letter) => letter.toUpperCase()));
+  const stack = await start(program('SHINEDM_STACK_BIN'), ['--listen', '127.0.0.1:0', ...flags.flatMap((flag) => ['--parameter', parameter(flag)])]);
+  return { ...stack, host: new URL(stack.url).host };
+}
 
 /** Two servers that share no directory, and deal with each other by address. */
 export const startNeighbours = (...flagsOfSecond) =>
   Promise.all([[], flagsOfSecond].map((flags) => startServer('--allow-private-peers', '--federate-with', '*', ...flags)));
 
 /** A server that holds the users' records, and two that ask it. */
-export async function startGroup() {
+export async function startGroup(startLast = startServer) {
   const directory = await startServer('--allow-private-peers');
-  const members = await Promise.all([1, 2].map(() => startServer('--allow-private-peers', '--directory', directory.url)));
+  const members = await Promise.all([startServer, startLast].map((start) => start('--allow-private-peers=true', `--directory=${directory.url}`)));
   return [directory, ...members];
 }
 

@@ -2,7 +2,7 @@
 
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
-import { running, startGroup, startNeighbours, startServer } from '../servers.js';
+import { running, startGroup, startNeighbours, startServer, startStack } from '../servers.js';
 import { eventually } from '../waiting.js';
 import { cast, launchBrowser } from './person.js';
 import { Tap } from './wire.js';
@@ -99,8 +99,15 @@ test('signing out erases the browser without waiting for a server that does not 
   assert.deepEqual(await alice.stored(), []);
 });
 
-test('a laptop is stolen', async (t) => {
-  const { pair, visitor } = people(t);
+/** Runs a story in each deployment. */
+function onBoth(name, story) {
+  test(name, (t) => story(t, startServer));
+  test(`${name}, on the Lambda stack`, (t) => story(t, startStack));
+}
+
+onBoth('a laptop is stolen', async (t, start) => {
+  const [home] = await running(t, Promise.all([start()]));
+  const { pair, visitor } = people(t, home);
   const [[alice, bob], laptop, tablet] = await Promise.all([pair(), visitor(), visitor()]);
   await laptop.addDevice(alice.recovery);
   await alice.send('before the theft');
@@ -129,8 +136,8 @@ test('a laptop is stolen', async (t) => {
   await eventually(async () => (await laptop.storedTexts()).length, 3);
 });
 
-test('an access server closes down', async (t) => {
-  const [directory, old, fresh] = await running(t, startGroup());
+onBoth('an access server closes down', async (t, start) => {
+  const [directory, old, fresh] = await running(t, startGroup(start));
   const { user, visitor } = people(t, directory);
   const [alice, bob, phone] = await Promise.all([user('Alice', { baseURL: old.url }), user('bob'), visitor()]);
   await Promise.all([alice.openChat(bob.login), bob.openChat(alice.login)]);
@@ -159,8 +166,9 @@ test('an access server closes down', async (t) => {
   await tablet.seesPhoto('sky.png');
 });
 
-test('a user leaves', async (t) => {
-  const [alice, bob] = await people(t).pair();
+onBoth('a user leaves', async (t, start) => {
+  const [home] = await running(t, Promise.all([start()]));
+  const [alice, bob] = await people(t, home).pair();
   await alice.send('goodbye');
   await alice.settings('Delete account');
   for (const [typed, answer] of [['yes', 'That is not your login'], [alice.login, 'Create account']]) {

@@ -76,7 +76,7 @@ export class Person {
   }
 
   online() {
-    return this.page.getByText('Online', { exact: true }).first().waitFor({ state: 'attached' });
+    return this.page.getByText('Online', { exact: true }).waitFor({ state: 'attached' });
   }
 
   /** Calls a method of the page's own client, to set a scene. */
