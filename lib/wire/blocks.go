@@ -66,7 +66,12 @@ type Arrived struct {
 // Restore is the payload of RestoreHistory.
 type Restore struct {
 	BlobsB64 []string `json:"blobsB64"`
+	// WholePairs leaves out an outgoing copy whose incoming copy the server lacks. Its outcome is [Unpaired].
+	WholePairs bool `json:"wholePairs,omitempty"`
 }
+
+// Unpaired is the outcome of an outgoing copy that [Restore.WholePairs] has left out.
+const Unpaired = "unpaired"
 
 // Restored answers RestoreHistory.
 type Restored struct {
@@ -74,6 +79,8 @@ type Restored struct {
 	Outcomes []string `json:"outcomes"`
 	// Uploads says where to send each file that a block lacked.
 	Uploads []MissingFile `json:"uploads,omitempty"`
+	// RetryAfterMs is how long to wait before the blocks whose outcome [MayPass] are sent again.
+	RetryAfterMs int64 `json:"retryAfterMs,omitempty"`
 }
 
 // Undelivered is the payload of DeliveryFailed: a block that another server did not take.
@@ -89,6 +96,8 @@ type Undelivered struct {
 type ListUndelivered struct {
 	// After is the Next of the page before.
 	After string `json:"after,omitempty"`
+	// Waiting also lists the forwards that are still being tried, under [CodeWaiting].
+	Waiting bool `json:"waiting,omitempty"`
 }
 
 // UndeliveredList answers ListUndelivered.

@@ -37,6 +37,14 @@ type ServerInfo struct {
 	Features    []Feature `json:"features"`
 	// Directory is where users' records are changed: another server's URL, or DirectorySolana. It is empty if that is here.
 	Directory string `json:"directory"`
+	// Identity is made once for a store, and an export and import keep it. It tells two names of one server from two servers.
+	Identity string `json:"identity"`
+	// Generation changes with every import. A client that sees it change knows that the server may have lost data.
+	Generation string `json:"generation"`
+	// FormerURLs are the public URLs under which this store ran before.
+	FormerURLs []string `json:"formerUrls,omitempty"`
+	// RetentionMs is the age at which the server erases messages and notes, or 0 if it keeps them.
+	RetentionMs int64 `json:"retentionMs,omitempty"`
 }
 
 // DirectorySolana is the Directory of a server whose users are on Solana.

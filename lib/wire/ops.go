@@ -28,6 +28,7 @@ const (
 	OpRefreshUser             = "RefreshUser"
 	OpRestoreHistory          = "RestoreHistory"
 	OpListUndelivered         = "ListUndelivered"
+	OpCompleteMove            = "CompleteMove"
 )
 
 // Events that a server sends.

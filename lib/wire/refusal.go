@@ -95,7 +95,21 @@ const (
 	CodeStorageFull          = "STORAGE_FULL"
 	CodeBadUploadURL         = "BAD_UPLOAD_URL"
 	CodeHostNotAllowed       = "HOST_NOT_ALLOWED"
+	CodeStillListed          = "STILL_LISTED"
+	CodeMovedAway            = "MOVED_AWAY"
 )
+
+// MayPass reports whether a block that RestoreHistory refused with code may be taken later, with nobody's help.
+func MayPass(code string) bool {
+	switch code {
+	case CodeRateLimited, CodeDirectoryUnavailable, CodeTimeInFuture, CodeStorageFull, "UNAVAILABLE", "INTERNAL_ERROR":
+		return true
+	}
+	return false
+}
+
+// CodeWaiting is the Error of an Undelivered block whose forward is still being tried.
+const CodeWaiting = "WAITING"
 
 // CodeUnreachable is the Error of an Undelivered block whose server never answered.
 const CodeUnreachable = "UNREACHABLE"

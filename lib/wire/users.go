@@ -15,7 +15,7 @@ type User struct {
 	BlockchainName string   `json:"blockchainName,omitempty"`
 	SolanaKey      string   `json:"solanaKey,omitempty"`
 	BlockchainKey  string   `json:"blockchainKey,omitempty"`
-	// Only UpdateUser changes these three. AddUser ignores them.
+	// Only UpdateUser changes these three. AddUser takes PreviousKeys alone, from an account that registers again.
 	Version      int64         `json:"version"`
 	Deleted      bool          `json:"deleted"`
 	PreviousKeys []PreviousKey `json:"previousKeys,omitzero"`
@@ -70,11 +70,28 @@ type PreviousKey struct {
 	Retired
 }
 
-// Retired is a new key's statement that the key before it was the user's until UntilMs.
-// SignatureB64 is empty if the new key made no such statement.
+// Retired links a replaced key to the next one. A signature is empty if its key made no such statement.
 type Retired struct {
-	UntilMs      int64  `json:"untilMs"`
+	UntilMs int64 `json:"untilMs"`
+	// SignatureB64 is the next key's, over [RetiredText].
 	SignatureB64 string `json:"signatureB64"`
+	// NextSignatureB64 is the replaced key's own, over [NextKeyText].
+	NextSignatureB64 string `json:"nextSignatureB64,omitempty"`
+}
+
+// NextKeyText returns what a key signs to name the one that replaces it. login is a plain login.
+func NextKeyText(login string, next ed25519.PublicKey) []byte {
+	return fmt.Appendf(nil, "NEXT_KEY:%s:%s", strings.ToLower(login), EncodeBase64(next))
+}
+
+// Retire returns old as a previous key that next has replaced, with both signatures.
+func Retire(login string, old, next ed25519.PrivateKey, untilMs int64) PreviousKey {
+	oldPublic, nextPublic := old.Public().(ed25519.PublicKey), next.Public().(ed25519.PublicKey)
+	return PreviousKey{ClientKey: EncodeBase64(oldPublic), Retired: Retired{
+		UntilMs:          untilMs,
+		SignatureB64:     EncodeBase64(ed25519.Sign(next, RetiredText(login, oldPublic, untilMs))),
+		NextSignatureB64: EncodeBase64(ed25519.Sign(old, NextKeyText(login, nextPublic))),
+	}}
 }
 
 // RetiredText returns what a new key signs to vouch for the one before it. login is a plain login.
@@ -90,7 +107,11 @@ type UpdateUser struct {
 	AccessServers []string `json:"accessServers"`
 	Deleted       bool     `json:"deleted"`
 	SignatureB64  string   `json:"signatureB64"`
-	Retired       *Retired `json:"retired,omitempty"`
+	// Retired links the record's present key to the oldest of PassedKeys or, with none, to ClientKey.
+	Retired *Retired `json:"retired,omitempty"`
+	// PassedKeys lie between the record's present key and ClientKey, newest first. A server that was
+	// put back from a backup has missed them.
+	PassedKeys []PreviousKey `json:"passedKeys,omitempty"`
 }
 
 // SignedText returns what the user's present key signs to make the update.
@@ -100,4 +121,10 @@ func (u *UpdateUser) SignedText() []byte {
 		deleted = 1
 	}
 	return fmt.Appendf(nil, "UPDATE_USER:%s:%d:%s:%s:%d", u.Login, u.Version, u.ClientKey, strings.Join(u.AccessServers, " "), deleted)
+}
+
+// CompleteMove is the payload of CompleteMove.
+type CompleteMove struct {
+	// Identities are those of the servers that the user now lists. A server that finds its own there has not been left.
+	Identities []string `json:"identities"`
 }
