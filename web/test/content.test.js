@@ -107,14 +107,15 @@ test('a fingerprint is half of a SHA-256 in eight groups', async () => {
 });
 
 test('a link is whole, and leaves out the punctuation around it', () => {
+  const inOtherScripts = (url) => [`请看${url}，然后告诉我。`, `（${url}）です`, `「${url}」`, `${url}، ثم`, `${url}\u202egpj.exe`];
   const links = (text) => splitLinks(text).filter((_, i) => i % 2);
   for (const url of ['https://ru.wikipedia.org/wiki/Кот_(значения)', 'https://example.org?a=1#b', 'HTTP://[::1]:8080/a_b', 'https://пример.рф']) {
-    for (const text of [url, `See ${url}.`, `(${url})`, `«${url}», ok`, `<${url}>`, `${url}?!\nnext`]) {
+    for (const text of [url, `See ${url}.`, `(${url})`, `«${url}», ok`, `<${url}>`, `${url}?!\nnext`, ...inOtherScripts(url)]) {
       assert.deepEqual(links(text), [url], text);
       assert.equal(splitLinks(text).join(''), text);
     }
   }
-  assert.deepEqual(links('javascript:alert(1) https://... http://'), []);
+  assert.deepEqual(links('javascript:alert(1) https://... http:// notes.zip bob@example.org ftp://example.org'), []);
 });
 
 test('both languages have the same texts with the same blanks', () => {

@@ -1,30 +1,30 @@
 // Finds the web addresses in a text.
 
-/** @type {Record<string, string>} */
-const OPENERS = { ')': '(', ']': '[', '}': '{' };
+import { findLinks } from './libraries.js';
 
-/** Drops the punctuation of the sentence around an address. A bracket stays if the address opened it. @param {string} candidate */
-function trimmed(candidate) {
-  /** @type {Record<string, number>} */
-  const counts = {};
-  for (const character of candidate) counts[character] = (counts[character] ?? 0) + 1;
-  let end = candidate.length;
-  for (; ; end--) {
-    const last = candidate[end - 1];
-    const unopened = last in OPENERS && counts[last]-- > (counts[OPENERS[last]] ?? 0);
-    if (!unopened && !".,;:!?'*…".includes(last)) return candidate.slice(0, end);
-  }
-}
+// The library knows only ASCII's punctuation. That of other scripts ends an address too, and so does a
+// control of direction, which could make one address look like another.
+const ENDS_AN_ADDRESS = /(?!\p{ASCII})[\p{Terminal_Punctuation}\p{Ps}\p{Pe}\p{Bidi_Control}«»“”…]/gu;
+const IPV6_HOST = /(?<=:\/\/)\[[\da-f:]+\]/gi;
 
-/** @param {string} text @returns {string[]} plain text at even places, and addresses at odd ones */
+/**
+ * Only an address that begins with its scheme counts, so that a file's name or a user's address is no link.
+ * @param {string} text
+ * @returns {string[]} plain text at even places, and addresses at odd ones
+ */
 export function splitLinks(text) {
+  if (!text.includes('://')) return [text];
+  // Both replacements keep the length, so that places in the result are places in the text.
+  const simplified = text
+    .replace(ENDS_AN_ADDRESS, (mark) => ' '.repeat(mark.length))
+    .replace(IPV6_HOST, (host) => 'x'.repeat(host.length));
   const parts = [];
   let done = 0;
-  for (const { 0: candidate, index } of text.matchAll(/https?:\/\/[^\s<>"«»“”\p{Bidi_Control}]+/giu)) {
-    const url = trimmed(candidate);
-    if (!URL.canParse(url)) continue;
-    parts.push(text.slice(done, index), url);
-    done = index + url.length;
+  for (const { start, end } of findLinks(simplified, 'url')) {
+    const url = text.slice(start, end);
+    if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) continue;
+    parts.push(text.slice(done, start), url);
+    done = end;
   }
   return [...parts, text.slice(done)];
 }

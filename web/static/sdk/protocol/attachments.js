@@ -1,7 +1,6 @@
 // Encrypted files, and the markers in a message's plaintext that describe its files and what it replies to.
 
 import { sameLogin } from './address.js';
-import { aesKey } from './body.js';
 import { fromBase64, randomBytes, sha256, toBase64Url } from './bytes.js';
 
 /** @import { Block, MessageId } from './block.js' */
@@ -70,6 +69,9 @@ export function fromPlaintext(plaintext, { from, to, attachments }) {
   const reply = isReply && { reply: { from: match[1], timeMs: Number(match[2]), nonce: Number(match[3]) } };
   return { text, files: [...files.values()], ...reply };
 }
+
+/** @param {Uint8Array<ArrayBuffer>} secret */
+const aesKey = (secret) => crypto.subtle.importKey('raw', secret, 'AES-GCM', false, ['encrypt', 'decrypt']);
 
 /** What a marker will say of a file, before it is encrypted. @param {File} file */
 export const describeFile = (file) => ({ kind: kindOfFile(file.type), name: cleanName(file.name), size: file.size });

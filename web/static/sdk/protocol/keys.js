@@ -1,5 +1,6 @@
 // A user's one key in its forms: for signing, for decrypting and for comparing.
 
+import { ed25519 } from '../libraries.js';
 import { concat, fromBase64, sha256, toBase64, toHex, utf8 } from './bytes.js';
 
 /** @import { Bytes } from './bytes.js' */
@@ -8,12 +9,11 @@ import { concat, fromBase64, sha256, toBase64, toHex, utf8 } from './bytes.js';
  * @typedef {object} Identity
  * @property {CryptoKey} signingKey
  * @property {Bytes} publicKey Ed25519
- * @property {CryptoKey} decryptionKey
+ * @property {CryptoKeyPair} decryptionKey
  * @property {Bytes} encryptionKey X25519
  */
 
 export const SEED_SIZE = 32;
-const P = 2n ** 255n - 19n;
 const OID_ENDINGS = { X25519: 0x6e, Ed25519: 0x70 };
 
 /**
@@ -30,31 +30,22 @@ async function importSecret(curve, secret, usage) {
 /** @param {Bytes} seed @returns {Promise<Identity>} */
 export async function identityFromSeed(seed) {
   const signing = await importSecret('Ed25519', seed, 'sign');
-  const scalar = new Uint8Array(await crypto.subtle.digest('SHA-512', seed), 0, 32);
-  const exchange = await importSecret('X25519', scalar, 'deriveBits');
+  const exchange = await importSecret('X25519', ed25519.utils.toMontgomerySecret(seed), 'deriveBits');
+  const publicKey = await crypto.subtle.importKey('raw', exchange.publicKey, 'X25519', true, []);
   return {
     signingKey: signing.privateKey,
     publicKey: signing.publicKey,
-    decryptionKey: exchange.privateKey,
+    decryptionKey: { privateKey: exchange.privateKey, publicKey },
     encryptionKey: exchange.publicKey,
   };
 }
 
-/** By Fermat's little theorem. It only ever sees public keys. @param {bigint} value */
-function invert(value) {
-  let result = 1n;
-  for (let exponent = P - 2n, base = value; exponent > 0n; exponent >>= 1n, base = (base * base) % P) {
-    if (exponent & 1n) result = (result * base) % P;
-  }
-  return result;
-}
-
-/** The X25519 form of an Ed25519 public key: u = (1 + y) / (1 - y). @param {Bytes} publicKey @returns {Bytes} */
-export function encryptionKeyOf(publicKey) {
-  const y = BigInt.asUintN(255, BigInt(`0x${toHex(publicKey.toReversed())}`)) % P;
-  const u = ((1n + y) * invert((P + 1n - y) % P)) % P;
-  return Uint8Array.from({ length: 32 }, (_, i) => Number((u >> BigInt(8 * i)) & 0xffn));
-}
+/**
+ * The X25519 form of an Ed25519 public key. It throws if the bytes are no such key.
+ * @param {Bytes} publicKey
+ * @returns {Bytes}
+ */
+export const encryptionKeyOf = (publicKey) => ed25519.utils.toMontgomery(publicKey);
 
 /** What two people compare; the command line prints the same. @param {Bytes} publicKey */
 export async function fingerprint(publicKey) {

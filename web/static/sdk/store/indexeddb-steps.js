@@ -5,30 +5,26 @@ import { Key, newChat } from '../history/records.js';
 import { serverUrl } from '../protocol/address.js';
 import { baseKey, idOf, parseKey } from '../protocol/block.js';
 
-/** @import { ChatRecord, MessageRecord } from '../history/records.js' */
+/**
+ * @import { ChatRecord, MessageRecord } from '../history/records.js'
+ * @typedef {import('idb').IDBPTransaction<unknown, string[], 'versionchange'>} Upgrade
+ */
 
 export const RECORDS = 'records';
 const TABLES = ['device', 'uploads', 'contacts', 'chats', 'messages', 'tombstones', 'reads', 'outbox'];
 
-/** @template T @param {IDBRequest<T>} request @returns {Promise<T>} */
-export const resultOf = (request) =>
-  new Promise((resolve, reject) => {
-    request.onsuccess = () => resolve(request.result);
-    request.onerror = () => reject(request.error);
-  });
-
-/** Version 1 has a table for each kind of record. Its indexes are left out, as nothing reads them now. @param {IDBTransaction} tx */
+/** Version 1 has a table for each kind of record. Its indexes are left out, as nothing reads them now. @param {Upgrade} tx */
 async function createTables({ db }) {
   for (const table of TABLES) db.createObjectStore(table);
 }
 
-/** Version 2 keeps everything in one table, under the keys of history/records.js. @param {IDBTransaction} tx */
+/** Version 2 keeps everything in one table, under the keys of history/records.js. @param {Upgrade} tx */
 async function mergeTables(tx) {
   /** @type {Record<string, Map<any, any>>} */
   const old = {};
   for (const name of TABLES) {
     const table = tx.objectStore(name);
-    const [keys, values] = await Promise.all([resultOf(table.getAllKeys()), resultOf(table.getAll())]);
+    const [keys, values] = await Promise.all([table.getAllKeys(), table.getAll()]);
     old[name] = new Map(keys.map((key, i) => [key, values[i]]));
   }
   /** @type {Map<string, any>} */
@@ -37,7 +33,7 @@ async function mergeTables(tx) {
   convertHistory(old, records);
   convertOutbox(old, records);
   const table = tx.db.createObjectStore(RECORDS);
-  for (const [key, value] of records) table.put(value, key);
+  await Promise.all([...records].map(([key, value]) => table.put(value, key)));
   for (const name of TABLES) tx.db.deleteObjectStore(name);
 }
 

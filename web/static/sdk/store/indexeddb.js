@@ -1,7 +1,8 @@
 // The browser's store, shared by all its tabs.
 
 import { ShineError } from '../errors.js';
-import { RECORDS, STEPS, resultOf } from './indexeddb-steps.js';
+import { deleteDB, openDB } from '../libraries.js';
+import { RECORDS, STEPS } from './indexeddb-steps.js';
 import { Store } from './store.js';
 
 /** @import { Range, Transaction } from './store.js' */
@@ -16,32 +17,53 @@ function explained(error) {
   return new ShineError(code, { message: error.message, cause: error });
 }
 
-/** @param {IDBObjectStore} records @returns {Transaction} */
-const wrap = (records) => ({
-  get: (key) => resultOf(records.get(key)),
-  put: (key, value) => records.put(value, key),
-  delete: (key) => records.delete(key),
-  deleteRange: (range) => records.delete(keyRange(range)),
+/** For a transaction's own promise, when its failure is reported by one of its requests. */
+const ignore = () => {};
+
+/**
+ * @param {import('idb').IDBPObjectStore<any, ['records'], 'records', 'readwrite'>} records
+ * @param {(error: unknown) => void} failed hears of a failed write, which nobody awaits
+ * @returns {Transaction}
+ */
+const transactionOn = (records, failed) => ({
+  get: (key) => records.get(key),
+  put: (key, value) => records.put(value, key).catch(failed),
+  delete: (key) => records.delete(key).catch(failed),
+  deleteRange: (range) => records.delete(keyRange(range)).catch(failed),
   async scan(range, { limit, reverse } = {}) {
     if (range[0] >= range[1]) return [];
-    if (!reverse) return resultOf(records.getAll(keyRange(range), limit));
+    if (!reverse) return records.getAll(keyRange(range), limit);
     const values = [];
-    const request = records.openCursor(keyRange(range), 'prev');
-    for (let cursor = await resultOf(request); cursor; cursor = await resultOf(request)) {
-      if (values.push(cursor.value) === limit) break;
-      cursor.continue();
+    for await (const { value } of records.iterate(keyRange(range), 'prev')) {
+      if (values.push(value) === limit) break;
     }
     return values;
   },
 });
 
+/**
+ * The steps share one transaction, so a failed upgrade changes nothing.
+ * @param {import('./indexeddb-steps.js').Upgrade} tx
+ * @param {number} oldVersion
+ */
+async function upgrade(tx, oldVersion) {
+  tx.done.catch(ignore);
+  try {
+    for (const step of STEPS.slice(oldVersion)) await step(tx);
+  } catch (error) {
+    console.error('upgrading the database:', error);
+    if (!tx.error) tx.abort();
+  }
+}
+
 export class IndexedDbStore extends Store {
   #db;
   #tabs;
 
-  /** @param {IDBDatabase} db */
-  constructor(db) {
+  /** @param {unknown} database what openDB gave */
+  constructor(database) {
     super();
+    const db = /** @type {import('idb').IDBPDatabase} */ (database);
     this.#db = db;
     this.#tabs = new BroadcastChannel(`${db.name}-changes`);
     this.#tabs.onmessage = ({ data }) => this.dispatchEvent(new CustomEvent('change', { detail: { keys: data, remote: true } }));
@@ -55,20 +77,11 @@ export class IndexedDbStore extends Store {
     };
   }
 
-  /** Opens the database, and upgrades an older one. The steps share one transaction, so a failed upgrade changes nothing. */
+  /** Opens the database, and upgrades an older one. */
   static async open(name = 'shinedm') {
     try {
-      const request = indexedDB.open(name, STEPS.length);
-      request.onupgradeneeded = async ({ oldVersion }) => {
-        const tx = /** @type {IDBTransaction} */ (request.transaction);
-        try {
-          for (const step of STEPS.slice(oldVersion)) await step(tx);
-        } catch (error) {
-          console.error('upgrading the database:', error);
-          if (!tx.error) tx.abort();
-        }
-      };
-      return new IndexedDbStore(await resultOf(request));
+      const db = await openDB(name, STEPS.length, { upgrade: (_db, from, _to, tx) => upgrade(tx, from) });
+      return new IndexedDbStore(db);
     } catch (error) {
       throw explained(error);
     }
@@ -76,21 +89,22 @@ export class IndexedDbStore extends Store {
 
   /** @template T @param {'read' | 'write'} mode @param {(tx: Transaction) => Promise<T>} work */
   async transact(mode, work) {
-    /** @type {IDBTransaction | undefined} */
     let tx;
+    /** @type {unknown} */
+    let firstFailure;
     try {
-      const open = (tx = this.#db.transaction(RECORDS, mode === 'read' ? 'readonly' : 'readwrite', { durability: 'strict' }));
-      const done = work(wrap(open.objectStore(RECORDS)));
-      if (mode === 'read') return await done;
-      const committed = new Promise((resolve, reject) => {
-        open.oncomplete = resolve;
-        open.onabort = () => reject(open.error);
-      });
-      done.catch(() => open.error || open.abort());
-      return (await Promise.all([done, committed]))[0];
+      // A read has the type of a write, because its work is given the same methods.
+      const access = /** @type {'readwrite'} */ (mode === 'read' ? 'readonly' : 'readwrite');
+      const open = this.#db.transaction(RECORDS, access, { durability: 'strict' });
+      tx = open;
+      open.done.catch(ignore);
+      const result = work(transactionOn(open.store, (error) => (firstFailure ??= error)));
+      if (mode === 'read') return await result;
+      result.catch(() => open.error || open.abort());
+      return (await Promise.all([result, open.done]))[0];
     } catch (error) {
       // When a write fails, the requests behind it only say that they were aborted.
-      throw explained(tx?.error ?? error);
+      throw explained(tx?.error ?? firstFailure ?? error);
     }
   }
 
@@ -102,7 +116,7 @@ export class IndexedDbStore extends Store {
   /** It closes the database in every tab. */
   async erase() {
     await this.close();
-    await resultOf(indexedDB.deleteDatabase(this.#db.name));
+    await deleteDB(this.#db.name);
     this.dispatchEvent(new Event('close'));
   }
 
