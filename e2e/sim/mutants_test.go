@@ -63,7 +63,7 @@ func TestTheCheckerCatchesMutants(t *testing.T) {
 			must(t, err)
 			must(t, os.WriteFile(overlay, replace, 0o600))
 
-			output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", "TestSeeds", ".", "-seeds", "5000").CombinedOutput()
+			output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", "TestSeeds", "./faults", "-seeds", "5000").CombinedOutput()
 			caught := regexp.MustCompile(`seed \d+: .*`).Find(output)
 			if caught == nil {
 				t.Fatalf("not caught:\n%s", output)

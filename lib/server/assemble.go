@@ -63,7 +63,11 @@ func (s *Server) assemble() (*core.Core, *files.Uploads) {
 func (s *Server) startBackgroundWork(deps core.Deps) {
 	db, log := s.data.store, s.options.Log
 	forwarder := federation.Forwarder{Store: db, Peers: s.peers, Self: s.url, Host: s.hosts.Own, Tell: deps.TellUndelivered}
-	s.workers.start(db, &jobs.Runner{Outbox: db, Log: log, Handlers: map[string]jobs.Handler{
+	period := sweepEvery
+	if s.options.Simulated != nil {
+		period = s.options.Simulated.SweepEvery
+	}
+	s.workers.start(db, period, &jobs.Runner{Outbox: db, Log: log, Handlers: map[string]jobs.Handler{
 		store.LanePeer:    forwarder,
 		store.LaneFiles:   forwarder,
 		store.LaneErase:   jobs.Eraser{Store: db},

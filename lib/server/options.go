@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/service/directory"
 	"github.com/shine-dm/shinedm/lib/service/directory/remote"
@@ -59,6 +60,19 @@ type Options struct {
 
 	Version string
 	Log     *slog.Logger
+
+	// Simulated, if set, takes the place of the machine's network. No flag sets it.
+	Simulated *Simulated
+}
+
+// Simulated is what a server needs to run in a simulation.
+type Simulated struct {
+	// Listener has a *net.TCPAddr.
+	Listener net.Listener
+	// Client reaches the directory, peers and push services.
+	Client *http.Client
+	// SweepEvery replaces the few seconds between two looks for work, which would be most of a simulated hour's cost.
+	SweepEvery time.Duration
 }
 
 // clean fills in defaults, and takes a domain also as people paste it.
@@ -115,6 +129,8 @@ func (o *Options) source(self string) (directory.Source, error) {
 		return nil, errors.New("--solana-rpc and --solana-program go together")
 	case o.SolanaRPC != "":
 		return solana.New(o.SolanaRPC, o.SolanaProgram)
+	case o.Directory != "" && o.Simulated != nil:
+		return remote.NewVia(o.Simulated.Client, o.Directory, self)
 	case o.Directory != "":
 		return remote.New(o.Directory, self)
 	}
@@ -134,6 +150,9 @@ func (o *Options) hosts(source directory.Source, self string) (directory.Hosts, 
 
 // outside returns the client for the addresses that strangers name.
 func (o *Options) outside() (*http.Client, error) {
+	if o.Simulated != nil {
+		return o.Simulated.Client, nil
+	}
 	proxy, err := guard.ParseProxy(o.OutboundProxy)
 	if err != nil {
 		return nil, fmt.Errorf("--outbound-proxy: %w", err)

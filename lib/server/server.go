@@ -88,7 +88,9 @@ func (s *Server) readNetworkOptions() (err error) {
 }
 
 func (s *Server) listen() (err error) {
-	if s.listener, err = net.Listen("tcp", s.options.listenAddress()); err != nil {
+	if s.options.Simulated != nil {
+		s.listener = s.options.Simulated.Listener
+	} else if s.listener, err = net.Listen("tcp", s.options.listenAddress()); err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
 	if s.options.MetricsListen != "" {

@@ -41,12 +41,12 @@ func newWorkers() *workers {
 }
 
 // start comes before any wake.
-func (w *workers) start(outbox waitingLanes, runner *jobs.Runner) {
+func (w *workers) start(outbox waitingLanes, period time.Duration, runner *jobs.Runner) {
 	w.runner = runner
 	for kind := range runner.Handlers {
 		w.slots[kind] = make(chan struct{}, maxRounds)
 	}
-	w.every(sweepEvery, func(ctx context.Context) error {
+	w.every(period, func(ctx context.Context) error {
 		lanes, err := outbox.WaitingLanes(ctx)
 		for _, lane := range lanes {
 			w.wake(lane)

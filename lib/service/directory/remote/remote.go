@@ -27,6 +27,12 @@ type Source struct {
 // New returns the directory that the server at serverURL keeps, for the server at self. It does not call it.
 // The operator chose that address, so it may be a private one.
 func New(serverURL, self string) (*Source, error) {
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
+	return NewVia(&http.Client{Transport: transport}, serverURL, self)
+}
+
+// NewVia is New with the client that reaches the directory.
+func NewVia(client *http.Client, serverURL, self string) (*Source, error) {
 	url, err := wire.TypedServerURL(serverURL)
 	if err != nil {
 		return nil, err
@@ -34,7 +40,7 @@ func New(serverURL, self string) (*Source, error) {
 	if wire.SameServer(url, self) {
 		return nil, directory.Loop{Self: self, Directory: url}
 	}
-	return &Source{url: url, self: self, client: &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}}}, nil
+	return &Source{url: url, self: self, client: client}, nil
 }
 
 // Hosts returns a directory.Config's Foreign. Strangers name the hosts, so client must be a guard.Client.

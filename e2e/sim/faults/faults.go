@@ -1,8 +1,8 @@
-// Package sim runs the real core, runner, forwarder, directory cache and file catalog
+// Package faults runs the real core, runner, forwarder, directory cache and file catalog
 // on several servers, under a seeded scheduler that breaks what it can. Then it heals
 // them and checks the two promises: nothing accepted is lost, and nothing deleted comes
 // back. A seed decides everything, so a failure replays exactly.
-package sim
+package faults
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package sim_test
+package faults_test
 
 import (
 	"flag"
@@ -12,7 +12,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/shine-dm/shinedm/e2e/sim"
+	"github.com/shine-dm/shinedm/e2e/sim/faults"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/store/sqlite"
 )
@@ -39,15 +39,15 @@ var expected = []string{
 
 func TestSeeds(t *testing.T) {
 	if *seed != 0 {
-		if err := sim.Run(*seed, sim.Options{Trace: os.Stdout}); err != nil {
+		if err := faults.Run(*seed, faults.Options{Trace: os.Stdout}); err != nil {
 			t.Fatal(err)
 		}
 		return
 	}
 	tally := map[string]int{}
 	for seed := *first; seed < *first+*seeds; seed++ {
-		if err := sim.Run(seed, sim.Options{Tally: tally}); err != nil {
-			t.Fatalf("seed %d: %v\nreplay it: go test ./e2e/sim -run TestSeeds -seed %[1]d", seed, err)
+		if err := faults.Run(seed, faults.Options{Tally: tally}); err != nil {
+			t.Fatalf("seed %d: %v\nreplay it: go test ./e2e/sim/faults -run TestSeeds -seed %[1]d", seed, err)
 		}
 	}
 	t.Logf("%11d schedules", *seeds)
@@ -73,7 +73,7 @@ func TestSchedulesOnSQLite(t *testing.T) {
 				t.Cleanup(func() { _ = s.Close() })
 				return s
 			}
-			if err := sim.Run(seed, sim.Options{Open: open}); err != nil {
+			if err := faults.Run(seed, faults.Options{Open: open}); err != nil {
 				t.Fatal(err)
 			}
 		})
@@ -84,7 +84,7 @@ func TestASeedReplaysExactly(t *testing.T) {
 	for seed := range uint64(20) {
 		var traces [2]strings.Builder
 		for i := range traces {
-			_ = sim.Run(seed, sim.Options{Trace: &traces[i]}) // a failure is in the trace
+			_ = faults.Run(seed, faults.Options{Trace: &traces[i]}) // a failure is in the trace
 		}
 		if traces[0].Len() == 0 || traces[0].String() != traces[1].String() {
 			t.Errorf("seed %d ran in two ways", seed)
