@@ -1,12 +1,14 @@
 package fieldtest
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/shine-dm/shinedm/e2e/mock/pushtest"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/rules"
 	"github.com/shine-dm/shinedm/lib/service/jobs"
@@ -159,4 +161,62 @@ func TestAPushFollowsWhenNoAckComes(t *testing.T) {
 		w.pass(time.Second)
 		equal(t, "pushes after 10 seconds", pushes(), "1 1 0")
 	})
+}
+
+func TestAForwardIsRepeatedAfterItsKeyWasReplaced(t *testing.T) {
+	onBothStores(t, func(t *testing.T, w *world) {
+		a, b := w.twoServers()
+		known, deleted := w.withFile(10), a.send("deleted")
+		for _, s := range []*server{a, b} {
+			s.upload(known)
+			s.submit(known.Pair(), rules.Applied)
+		}
+		b.submit(deleted.Delete(envelope.MessageDeletedByRecipient), rules.Applied)
+		unknown := a.send("unknown")
+		b.update(w.alice, nil, true)
+
+		a.work()
+		w.pass(7 * time.Minute)
+		a.work()
+		a.newDevice(w.alice).wantUndelivered(unknown.Key(envelope.MessageIncoming) + " BAD_SIGNATURE")
+		b.refuses(known.Edit("a thief's").Pair(), wire.CodeBadSignature)
+		known.From.Key = probe.NewKey()
+		b.refuses(known.Pair(), wire.CodeBadSignature)
+	})
+}
+
+func TestWaitingForwardsAreListedWithTheFailedOnes(t *testing.T) {
+	w := newWorld(t, openSQLite)
+	a, b := w.twoServers()
+	var want []string
+	for n := range 230 {
+		code := wire.CodeWaiting
+		if n%2 == 0 {
+			code = "BAD_BLOCK"
+		}
+		want = append(want, a.send(code).Key(envelope.MessageIncoming)+" "+code)
+	}
+	b.refuse = func(p wire.Submit) error {
+		raw, err := wire.DecodeBase64(p.IncomingBlobB64)
+		check(t, err)
+		if bytes.Contains(raw, []byte("BAD_BLOCK")) {
+			return wire.BadRequest("BAD_BLOCK", "never")
+		}
+		return wire.RateLimited(time.Minute, "later")
+	}
+	a.work()
+
+	var got []string
+	alice, request := a.newDevice(w.alice), wire.ListUndelivered{Waiting: true}
+	for range 3 {
+		page := ask[wire.UndeliveredList](alice, wire.OpListUndelivered, request)
+		for _, u := range page.Messages {
+			got = append(got, u.MessageKey+" "+u.Error)
+		}
+		request.After = page.Next
+	}
+	equal(t, "the cursor after three pages", request.After, "")
+	equal(t, "the entries", fmt.Sprint(got), fmt.Sprint(want))
+	others := ask[wire.UndeliveredList](a.newDevice(w.bob), wire.OpListUndelivered, request)
+	equal(t, "the recipient's entries", len(others.Messages), 0)
 }

@@ -193,7 +193,8 @@ func (l link) Carry(ctx context.Context, files []federation.File) []error {
 	for i, file := range files {
 		content, err := l.from.blobs.Open(ctx, file.Hash)
 		check(l.from.t, err)
-		if results[i] = l.to.core.Warrant(ctx, wire.EncodeBase64(file.Warrant.Raw), file.Attachment, false); results[i] == nil {
+		_, missing := l.to.blobs.Stat(ctx, file.Hash)
+		if results[i] = l.to.core.Warrant(ctx, wire.EncodeBase64(file.Warrant.Raw), file.Attachment, missing == nil); results[i] == nil {
 			results[i] = l.to.blobs.Put(ctx, file.Hash, int64(file.Size), content)
 		}
 		check(l.from.t, content.Close())

@@ -112,7 +112,11 @@ var refusalCases = []Case{
 			m := t.message(a, b)
 			for _, ms := range []uint64{msFromNow(7 * time.Minute), math.MaxUint64} {
 				set(&m, ms)
-				for _, r := range []probe.Request{m.Pair(), m.Alone(), m.Delete(5)} {
+				requests := []probe.Request{m.Pair(), m.Alone()}
+				if field != "timeMs" { // A tombstone's timeMs only names its message.
+					requests = append(requests, m.Delete(5))
+				}
+				for _, r := range requests {
 					t.refused(t.anonymous(), r, 422, "TIME_IN_FUTURE")
 				}
 			}

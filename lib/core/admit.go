@@ -7,19 +7,11 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/rules"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
-)
-
-// How far ahead of the server's clock a block may be. A boundary gets less,
-// since the two users cannot write to each other until it has passed.
-const (
-	maxBlockLead    = 5 * time.Minute
-	maxBoundaryLead = 30 * time.Second
 )
 
 // parties are the records of a block's two users.
@@ -86,7 +78,7 @@ func (c *Core) admit(ctx context.Context, blocks []*envelope.Signed, check func(
 			return users, err
 		}
 	}
-	return users, cmp.Or(c.checkTimes(blocks...), c.checkRoom(first))
+	return users, cmp.Or(c.checkTimes(ctx, blocks), c.checkRoom(first))
 }
 
 // checkHosts comes before any look-up, so that a refused block makes this server dial nobody.
@@ -126,19 +118,6 @@ func (c *Core) checkServed(users ...store.User) error {
 	}
 	if c.config.OwnUsersOnly && !slices.ContainsFunc(users, served) {
 		return wire.Forbidden(wire.CodeNotOurUser, "this server serves only its own users, who list it as an access server")
-	}
-	return nil
-}
-
-func (c *Core) checkTimes(blocks ...*envelope.Signed) error {
-	for _, b := range blocks {
-		lead := maxBlockLead
-		if b.Type.IsBoundary() {
-			lead = maxBoundaryLead
-		}
-		if max(b.TimeMs, b.RevisionTimeMs, b.ReencryptedAtMs) > uint64(c.deps.Now().Add(lead).UnixMilli()) {
-			return wire.Unprocessable(wire.CodeTimeInFuture, "the block is more than %v ahead of the server's clock", lead)
-		}
 	}
 	return nil
 }

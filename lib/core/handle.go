@@ -45,6 +45,7 @@ var ops = map[string]op{
 	wire.OpListBlocked:             (*Core).listBlocked,
 	wire.OpGetUsage:                (*Core).getUsage,
 	wire.OpListUndelivered:         withPayload((*Core).listUndelivered),
+	wire.OpCompleteMove:            withPayload((*Core).completeMove),
 	wire.OpSendMessagePair:         submitting(pairBlocks),
 	wire.OpReceiveOutcomingMessage: submitting(pairBlocks),
 	wire.OpReceiveIncomingMessage:  submitting(incomingBlock),

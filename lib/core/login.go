@@ -111,7 +111,7 @@ func (c *Core) createSession(ctx context.Context, call *call, p *wire.CreateSess
 	if err != nil {
 		return nil, err
 	}
-	if err := c.checkNotSuspended(ctx, conn.Challenge.Login); err != nil {
+	if err := c.checkMayLogIn(ctx, conn.Challenge.Login); err != nil {
 		return nil, err
 	}
 	id, err := c.addSession(ctx, store.Session{
@@ -233,7 +233,7 @@ func (c *Core) sessionLogin(ctx context.Context, call *call, p *wire.SessionLogi
 	}
 	err = c.together(
 		func() error { return c.checkEpoch(ctx, session.ID.Login, session.Epoch, errNoSession) },
-		func() error { return c.checkNotSuspended(ctx, session.ID.Login) },
+		func() error { return c.checkMayLogIn(ctx, session.ID.Login) },
 	)
 	if err != nil {
 		return nil, err

@@ -51,13 +51,19 @@ func overQuota(payer string, quota int64) *wire.Error {
 		payer, humanize.IBytes(uint64(quota)))
 }
 
-// checkNotSuspended is the last check of a login.
-func (c *Core) checkNotSuspended(ctx context.Context, login string) error {
-	rows, err := c.deps.Store.Rows(ctx, store.SuspensionRow(login))
-	if err == nil && rows[0].Exists() {
+// checkMayLogIn is the last check of a login.
+func (c *Core) checkMayLogIn(ctx context.Context, login string) error {
+	rows, err := c.deps.Store.Rows(ctx, store.SuspensionRow(login), store.MoveCompleteRow(login))
+	if err != nil {
+		return doing("reading whether the user may log in", err)
+	}
+	if rows[0].Exists() {
 		return suspended(login)
 	}
-	return doing("reading whether the user is suspended", err)
+	if rows[1].Exists() {
+		return c.checkHasReturned(ctx, login)
+	}
+	return nil
 }
 
 // checkRoom refuses types 1 to 4 that this server would not keep, whoever signed them.

@@ -31,6 +31,13 @@ func submitting(parse func(*wire.Submit) ([]*envelope.Signed, error)) op {
 
 func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed, p *wire.Submit) (*wire.Submitted, error) {
 	users, err := c.admit(ctx, blocks, c.checkUsers)
+	if code, _ := codeOf(err); code == wire.CodeBadSignature {
+		change, err := c.previewUnderPreviousKey(ctx, users, blocks, err)
+		if err != nil {
+			return nil, err
+		}
+		return resultOf(blocks, change), c.repair(ctx, c.route(users, p.SourceServer), c.submission(blocks), change.Outcome)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -69,6 +76,26 @@ func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed
 	posts := c.announce(ctx, call, change, subscribers, result)
 	call.afterReply = func(ctx context.Context) error { return errors.Join(c.post(ctx, posts), c.charge(ctx, change, signer)) }
 	return result, nil
+}
+
+// previewUnderPreviousKey returns the refusal, unless a replaced key signed the blocks and they would change nothing.
+// A peer that repeats a forward after a key change then does not take it for undelivered.
+func (c *Core) previewUnderPreviousKey(
+	ctx context.Context, users parties, blocks []*envelope.Signed, refusal error,
+) (store.Change, error) {
+	for _, b := range blocks {
+		if !c.signedBy(b, users.signer(b).KeysAt(&b.Block)...) {
+			return store.Change{}, refusal
+		}
+	}
+	change, err := c.preview(ctx, c.submission(blocks))
+	if err != nil {
+		return change, err
+	}
+	if change.Outcome == rules.Applied {
+		return change, refusal
+	}
+	return change, nil
 }
 
 func (c *Core) submission(blocks []*envelope.Signed) store.Submission {

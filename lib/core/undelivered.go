@@ -43,27 +43,60 @@ func (c *Core) listUndelivered(ctx context.Context, call *call, p *wire.ListUnde
 	if len(p.After) > maxCursorLength {
 		return nil, wire.BadRequest("BAD_FIELDS", "after must be the next of an earlier reply")
 	}
-	list := wire.UndeliveredList{Messages: []wire.Undelivered{}}
-	// Counting comes first, so that a forward which fails meanwhile is in the count or in the list.
-	if p.After == "" {
-		if list.Pending, err = c.countPending(ctx, session.Login); err != nil {
-			return nil, doing("counting the waiting forwards", err)
+	// The waiting forwards are read first, so that one which fails meanwhile is among them or in the list.
+	var waiting []store.Undelivered
+	if p.After == "" || p.Waiting {
+		if waiting, err = c.waitingForwards(ctx, session.Login); err != nil {
+			return nil, doing("reading the waiting forwards", err)
 		}
 	}
 	page, err := c.deps.Store.ListRows(ctx, store.UndeliveredList(session.Login), p.After, undeliveredPage)
-	if err != nil || len(page) == 0 {
-		return list, doing("listing the undelivered blocks", err)
+	if err != nil {
+		return nil, doing("listing the undelivered blocks", err)
+	}
+	entries, err := c.stillUndelivered(ctx, page)
+	if err != nil {
+		return nil, doing("checking the undelivered blocks", err)
+	}
+	list := wire.UndeliveredList{Messages: []wire.Undelivered{}}
+	if p.After == "" {
+		list.Pending = len(waiting)
 	}
 	if len(page) == undeliveredPage {
 		list.Next = page[len(page)-1].Name
 	}
-	list.Messages, err = c.stillUndelivered(ctx, page)
-	return list, doing("checking the undelivered blocks", err)
+	if p.Waiting {
+		entries, list.Next = addWaiting(entries, waiting, p.After, list.Next)
+	}
+	for _, u := range entries {
+		list.Messages = append(list.Messages, undeliveredOnWire(u))
+	}
+	return list, nil
+}
+
+// addWaiting adds the waiting forwards that belong on a page, which runs from after to next, or to the end
+// if next is empty. It returns the page, cut to its size, and where it now ends.
+func addWaiting(page, waiting []store.Undelivered, after, next string) ([]store.Undelivered, string) {
+	for _, u := range waiting {
+		if name := u.Name(); name > after && (next == "" || name <= next) {
+			page = append(page, u)
+		}
+	}
+	// Of two entries for one block and server the first stays, so a failure is named by its cause.
+	slices.SortStableFunc(page, func(a, b store.Undelivered) int { return strings.Compare(a.Name(), b.Name()) })
+	page = slices.CompactFunc(page, func(a, b store.Undelivered) bool { return a.Name() == b.Name() })
+	if len(page) > undeliveredPage {
+		return page[:undeliveredPage], page[undeliveredPage-1].Name()
+	}
+	return page, next
 }
 
 // stillUndelivered returns the entries that still hold, and removes the others. An edit or
 // a deletion leaves them behind, so that it costs no more than it otherwise would.
-func (c *Core) stillUndelivered(ctx context.Context, page []store.Row) (list []wire.Undelivered, err error) {
+func (c *Core) stillUndelivered(ctx context.Context, page []store.Row) (list []store.Undelivered, err error) {
+	if len(page) == 0 {
+		return nil, nil
+	}
 	entries, keys := make([]store.Undelivered, len(page)), make([]store.Key, len(page))
 	for i, row := range page {
 		if entries[i], err = store.ParseUndelivered(row); err != nil {
@@ -72,10 +105,9 @@ func (c *Core) stillUndelivered(ctx context.Context, page []store.Row) (list []w
 		keys[i] = entries[i].Key
 	}
 	records, cleared, err := store.CurrentOrCleared(ctx, c.deps.Store, keys)
-	list = []wire.Undelivered{}
 	for i := 0; i < len(page) && err == nil; i++ {
 		if entries[i].Holds(records[i], cleared[i]) {
-			list = append(list, undeliveredOnWire(entries[i]))
+			list = append(list, entries[i])
 			continue
 		}
 		var removed store.Row
@@ -86,31 +118,35 @@ func (c *Core) stillUndelivered(ctx context.Context, page []store.Row) (list []w
 	return list, err
 }
 
-// countPending counts the forwards of a user's messages and deletions that are still being tried.
-func (c *Core) countPending(ctx context.Context, login string) (count int, err error) {
+// waitingForwards returns the forwards of a user's messages and deletions that are still being tried.
+func (c *Core) waitingForwards(ctx context.Context, login string) (waiting []store.Undelivered, err error) {
 	if now := c.deps.Now(); !c.pendingCounts.Allow(login, now, 1) {
-		return 0, wire.RateLimited(c.pendingCounts.Wait(login, now, 1), "ask for the waiting forwards at most twice a second")
+		wait := c.pendingCounts.Wait(login, now, 1)
+		return nil, wire.RateLimited(wait, "ask for the waiting forwards at most twice a second")
 	}
-	var keys []store.Key
+	var jobs []store.Job
 	err = store.EachJob(ctx, c.deps.Store, store.Lane.IsForwarding, func(job store.Job) error {
-		if k := job.Key; job.DueMs != store.Parked && (k.Kind == store.KindMessage || k.Kind == store.KindBoundary) && k.Involves(login) {
-			keys = append(keys, k)
+		reported := job.Key.Kind == store.KindMessage || job.Key.Kind == store.KindBoundary
+		if reported && job.DueMs != store.Parked && job.Key.Involves(login) {
+			jobs = append(jobs, job)
 		}
 		return nil
 	})
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
-	for page := range slices.Chunk(keys, undeliveredPage) {
-		records, err := store.Current(ctx, c.deps.Store, page)
+	for page := range slices.Chunk(jobs, undeliveredPage) {
+		records, err := store.Current(ctx, c.deps.Store, store.KeysOf(page))
 		if err != nil {
-			return 0, err
+			return nil, err
 		}
-		for i, r := range records {
-			if b := r.Reported(); b != nil && page[i].Name(b.Signer()) == login {
-				count++
+		for i, record := range records {
+			u, _ := store.NewUndelivered(page[i], record, c.config.Hosts.Own)
+			if record.Reported() != nil && u.Login == login {
+				u.Code = wire.CodeWaiting
+				waiting = append(waiting, u)
 			}
 		}
 	}
-	return count, nil
+	return waiting, nil
 }

@@ -99,6 +99,10 @@ func (c *Core) Warrant(ctx context.Context, blobB64 string, file envelope.Attach
 	}
 	blocks := []*envelope.Signed{b}
 	users, err := c.admit(ctx, blocks, c.checkUsers)
+	if code, _ := codeOf(err); code == wire.CodeBadSignature && stored {
+		_, err := c.previewUnderPreviousKey(ctx, users, blocks, err)
+		return err
+	}
 	if err != nil {
 		return err
 	}

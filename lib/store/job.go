@@ -76,6 +76,15 @@ func NewJob(lane Lane, key Key, now time.Time) Job {
 	return Job{Lane: lane, Key: key, CreatedMs: now.UnixMilli()}
 }
 
+// KeysOf returns the key of each job.
+func KeysOf(jobs []Job) []Key {
+	keys := make([]Key, len(jobs))
+	for i, job := range jobs {
+		keys[i] = job.Key
+	}
+	return keys
+}
+
 // Backoff holds a whole lane back after a failure. Its JSON form is stored.
 type Backoff struct {
 	Failures  int    `json:"failures"`

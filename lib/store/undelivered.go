@@ -23,9 +23,12 @@ type Undelivered struct {
 // UndeliveredList names the list of a signer's blocks that a peer did not take.
 func UndeliveredList(login string) string { return RowsUndelivered + " " + login }
 
+// Name orders a signer's entries, and is the same for all that are about one record and server.
+func (u Undelivered) Name() string { return u.Key.String() + " " + u.Server }
+
 // Row returns u as it is stored. A later failure of the same record and server replaces it.
 func (u Undelivered) Row() Row {
-	return Row{RowKey: RowKey{UndeliveredList(u.Login), u.Key.String() + " " + u.Server}, Value: jsonValue(u)}
+	return Row{RowKey: RowKey{UndeliveredList(u.Login), u.Name()}, Value: jsonValue(u)}
 }
 
 // ParseUndelivered is the inverse of Row.
