@@ -45,6 +45,16 @@ func (s *Store) PutRow(_ context.Context, row store.Row) (old store.Row, _ error
 	return old, nil
 }
 
+// AddRow implements store.Rows.
+func (s *Store) AddRow(_ context.Context, row store.Row) (store.Row, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.rows[row.RowKey].Exists() {
+		s.rows[row.RowKey] = row
+	}
+	return s.rows[row.RowKey], nil
+}
+
 // RemoveRow implements store.Rows.
 func (s *Store) RemoveRow(_ context.Context, key store.RowKey) (store.Row, error) {
 	s.mu.Lock()

@@ -16,7 +16,7 @@ func jobsOfAUserChange(f *fixture) {
 	var want store.User
 	change := func(failure error) func(*store.User) ([]store.Job, error) {
 		return func(u *store.User) ([]store.Job, error) {
-			u.ReplaceKey(publicKey(2), f.now)
+			u.ReplaceKey(publicKey(2), f.now, store.PreviousKey{Key: publicKey(3), UntilMs: 5, NextSignature: []byte("next")})
 			u.SetDeleted(true, f.now)
 			u.Version, u.LastUpdate, u.PreviousKeys[0].Signature = 1, []byte("hash"), []byte("signature")
 			want = *u

@@ -31,6 +31,16 @@ func rows(f *fixture) {
 		f.putRow(row, store.Row{})
 	}
 	f.putRow(first, store.Row{RowKey: first.RowKey})
+	added := store.Row{RowKey: store.ServerRow("added"), Value: "the first"}
+	for _, value := range []string{"the first", "the second"} {
+		stored, err := f.store.AddRow(f.ctx, store.Row{RowKey: added.RowKey, Value: value})
+		f.check(err)
+		f.equal("the row after adding "+value, stored, added)
+	}
+	removed, err := f.store.RemoveRow(f.ctx, added.RowKey)
+	f.check(err)
+	f.equal("the row that was added", removed, added)
+
 	found, err := f.store.Rows(f.ctx, second.RowKey, store.BlockRow("bob", "alice"), first.RowKey, second.RowKey)
 	f.check(err)
 	f.equal("rows by key", found, []store.Row{second, {}, first, second})

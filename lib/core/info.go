@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
@@ -18,8 +19,19 @@ var features = []wire.Feature{
 	wire.FeatureUndelivered,
 }
 
-func (c *Core) serverInfo(context.Context, *call) (any, error) {
+// identity returns the store's identity. It is read each time, since an import may change it while the server runs.
+func (c *Core) identity(ctx context.Context) (store.Identity, error) {
+	return store.ClaimIdentity(ctx, c.deps.Store, c.config.Info.URL)
+}
+
+func (c *Core) serverInfo(ctx context.Context, _ *call) (any, error) {
+	identity, err := c.identity(ctx)
+	if err != nil {
+		return nil, err
+	}
 	info := c.config.Info
+	info.Identity, info.Generation, info.FormerURLs = identity.ID, identity.Generation, identity.URLs[1:]
+	info.RetentionMs = c.config.Limits.Retention.Milliseconds()
 	info.Features, info.Directory, info.AddressHost = features, c.deps.Directory.Name(), c.config.Hosts.Own
 	if info.Directory == "" {
 		info.Features = append(slices.Clip(features), wire.FeatureInvites)

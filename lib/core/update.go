@@ -15,12 +15,6 @@ import (
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-const (
-	// keyChangesInADay keeps a thief from pushing the user's keys off the list of previous ones before anyone notices.
-	keyChangesInADay = 3
-	day              = 24 * time.Hour
-)
-
 // errRepeated says that an update is the one that was applied last.
 var errRepeated = errors.New("the update has been applied already")
 
@@ -81,8 +75,8 @@ func (c *Core) applyUpdate(u *store.User, p *wire.UpdateUser, now time.Time) err
 	switch {
 	case p.Version == u.Version && bytes.Equal(hash[:], u.LastUpdate):
 		return errRepeated
-	case p.Version != u.Version+1:
-		return wire.Refuse(http.StatusConflict, wire.CodeVersionConflict, "the record has version %d, so an update must have %d", u.Version, u.Version+1)
+	case p.Version <= u.Version:
+		return wire.Refuse(http.StatusConflict, wire.CodeVersionConflict, "the record has version %d, so an update needs a higher one", u.Version)
 	case !ed25519.Verify(u.ClientKey, p.SignedText(), signature):
 		return wire.Unprocessable(wire.CodeBadSignature, "the update is not signed with %s's present key", u.Login)
 	case u.Deleted:
@@ -92,48 +86,30 @@ func (c *Core) applyUpdate(u *store.User, p *wire.UpdateUser, now time.Time) err
 	if err != nil {
 		return err
 	}
-	if !next.ClientKey.Equal(u.ClientKey) {
-		if err := c.limitKeyChanges(*u, now); err != nil {
-			return err
-		}
-		u.ReplaceKey(next.ClientKey, now)
-		if err := vouch(u, p.Retired, now); err != nil {
-			return err
-		}
-	} else if login := strings.ToLower(u.Login); !c.updates.Allow(login, now, 1) {
-		// A new key has a limit of its own, so that a thief cannot put it off by using this one up.
-		return wire.RateLimited(c.updates.Wait(login, now, 1), "%s has changed the record too often; try again in a minute", u.Login)
+	// A clock that was wrong may have left the record's version far ahead, and the one after it must still pass.
+	if p.Version > max(now.Add(maxBlockLead).UnixMilli(), u.Version+1) {
+		return wire.Unprocessable(wire.CodeTimeInFuture, "the version is ahead of the server's clock; check this device's")
+	}
+	// A new key has a limit of its own, so that a thief cannot put it off by using the other one up.
+	if next.ClientKey.Equal(u.ClientKey) {
+		err = c.limitUpdates(*u, now)
+	} else {
+		err = replaceKey(u, next.ClientKey, p, now)
+	}
+	if err != nil {
+		return err
 	}
 	u.SetDeleted(p.Deleted, now)
 	u.AccessServers, u.Version, u.LastUpdate, u.FetchedMs = next.AccessServers, p.Version, hash[:], 0
 	return nil
 }
 
-func (c *Core) limitKeyChanges(u store.User, now time.Time) error {
-	if len(u.PreviousKeys) < keyChangesInADay {
+func (c *Core) limitUpdates(u store.User, now time.Time) error {
+	login := strings.ToLower(u.Login)
+	if c.updates.Allow(login, now, 1) {
 		return nil
 	}
-	if wait := time.UnixMilli(u.PreviousKeys[keyChangesInADay-1].ReplacedMs).Add(day).Sub(now); wait > 0 {
-		return wire.RateLimited(wait, "a key can be replaced %d times in a day; the server's operator can do it sooner", keyChangesInADay)
-	}
-	return nil
-}
-
-// vouch adds the new key's statement, if there is one, to the key that was just replaced.
-func vouch(u *store.User, retired *wire.Retired, now time.Time) error {
-	if retired == nil {
-		return nil
-	}
-	previous := &u.PreviousKeys[0]
-	signature, _ := wire.DecodeBase64(retired.SignatureB64) // What cannot be decoded does not verify.
-	if !ed25519.Verify(u.ClientKey, wire.RetiredText(u.Login, previous.Key, retired.UntilMs), signature) {
-		return wire.Unprocessable(wire.CodeBadSignature, "retired is not signed with the new key")
-	}
-	if retired.UntilMs > now.Add(store.KeyOverlap+maxBlockLead).UnixMilli() {
-		return wire.Unprocessable(wire.CodeTimeInFuture, "retired.untilMs is too far ahead; check this device's clock")
-	}
-	previous.UntilMs, previous.Signature = retired.UntilMs, signature
-	return nil
+	return wire.RateLimited(c.updates.Wait(login, now, 1), "%s has changed the record too often; try again in a minute", u.Login)
 }
 
 // refreshUser answers as GetUser does, since the caller's next request may reach an instance that has not looked yet.

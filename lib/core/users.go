@@ -35,6 +35,11 @@ func (c *Core) addUser(ctx context.Context, call *call, p *wire.AddUser) (any, e
 	if err != nil {
 		return nil, err
 	}
+	// An import takes two records for one person's if one lists the other's key, so every step must be proven.
+	user.PreviousKeys, err = parseChain(user.Login, user.ClientKey, p.PreviousKeys, true, c.deps.Now())
+	if err != nil {
+		return nil, err
+	}
 	taken := wire.Refuse(http.StatusConflict, wire.CodeUserAlreadyExists, "the login %s is taken", user.Login)
 	switch _, err := c.lookup(ctx, user.Login); {
 	case err == nil:

@@ -27,9 +27,9 @@ type User struct {
 	BlockchainName string            `json:"blockchainName,omitempty"`
 	SolanaKey      string            `json:"solanaKey,omitempty"`
 	BlockchainKey  string            `json:"blockchainKey,omitempty"`
-	// Version counts the updates of the record at the server that keeps it.
+	// Version rises with each update of the record at the server that keeps it. It is usually the time of the update.
 	Version int64 `json:"version,omitempty"`
-	// PreviousKeys are the keys that ClientKey has replaced, newest first.
+	// PreviousKeys are the keys that ClientKey has replaced, newest first. Only [User.ListedKeys] are published.
 	PreviousKeys []PreviousKey `json:"previousKeys,omitempty"`
 	Deleted      bool          `json:"deleted,omitempty"`
 
@@ -55,19 +55,42 @@ type PreviousKey struct {
 	UntilMs int64 `json:"untilMs"`
 	// Signature is the next key's over wire.RetiredText, if it gave one.
 	Signature []byte `json:"signature,omitempty"`
-	// ReplacedMs is when this server replaced Key; 0 if a directory server did.
+	// NextSignature is Key's own over wire.NextKeyText, if it gave one.
+	NextSignature []byte `json:"nextSignature,omitempty"`
+
+	// The fields below are known only to the server that replaced Key. With them an operator can undo a thief's update.
+
+	// ReplacedMs is when Key stopped being the present key here.
 	ReplacedMs int64 `json:"replacedMs,omitempty"`
+	// AccessServers are those that the user listed at that moment.
+	AccessServers []string `json:"accessServers,omitempty"`
+	// Passed says that Key was never the present key here: one update brought it together with the next.
+	Passed bool `json:"passed,omitempty"`
 }
 
-// ReplaceKey makes key the user's, and puts the present one first among the previous keys.
-// It does nothing if key is the present one.
-func (u *User) ReplaceKey(key ed25519.PublicKey, now time.Time) {
+// keptKeys is how many previous keys are stored. Those that a thief has pushed off the published list must
+// still be there when the operator drops the thief's.
+const keptKeys = 2 * wire.MaxPreviousKeys
+
+// ListedKeys returns the previous keys that GetUser shows.
+func (u User) ListedKeys() []PreviousKey {
+	return u.PreviousKeys[:min(len(u.PreviousKeys), wire.MaxPreviousKeys)]
+}
+
+// ReplaceKey makes key the user's, and the present one a previous key. passed are the keys between
+// the two, newest first. It does nothing if key is the present one.
+func (u *User) ReplaceKey(key ed25519.PublicKey, now time.Time, passed ...PreviousKey) {
 	if key.Equal(u.ClientKey) {
 		return
 	}
-	old := PreviousKey{Key: u.ClientKey, UntilMs: now.Add(KeyOverlap).UnixMilli(), ReplacedMs: now.UnixMilli()}
-	kept := u.PreviousKeys[:min(len(u.PreviousKeys), wire.MaxPreviousKeys-1)]
-	u.ClientKey, u.PreviousKeys = key, append([]PreviousKey{old}, kept...)
+	old := PreviousKey{
+		Key: u.ClientKey, UntilMs: now.Add(KeyOverlap).UnixMilli(), ReplacedMs: now.UnixMilli(), AccessServers: u.AccessServers,
+	}
+	keys := slices.Concat(passed, []PreviousKey{old}, u.PreviousKeys)
+	for i := range passed {
+		keys[i].Passed = true
+	}
+	u.ClientKey, u.PreviousKeys = key, keys[:min(len(keys), keptKeys)]
 	u.Epoch++
 }
 
@@ -85,7 +108,7 @@ func (u *User) SetDeleted(deleted bool, now time.Time) {
 // KeysAt returns the keys under which a stored block counts as the user's, the present one first.
 func (u User) KeysAt(b *envelope.Block) []ed25519.PublicKey {
 	keys := []ed25519.PublicKey{u.ClientKey}
-	for _, previous := range u.PreviousKeys {
+	for _, previous := range u.ListedKeys() {
 		if previous.UntilMs > 0 && max(b.TimeMs, b.RevisionTimeMs, b.ReencryptedAtMs) < uint64(previous.UntilMs) {
 			keys = append(keys, previous.Key)
 		}

@@ -18,6 +18,8 @@ type Rows interface {
 	ListRows(ctx context.Context, list, after string, limit int) ([]Row, error)
 	// PutRow adds or replaces a row, and returns what was there before.
 	PutRow(ctx context.Context, row Row) (old Row, err error)
+	// AddRow stores a row unless there is one, and returns the row that is there afterwards.
+	AddRow(ctx context.Context, row Row) (stored Row, err error)
 	// RemoveRow returns what it removed.
 	RemoveRow(ctx context.Context, key RowKey) (old Row, err error)
 	// Add adds delta.Count to the Count of delta's row, which it makes if need be, sets that

@@ -47,6 +47,9 @@ type ServerInfo struct {
 	RetentionMs int64 `json:"retentionMs,omitempty"`
 }
 
+// MaxFormerURLs is how many former URLs a server names.
+const MaxFormerURLs = 8
+
 // DirectorySolana is the Directory of a server whose users are on Solana.
 const DirectorySolana = "solana"
 

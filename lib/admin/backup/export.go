@@ -27,7 +27,7 @@ func Export(ctx context.Context, data admin.Data, w io.Writer, now time.Time) (S
 	e := &exporter{Data: data, lines: json.NewEncoder(io.MultiWriter(buffer, digest)), written: map[envelope.Hash]bool{}}
 	err := e.write("header", &header{Format: formatName, Version: formatVersion, CreatedMs: now.UnixMilli()})
 	// Users come after records, so that no record is exported without its users.
-	for _, part := range []func(context.Context) error{e.records, e.users, e.jobs, e.rows} {
+	for _, part := range []func(context.Context) error{e.records, e.users, e.jobs, e.rows, e.identity} {
 		if err == nil {
 			err = part(ctx)
 		}

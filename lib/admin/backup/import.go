@@ -19,10 +19,11 @@ type importer struct {
 	now    func() time.Time
 
 	// What the check found.
-	files   map[envelope.Hash]*placedFile
-	tailAt  int64           // where the last record ends
-	rekeyed map[string]bool // users who have another key here, or are deleted
-	host    string          // the export's address host
+	files    map[envelope.Hash]*placedFile
+	tailAt   int64           // where the last record ends
+	rekeyed  map[string]bool // users who have another key here, or are deleted
+	host     string          // the export's address host
+	identity identity        // the export's, or zero
 
 	// changed has the users who need an account job once all is in, and when.
 	changed map[string]int64
@@ -43,7 +44,7 @@ func Import(ctx context.Context, data admin.Data, export io.ReaderAt, now func()
 		return Summary{}, fmt.Errorf("nothing was imported: %w", err)
 	}
 	// Users come first, so that nobody can register a login whose messages are already here.
-	for _, pass := range []func(context.Context) error{im.pinHost, im.users, im.records, im.state, im.followUp} {
+	for _, pass := range []func(context.Context) error{im.pinHost, im.users, im.records, im.state, im.followUp, im.newGeneration} {
 		if err := pass(ctx); err != nil {
 			return Summary{}, fmt.Errorf("the import stopped half way, and can be run again: %w", err)
 		}
@@ -71,6 +72,8 @@ func (im *importer) check(ctx context.Context, export io.ReaderAt) (err error) {
 			return im.checkUser(ctx, l)
 		case *addressHost:
 			im.host = l.Host
+		case *identity:
+			im.identity = *l
 		case stateLine:
 			inTail = true
 		}

@@ -40,6 +40,7 @@ var kinds = map[string]func() line{
 	"suspension":    func() line { return new(suspension) },
 	"undelivered":   func() line { return new(undelivered) },
 	"addressHost":   func() line { return new(addressHost) },
+	"identity":      func() line { return new(identity) },
 	"end":           func() line { return new(end) },
 }
 
@@ -50,8 +51,12 @@ type step func(kind string, content json.RawMessage) (json.RawMessage, error)
 // the last release would misread an export, or lose something by ignoring a part of it.
 var steps = [...]step{
 	// Version 2 only adds fields and kinds of line. The number keeps a reader of version 1 from dropping them.
-	func(_ string, content json.RawMessage) (json.RawMessage, error) { return content, nil },
+	unchanged,
+	// Version 3 does the same for the identity, and for more fields of previous keys.
+	unchanged,
 }
+
+func unchanged(_ string, content json.RawMessage) (json.RawMessage, error) { return content, nil }
 
 const (
 	formatName    = "shinedm-export"

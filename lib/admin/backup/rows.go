@@ -43,10 +43,7 @@ func (e *exporter) rows(ctx context.Context) error {
 
 // addRow leaves a row that is already there as it is.
 func (im *importer) addRow(ctx context.Context, row store.Row) error {
-	here, err := im.Store.Rows(ctx, row.RowKey)
-	if err == nil && !here[0].Exists() {
-		_, err = im.Store.PutRow(ctx, row)
-	}
+	_, err := im.Store.AddRow(ctx, row)
 	return err
 }
 

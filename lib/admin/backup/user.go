@@ -29,11 +29,15 @@ type user struct {
 	LastUpdate   []byte        `json:"lastUpdate,omitempty"`
 }
 
+// previousKey converts to store.PreviousKey and back, so the compiler tells when the two drift apart.
 type previousKey struct {
-	Key        []byte `json:"key"`
-	UntilMs    int64  `json:"untilMs"`
-	Signature  []byte `json:"signature,omitempty"`
-	ReplacedMs int64  `json:"replacedMs,omitempty"`
+	Key           ed25519.PublicKey `json:"key"`
+	UntilMs       int64             `json:"untilMs"`
+	Signature     []byte            `json:"signature,omitempty"`
+	NextSignature []byte            `json:"nextSignature,omitempty"`
+	ReplacedMs    int64             `json:"replacedMs,omitempty"`
+	AccessServers []string          `json:"accessServers,omitempty"`
+	Passed        bool              `json:"passed,omitempty"`
 }
 
 func userLine(u store.User) *user {
@@ -43,7 +47,7 @@ func userLine(u store.User) *user {
 		Version: u.Version, Deleted: u.Deleted, EraseAtMs: u.EraseAtMs, Removed: u.Removed, LastUpdate: u.LastUpdate,
 	}
 	for _, p := range u.PreviousKeys {
-		line.PreviousKeys = append(line.PreviousKeys, previousKey{p.Key, p.UntilMs, p.Signature, p.ReplacedMs})
+		line.PreviousKeys = append(line.PreviousKeys, previousKey(p))
 	}
 	return line
 }
@@ -55,7 +59,7 @@ func (u *user) stored() store.User {
 		Version: u.Version, Deleted: u.Deleted, EraseAtMs: u.EraseAtMs, Removed: u.Removed, LastUpdate: u.LastUpdate,
 	}
 	for _, p := range u.PreviousKeys {
-		stored.PreviousKeys = append(stored.PreviousKeys, store.PreviousKey{Key: p.Key, UntilMs: p.UntilMs, Signature: p.Signature, ReplacedMs: p.ReplacedMs})
+		stored.PreviousKeys = append(stored.PreviousKeys, store.PreviousKey(p))
 	}
 	return stored
 }
@@ -133,7 +137,10 @@ func (im *importer) mergeUser(ctx context.Context, login string, exported store.
 		if err := checkSamePerson(old, exported); err != nil { // Someone may have registered since the check.
 			return nil, err
 		}
-		if exported.Version > old.Version && !old.Removed {
+		// An account that has registered again starts at version 0, also with a key that is newer than the export's.
+		if old.Version == 0 && hasHad(old, exported.ClientKey) && !hasHad(exported, old.ClientKey) {
+			here.Version = exported.Version + 1
+		} else if exported.Version > old.Version && !old.Removed {
 			*here = exported
 			if here.Epoch = old.Epoch; !old.ClientKey.Equal(here.ClientKey) || here.Deleted {
 				here.Epoch++

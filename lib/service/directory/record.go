@@ -3,7 +3,6 @@ package directory
 import (
 	"cmp"
 	"crypto/ed25519"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -48,23 +47,48 @@ func ParseUser(p *wire.User) (store.User, error) {
 }
 
 // parseHistory reads the fields of a record that only UpdateUser sets.
-func parseHistory(user *store.User, p *wire.User) error {
-	if p.Version < 0 || len(p.PreviousKeys) > wire.MaxPreviousKeys {
-		return fmt.Errorf("it has version %d and %d previous keys", p.Version, len(p.PreviousKeys))
+func parseHistory(user *store.User, p *wire.User) (err error) {
+	if p.Version < 0 {
+		return fmt.Errorf("it has version %d", p.Version)
 	}
 	user.Version, user.Deleted = p.Version, p.Deleted
-	for _, previous := range p.PreviousKeys {
+	user.PreviousKeys, err = ParsePreviousKeys(p.PreviousKeys)
+	return err
+}
+
+// ParsePreviousKeys checks the form of previous keys, and not whether their signatures hold. Its error is a *wire.Error.
+func ParsePreviousKeys(listed []wire.PreviousKey) (keys []store.PreviousKey, _ error) {
+	if len(listed) > wire.MaxPreviousKeys {
+		return nil, wire.BadRequest("BAD_FIELDS", "a record has at most %d previous keys", wire.MaxPreviousKeys)
+	}
+	for _, previous := range listed {
 		key, err := wire.ParseKey(previous.ClientKey)
 		if err != nil || !usableKey(key) {
-			return errors.New("a previous key is not a usable Ed25519 public key")
+			return nil, wire.BadRequest("BAD_KEY_FORMAT", "a previous key is not a usable Ed25519 public key")
 		}
-		signature, err := wire.DecodeBase64(previous.SignatureB64)
-		if err != nil || len(signature) != 0 && len(signature) != ed25519.SignatureSize {
-			return errors.New("a previous key's signature is not 64 bytes in base64")
+		signature, err := parseSignature(previous.SignatureB64)
+		if err != nil {
+			return nil, err
 		}
-		user.PreviousKeys = append(user.PreviousKeys, store.PreviousKey{Key: key, UntilMs: previous.UntilMs, Signature: signature})
+		next, err := parseSignature(previous.NextSignatureB64)
+		if err != nil {
+			return nil, err
+		}
+		keys = append(keys, store.PreviousKey{Key: key, UntilMs: previous.UntilMs, Signature: signature, NextSignature: next})
 	}
-	return nil
+	return keys, nil
+}
+
+// parseSignature returns nil for an empty text.
+func parseSignature(text string) ([]byte, error) {
+	if text == "" {
+		return nil, nil
+	}
+	signature, err := wire.DecodeBase64(text)
+	if err != nil || len(signature) != ed25519.SignatureSize {
+		return nil, wire.Unprocessable(wire.CodeBadSignature, "a previous key's signature is not 64 bytes in base64")
+	}
+	return signature, nil
 }
 
 // Describe returns a record as GetUser spells it.
@@ -75,8 +99,12 @@ func Describe(user store.User) *wire.User {
 		BlockchainName: user.BlockchainName, SolanaKey: user.SolanaKey, BlockchainKey: user.BlockchainKey,
 		Version: user.Version, Deleted: user.Deleted, PreviousKeys: []wire.PreviousKey{},
 	}
-	for _, previous := range user.PreviousKeys {
-		retired := wire.Retired{UntilMs: previous.UntilMs, SignatureB64: wire.EncodeBase64(previous.Signature)}
+	for _, previous := range user.ListedKeys() {
+		retired := wire.Retired{
+			UntilMs:          previous.UntilMs,
+			SignatureB64:     wire.EncodeBase64(previous.Signature),
+			NextSignatureB64: wire.EncodeBase64(previous.NextSignature),
+		}
 		record.PreviousKeys = append(record.PreviousKeys, wire.PreviousKey{ClientKey: wire.EncodeBase64(previous.Key), Retired: retired})
 	}
 	return record

@@ -2,6 +2,7 @@ package dynamo
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -49,12 +50,29 @@ func (s *Store) ListRows(ctx context.Context, list, after string, limit int) ([]
 	return query(ctx, s, rest, limit, parseRow)
 }
 
-// PutRow implements store.Rows.
-func (s *Store) PutRow(ctx context.Context, r store.Row) (store.Row, error) {
+func rowItem(r store.Row) item {
 	it := rowKey(r.RowKey).with(item{"value": text(r.Value), "count": number(r.Count)})
 	if r.ExpiresMs != 0 {
 		it["ms"], it["expires"] = number(r.ExpiresMs), rowExpiry(r)
 	}
+	return it
+}
+
+// AddRow implements store.Rows.
+func (s *Store) AddRow(ctx context.Context, r store.Row) (store.Row, error) {
+	if err := s.apply(ctx, s.put(rowItem(r), absent)); !errors.Is(err, store.ErrConflict) {
+		return r, err
+	}
+	found, err := s.get(ctx, rowKey(r.RowKey))
+	if err != nil {
+		return store.Row{}, err
+	}
+	return parseRow(found)
+}
+
+// PutRow implements store.Rows.
+func (s *Store) PutRow(ctx context.Context, r store.Row) (store.Row, error) {
+	it := rowItem(r)
 	out, err := s.db.PutItem(ctx, &dynamodb.PutItemInput{TableName: s.table, Item: it, ReturnValues: types.ReturnValueAllOld})
 	if err != nil {
 		return store.Row{}, err

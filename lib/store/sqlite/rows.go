@@ -50,6 +50,17 @@ func (s *Store) PutRow(ctx context.Context, r store.Row) (old store.Row, err err
 	return old, err
 }
 
+// AddRow implements store.Rows.
+func (s *Store) AddRow(ctx context.Context, r store.Row) (stored store.Row, err error) {
+	defer s.rows.clear()
+	// The update changes nothing. It is there so that a row which exists is returned too.
+	const add = "INSERT INTO rows VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET count = count RETURNING " + rowColumns
+	err = s.write(ctx, func(w *writer) error {
+		return w.row(add, []any{r.List, r.Name, r.Value, r.Count, r.ExpiresMs}, rowFields(&stored)...)
+	})
+	return stored, err
+}
+
 // RemoveRow implements store.Rows.
 func (s *Store) RemoveRow(ctx context.Context, key store.RowKey) (old store.Row, err error) {
 	defer s.rows.clear()

@@ -1,0 +1,103 @@
+package core
+
+import (
+	"crypto/ed25519"
+	"slices"
+	"time"
+
+	"github.com/shine-dm/shinedm/lib/service/directory"
+	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
+)
+
+// This file checks the chain of a user's keys, for UpdateUser and AddUser.
+
+// These two limits keep a thief from pushing the user's keys off the list of previous ones before anyone notices.
+const (
+	keyChangesInADay = 3
+	retiredKeyStays  = 7 * day
+	day              = 24 * time.Hour
+)
+
+// replaceKey gives the user the update's key. However many keys the update passes, it is one change.
+func replaceKey(u *store.User, key ed25519.PublicKey, p *wire.UpdateUser, now time.Time) error {
+	if len(p.PassedKeys) >= wire.MaxPreviousKeys {
+		return wire.BadRequest("BAD_FIELDS", "passedKeys takes at most %d", wire.MaxPreviousKeys-1)
+	}
+	if err := limitKeyChanges(*u, 1+len(p.PassedKeys), now); err != nil {
+		return err
+	}
+	present := wire.PreviousKey{ClientKey: wire.EncodeBase64(u.ClientKey)}
+	if p.Retired != nil {
+		present.Retired = *p.Retired
+	}
+	// A client of SHiNE, or one that follows an older manual, makes no statement or only the new key's.
+	chain, err := parseChain(u.Login, key, append(slices.Clip(p.PassedKeys), present), len(p.PassedKeys) > 0, now)
+	if err != nil {
+		return err
+	}
+	passed, stated := chain[:len(chain)-1], chain[len(chain)-1]
+	u.ReplaceKey(key, now, passed...)
+	if p.Retired == nil {
+		return nil
+	}
+	if len(stated.Signature) == 0 {
+		return wire.Unprocessable(wire.CodeBadSignature, "retired is not signed with the new key")
+	}
+	retired := &u.PreviousKeys[len(passed)]
+	retired.UntilMs, retired.Signature, retired.NextSignature = stated.UntilMs, stated.Signature, stated.NextSignature
+	return nil
+}
+
+// limitKeyChanges refuses a change that adds some previous keys, if it comes too soon.
+func limitKeyChanges(u store.User, added int, now time.Time) error {
+	changes := 0
+	for i, previous := range u.ListedKeys() {
+		if previous.ReplacedMs == 0 {
+			continue
+		}
+		changes++
+		age := now.Sub(time.UnixMilli(previous.ReplacedMs))
+		if changes == keyChangesInADay && age < day {
+			return wire.RateLimited(day-age,
+				"a key can be replaced %d times in a day; the server's operator can do it sooner", keyChangesInADay)
+		}
+		if i+added >= wire.MaxPreviousKeys && age < retiredKeyStays {
+			return wire.RateLimited(retiredKeyStays-age,
+				"the record lists %d previous keys, and keeps each for 7 days; the server's operator can replace the key sooner",
+				wire.MaxPreviousKeys)
+		}
+	}
+	return nil
+}
+
+// parseChain reads the keys that lead up to key, newest first, and checks each signature that is there.
+// If complete is set, none may be missing.
+func parseChain(
+	login string, key ed25519.PublicKey, listed []wire.PreviousKey, complete bool, now time.Time,
+) ([]store.PreviousKey, error) {
+	chain, err := directory.ParsePreviousKeys(listed)
+	if err != nil {
+		return nil, err
+	}
+	holds := func(signer ed25519.PublicKey, text, signature []byte) bool {
+		if len(signature) == 0 {
+			return !complete
+		}
+		return ed25519.Verify(signer, text, signature)
+	}
+	next := key
+	for _, old := range chain {
+		if !holds(next, wire.RetiredText(login, old.Key, old.UntilMs), old.Signature) {
+			return nil, wire.Unprocessable(wire.CodeBadSignature, "a previous key's signatureB64 is not that of the next key")
+		}
+		if !holds(old.Key, wire.NextKeyText(login, next), old.NextSignature) {
+			return nil, wire.Unprocessable(wire.CodeBadSignature, "a previous key's nextSignatureB64 does not name the next key")
+		}
+		if old.UntilMs > now.Add(store.KeyOverlap+maxBlockLead).UnixMilli() {
+			return nil, wire.Unprocessable(wire.CodeTimeInFuture, "untilMs is too far ahead; check this device's clock")
+		}
+		next = old.Key
+	}
+	return chain, nil
+}

@@ -1,0 +1,1 @@
+-- No table changes. The version shuts out a release that would drop the fields added to a user's previous keys.
