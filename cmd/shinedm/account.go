@@ -17,71 +17,10 @@ const leavingWait = 10 * time.Second
 
 type accountCmd struct {
 	ReplaceKey replaceKeyCmd    `cmd:"" help:"Give the account a new key, after a device was lost or stolen."`
+	NewKey     newKeyCmd        `cmd:"" help:"Make a key for the operator to set, when yours is lost or a thief has replaced it."`
 	Servers    serversCmd       `cmd:"" help:"Show the access servers, or move to others with the whole history."`
 	Restore    restoreCmd       `cmd:"" help:"Give this device's history to a server that has lost data."`
 	Delete     deleteAccountCmd `cmd:"" help:"Delete the account for good."`
-}
-
-type replaceKeyCmd struct {
-	Yes bool `short:"y" help:"Do not ask first."`
-	home
-}
-
-func (*replaceKeyCmd) Help() string {
-	return `Every other device is signed out, and the old key can do nothing more. Your history stays readable. Your contacts are told that your key has changed.
-
-The new key is saved here before the server hears of it. If the command is cut off, the next one finishes the change.
-
-Example:
-
-	shinedm account replace-key
-	shinedm whoami --recovery > somewhere-safe.txt`
-}
-
-func (r *replaceKeyCmd) Run(ctx context.Context) error {
-	file, account, err := r.loadKey(ctx)
-	if err != nil {
-		return err
-	}
-	next, err := account.WithNewKey()
-	if err != nil {
-		return err
-	}
-	err = r.useAs(ctx, account, func(c *client.Client) error {
-		if err := c.CheckChangeable(ctx); err != nil {
-			return err
-		}
-		if err := insist(ctx, r.Yes, fmt.Sprintf("Replace the key of %s? Every other device is signed out, and the old recovery text stops working.", account.Login)); err != nil {
-			return err
-		}
-		return r.replace(ctx, c, file, next)
-	})
-	if err != nil {
-		return err
-	}
-	if err := r.useAs(ctx, next, func(c *client.Client) error { return r.sync(ctx, c) }); err != nil {
-		warn(fmt.Errorf("the key is replaced, but this device has not signed in with it yet: %w", err))
-	}
-	me := r.describe(next)
-	defer r.note("The old recovery text no longer works. Keep a copy of what this prints: shinedm whoami --recovery\n" +
-		`On each device that you still have, give that text to "shinedm login". Tell your contacts the new fingerprint.`)
-	return r.print(me, fmt.Sprintf("The key of %s is replaced. Its fingerprint is now %s.", me.Login, me.Fingerprint))
-}
-
-// replace saves next first: whichever key the server then has, this home holds it.
-func (r *replaceKeyCmd) replace(ctx context.Context, c *client.Client, file keyFile, next client.Account) error {
-	if err := newKeyFile(next, file.passphrase).replace(r.keyPath()); err != nil {
-		return fmt.Errorf("saving the new key, so nothing was changed: %w", err)
-	}
-	err := c.ReplaceKey(ctx, next)
-	if err == nil {
-		return nil
-	}
-	// A server that refuses, and still has the old key, would leave this home unable to sign in.
-	if refusal, ok := errors.AsType[*client.ServerError](err); ok && refusal.Status < 500 && c.CheckChangeable(ctx) == nil {
-		return errors.Join(fmt.Errorf("the key was not replaced: %w", err), file.replace(r.keyPath()))
-	}
-	return fmt.Errorf(`%w (the new key is saved; run "shinedm login" to finish the change)`, err)
 }
 
 type serversCmd struct {
@@ -106,10 +45,11 @@ func (s *serversCmd) Run(ctx context.Context) error {
 	if len(servers) == 0 {
 		return s.use(ctx, func(c *client.Client) error { return s.show(ctx, c) })
 	}
-	file, account, err := s.loadKey(ctx)
+	ring, err := s.loadKeys(ctx)
 	if err != nil {
 		return err
 	}
+	account := ring.account
 	return s.useAs(ctx, account, func(c *client.Client) error {
 		reports, err := c.SetAccessServers(ctx, servers...)
 		err = errors.Join(err, s.showRestored(reports))
@@ -118,8 +58,10 @@ func (s *serversCmd) Run(ctx context.Context) error {
 		}
 		// A new device starts from the server in the recovery text, so that must be one which stays.
 		if !wire.Lists(servers, account.Server) {
-			file.Server = servers[0]
-			err = errors.Join(err, file.replace(s.keyPath()))
+			err = errors.Join(err, s.changeKeys(ctx, func(keys *heldKeys) error {
+				keys.account.Server = servers[0]
+				return keys.save()
+			}))
 			s.note("The recovery text now names %s. Keep a copy of what this prints: shinedm whoami --recovery", servers[0])
 		}
 		if err != nil {

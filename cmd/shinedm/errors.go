@@ -93,13 +93,14 @@ func advice(err error) string {
 	case errors.Is(err, client.ErrRevoked):
 		return "To sign it in again, run: shinedm login"
 	case errors.Is(err, client.ErrKeyReplaced):
-		return "If you replaced it, give the new recovery text to \"shinedm login\". If you did not, ask the server's operator for help at once."
+		return `If you replaced it, give the new recovery text to "shinedm login". ` +
+			"If you did not, get the account back at once with the operator's help: shinedm account new-key"
 	case errors.Is(err, client.ErrOnChain):
 		return "Change the record with the wallet that owns it. Servers follow within 5 minutes."
 	case errors.Is(err, client.ErrTooOld):
 		return "Ask the server's operator to upgrade it."
 	case errors.Is(err, client.ErrWrongKey):
-		return "Check the login, the server and the recovery key."
+		return `Check the login, the server and the recovery key. If the key is lost, "shinedm account new-key" makes one for the operator to set.`
 	case errors.Is(err, client.ErrUnreachable):
 		return "Check that the server is running and that its address is right. One without TLS needs ws:// in front."
 	}

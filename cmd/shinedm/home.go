@@ -30,7 +30,11 @@ type home struct {
 
 	// A command may set these before it uses the device. An unattended one draws no bar and asks nothing.
 	fromNow, unattended bool
-	bar                 progress
+	// An offline command leaves an unfinished replacement of the key alone.
+	offline bool
+	bar     progress
+	// passphrase is kept so that it is asked for only once.
+	passphrase string
 }
 
 // AfterApply fills in the default folder. Kong calls it for the chosen command.
@@ -52,22 +56,16 @@ func (h *home) keyPath() string     { return filepath.Join(h.Home, "key.json") }
 func (h *home) historyPath() string { return filepath.Join(h.Home, "history.db") }
 func (h *home) tokenPath() string   { return filepath.Join(h.Home, "bridge-token") }
 
-// loadKey is for the commands that are about the home itself. It fails with errNoAccount if that has no key.
-func (h *home) loadKey(ctx context.Context) (file keyFile, account client.Account, err error) {
+// loadAccount first finishes a replacement of the key that was cut short, or waits for one that is running.
+func (h *home) loadAccount(ctx context.Context) (client.Account, error) {
 	if recoveryIsSet() {
-		return file, account, failWith(exitUsage, "this command works on a home's key file, and %s stands in for that; unset it", recoveryVariable)
+		return accountInVariable()
 	}
-	if file, err = readKeyFile(h.keyPath()); err == nil {
-		account, err = file.unlock(ctx)
-	}
-	return file, account, err
+	ring, err := h.loadKeys(ctx)
+	return ring.account, err
 }
 
-func (h *home) loadAccount(ctx context.Context) (client.Account, error) {
-	if !recoveryIsSet() {
-		_, account, err := h.loadKey(ctx)
-		return account, err
-	}
+func accountInVariable() (client.Account, error) {
 	account, err := client.ParseRecovery(os.Getenv(recoveryVariable))
 	if err == nil && (account.Login == "" || account.Server == "") {
 		err = errors.New(`it needs every line that "shinedm whoami --recovery" prints, and not the key alone`)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"crypto/cipher"
 	"crypto/ed25519"
 	"crypto/rand"
@@ -24,6 +23,8 @@ import (
 var keySteps = [...]func(*keyFile){
 	// Format 2 lets retired seeds follow the present one. A file with none is the same in both.
 	func(*keyFile) {},
+	// Format 3 lets spare seeds follow those. A file with none is the same in both.
+	func(*keyFile) {},
 }
 
 // keyFormat is the newest format that this version knows.
@@ -34,12 +35,12 @@ type keyFile struct {
 	Format int    `json:"format"`
 	Login  string `json:"login"`
 	Server string `json:"server"`
-	// Seeds are the present key's seed and then the retired ones', newest first, one after another.
+	// Seeds are the present key's seed, the retired ones' and then the spare ones', one after another.
 	Seeds  []byte     `json:"key,omitempty"`
 	Locked *lockedKey `json:"locked,omitempty"`
-
-	// passphrase is the one that unlock was given.
-	passphrase string
+	// Spare is how many of the seeds are spare.
+	Spare     int  `json:"spare,omitempty"`
+	Replacing bool `json:"replacing,omitempty"`
 }
 
 // lockedKey is Seeds under ChaCha20-Poly1305, with a key from argon2id.
@@ -50,10 +51,14 @@ type lockedKey struct {
 
 var errNoAccount = errors.New(`run "shinedm register LOGIN --server URL" to create one, or "shinedm login" if you have a recovery key`)
 
+func noAccountIn(folder string) error {
+	return failWith(exitNotSignedIn, "there is no account in %s: %w", folder, errNoAccount)
+}
+
 func readKeyFile(path string) (file keyFile, err error) {
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return file, failWith(exitNotSignedIn, "there is no account in %s: %w", filepath.Dir(path), errNoAccount)
+		return file, noAccountIn(filepath.Dir(path))
 	} else if err != nil {
 		return file, err
 	}
@@ -62,7 +67,7 @@ func readKeyFile(path string) (file keyFile, err error) {
 	case file.Format > keyFormat:
 		return file, fmt.Errorf("%s has format %d and this version knows only %d; upgrade shinedm", path, file.Format, keyFormat)
 	case err != nil || file.Format < 1 || file.Locked == nil && !areSeeds(file.Seeds):
-		return file, fmt.Errorf(`%s is damaged; move it away and run "shinedm login" with your recovery key`, path)
+		return file, damagedKeyFile(path)
 	}
 	for _, step := range keySteps[file.Format-1:] {
 		step(&file)
@@ -70,25 +75,11 @@ func readKeyFile(path string) (file keyFile, err error) {
 	return file, nil
 }
 
-func areSeeds(seeds []byte) bool { return len(seeds) > 0 && len(seeds)%ed25519.SeedSize == 0 }
-
-// newKeyFile locks the key unless passphrase is empty.
-func newKeyFile(account client.Account, passphrase string) keyFile {
-	file := keyFile{Format: keyFormat, Login: account.Login, Server: account.Server}
-	if len(account.Retired) == 0 {
-		file.Format = 1 // An older version can still read it.
-	}
-	for _, key := range account.Keys() {
-		file.Seeds = append(file.Seeds, key.Seed()...)
-	}
-	if passphrase != "" {
-		locked := &lockedKey{Salt: []byte(rand.Text())}
-		aead, nonce := locked.cipher(passphrase)
-		locked.Ciphertext = aead.Seal(nil, nonce, file.Seeds, nil)
-		file.Seeds, file.Locked = nil, locked
-	}
-	return file
+func damagedKeyFile(path string) error {
+	return fmt.Errorf(`%s is damaged; move it away and run "shinedm login" with your recovery key`, path)
 }
+
+func areSeeds(seeds []byte) bool { return len(seeds) > 0 && len(seeds)%ed25519.SeedSize == 0 }
 
 // cipher uses RFC 9106's second recommended setting. Each salt is used once, so the nonce can be zero.
 func (l *lockedKey) cipher(passphrase string) (aead cipher.AEAD, nonce []byte) {
@@ -102,80 +93,51 @@ func (l *lockedKey) cipher(passphrase string) (aead cipher.AEAD, nonce []byte) {
 	return aead, make([]byte, aead.NonceSize())
 }
 
-// unlock asks for the passphrase if the key is locked.
-func (f *keyFile) unlock(ctx context.Context) (account client.Account, err error) {
+// newKeyFile locks the seeds unless the ring has no passphrase.
+// It takes the oldest format that can hold them, so that an older version reads the file if it safely can.
+func newKeyFile(ring keyring) keyFile {
+	file := keyFile{
+		Format: 1, Login: ring.account.Login, Server: ring.account.Server, Spare: len(ring.spare), Replacing: ring.replacing,
+	}
+	if len(ring.account.Retired) > 0 {
+		file.Format = 2
+	}
+	if len(ring.spare) > 0 {
+		file.Format = 3
+	}
+	for _, key := range ring.all() {
+		file.Seeds = append(file.Seeds, key.Seed()...)
+	}
+	if ring.passphrase != "" {
+		locked := &lockedKey{Salt: []byte(rand.Text())}
+		aead, nonce := locked.cipher(ring.passphrase)
+		locked.Ciphertext = aead.Seal(nil, nonce, file.Seeds, nil)
+		file.Seeds, file.Locked = nil, locked
+	}
+	return file
+}
+
+// open returns the keys of the file that was read from path. Only a locked one needs the passphrase.
+func (f keyFile) open(path, passphrase string) (ring keyring, err error) {
 	seeds := f.Seeds
 	if f.Locked != nil {
-		if f.passphrase, err = askPassphrase(ctx, "SHINEDM_PASSPHRASE", "Passphrase: "); err != nil {
-			return account, failWith(exitNotSignedIn, "the key is locked: %w", err)
+		aead, nonce := f.Locked.cipher(passphrase)
+		seeds, err = aead.Open(nil, nonce, f.Locked.Ciphertext, nil)
+		if err != nil || !areSeeds(seeds) {
+			return ring, failWith(exitNotSignedIn,
+				`wrong passphrase. If it is lost, move key.json away and run "shinedm login" with your recovery key`)
 		}
-		aead, nonce := f.Locked.cipher(f.passphrase)
-		if seeds, err = aead.Open(nil, nonce, f.Locked.Ciphertext, nil); err != nil || !areSeeds(seeds) {
-			return account, failWith(exitNotSignedIn, `wrong passphrase. If it is lost, move key.json away and run "shinedm login" with your recovery key`)
-		}
+		ring.passphrase = passphrase
 	}
 	var keys []ed25519.PrivateKey
 	for seed := range slices.Chunk(seeds, ed25519.SeedSize) {
 		keys = append(keys, ed25519.NewKeyFromSeed(seed))
 	}
-	return client.Account{Login: f.Login, Server: f.Server, Key: keys[0], Retired: keys[1:]}, nil
-}
-
-// create fails if there is a file at path.
-func (f keyFile) create(path string) error {
-	text, err := json.MarshalIndent(f, "", "  ")
-	if err != nil {
-		return err
+	if f.Spare < 0 || f.Spare >= len(keys) || f.Replacing && f.Spare == 0 {
+		return ring, damagedKeyFile(path)
 	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	return writeNewFile(path, slices.Concat(text, []byte("\n")), 0o600)
-}
-
-// replace swaps the file at path for f in one step. f must still hold every key that the server may have.
-func (f keyFile) replace(path string) error {
-	text, err := json.MarshalIndent(f, "", "  ")
-	if err != nil {
-		return err
-	}
-	return replaceFile(path, append(text, '\n'))
-}
-
-// nextSuffix starts the end of the name under which replaceFile writes.
-const nextSuffix = ".next-"
-
-// replaceFile writes a secret durably, so that a crash leaves the old content or the new.
-func replaceFile(path string, content []byte) error {
-	next := path + nextSuffix + rand.Text()
-	if err := writeNewFile(next, content, 0o600); err != nil {
-		return err
-	}
-	if err := os.Rename(next, path); err != nil {
-		return errors.Join(err, os.Remove(next))
-	}
-	syncFolder(filepath.Dir(path))
-	return nil
-}
-
-// writeNewFile writes durably, overwrites nothing, follows no link at path, and leaves nothing if it fails.
-func writeNewFile(path string, content []byte, mode fs.FileMode) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
-	}
-	syncFolder(filepath.Dir(path))
-	return nil
-}
-
-// syncFolder makes a new name durable, on the systems that have a way to.
-func syncFolder(path string) {
-	if folder, err := os.Open(path); err == nil {
-		_ = folder.Sync()
-		folder.Close()
-	}
+	own := len(keys) - f.Spare
+	ring.account = client.Account{Login: f.Login, Server: f.Server, Key: keys[0], Retired: keys[1:own:own]}
+	ring.spare, ring.replacing = keys[own:], f.Replacing
+	return ring, nil
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"crypto"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
@@ -33,27 +32,26 @@ Examples:
 }
 
 func (l *loginCmd) Run(ctx context.Context) error {
-	file, saved, err := l.loadKey(ctx)
-	fresh := errors.Is(err, errNoAccount)
-	if err != nil && !fresh {
+	if info, err := os.Stat(l.Login); err == nil && !info.IsDir() && strings.ContainsAny(l.Login, `./\`) {
+		return failWith(exitUsage, "%[1]s is a file; to use it, run: shinedm login --file %[1]s", l.Login)
+	}
+	before, err := l.loadKeys(ctx)
+	if err != nil && !errors.Is(err, errNoAccount) {
 		return err
 	}
-	account, err := l.chooseAccount(ctx, saved)
+	// The text is read before the key file is held, since the command that writes it may need that too.
+	text, err := l.recoveryText(ctx, before.empty())
 	if err != nil {
 		return err
 	}
-	if fresh || account.Recovery() != saved.Recovery() {
-		if account, err = l.checkKey(ctx, account); err != nil {
-			return err
-		}
-		if fresh {
-			err = l.saveKey(ctx, account, l.Lock)
-		} else {
-			err = newKeyFile(account, file.passphrase).replace(l.keyPath())
-		}
-		if err != nil {
-			return err
-		}
+	var account client.Account
+	err = l.holdKeys(ctx, func(keys *heldKeys) error {
+		err := l.takeKeys(ctx, keys, text)
+		account = keys.account
+		return err
+	})
+	if err != nil {
+		return err
 	}
 	me := l.describe(account)
 	err = l.useAs(ctx, account, func(c *client.Client) error {
@@ -65,6 +63,9 @@ func (l *loginCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if text == "" && !account.Key.Equal(before.account.Key) {
+		defer l.note("The account has the new key now. Keep a copy of what this prints: shinedm whoami --recovery")
+	}
 	if len(me.AccessServers) == 0 || wire.Lists(me.AccessServers, account.Server) {
 		return l.print(me, fmt.Sprintf("Signed in as %s on %s.", account.Login, account.Server))
 	}
@@ -72,69 +73,113 @@ func (l *loginCmd) Run(ctx context.Context) error {
 		account.Login, oneLine(strings.Join(me.AccessServers, " and ")), account.Server))
 }
 
-// checkKey makes sure that the server knows the account by one of its keys, and spells the login as the server does.
-func (l *loginCmd) checkKey(ctx context.Context, account client.Account) (client.Account, error) {
-	holder, err := l.lookUp(ctx, account)
-	switch {
-	case err != nil:
-		return account, err
-	case holder.Deleted:
-		return account, client.ErrAccountDeleted
-	case slices.ContainsFunc(holder.PreviousKeys, func(key ed25519.PublicKey) bool { return key.Equal(account.Key.Public()) }):
-		return account, client.ErrKeyReplaced
-	case !holdsKey(account, holder.Key):
-		return account, client.ErrWrongKey
+// takeKeys brings the key file up to date with the recovery text, which may be empty, and with the server's record.
+func (l *loginCmd) takeKeys(ctx context.Context, keys *heldKeys, text string) error {
+	given, err := l.chooseAccount(keys.account, text)
+	if err != nil {
+		return err
 	}
-	account.Login = holder.Login
-	return account, nil
+	if !keys.empty() && len(keys.spare) == 0 && given.Recovery() == keys.account.Recovery() {
+		return nil
+	}
+	holder, err := l.lookUp(ctx, given)
+	if err != nil {
+		return err
+	}
+	if !keys.empty() && !hasKey(given.Keys(), keys.account.Key.Public()) {
+		if err := l.checkSuccessor(ctx, keys.account, given.Key); err != nil {
+			return err
+		}
+	}
+	account := merge(given, keys.keyring, holder)
+	if err := checkKey(account, holder); err != nil {
+		return err
+	}
+	if keys.empty() {
+		return keys.create(ctx, account, l.Lock)
+	}
+	keys.replacing = keys.replacing && account.Key.Equal(keys.account.Key)
+	keys.account = account
+	return keys.save()
 }
 
-func holdsKey(account client.Account, public crypto.PublicKey) bool {
-	return slices.ContainsFunc(account.Keys(), func(key ed25519.PrivateKey) bool { return key.Public().(ed25519.PublicKey).Equal(public) })
+// merge adds to given what the home has saved, so that a text which lacks a key does not cost it its old messages.
+// A spare key counts once the server's record shows that the account has it, or had it.
+func merge(given client.Account, saved keyring, holder client.Contact) client.Account {
+	account := client.Account{Login: holder.Login, Server: given.Server, Key: given.Key}
+	older := slices.Concat(given.Keys(), saved.account.Keys())
+	for _, key := range saved.spare {
+		if holder.Key.Equal(key.Public()) {
+			account.Key = key
+		} else if wasKeyOf(holder, key) {
+			older = append(older, key)
+		}
+	}
+	for _, key := range older {
+		if key != nil && !hasKey(account.Keys(), key.Public()) {
+			account.Retired = append(account.Retired, key)
+		}
+	}
+	return account
+}
+
+func wasKeyOf(holder client.Contact, key ed25519.PrivateKey) bool {
+	return slices.ContainsFunc(holder.PreviousKeys, func(previous ed25519.PublicKey) bool {
+		return previous.Equal(key.Public())
+	})
+}
+
+// checkKey makes sure that the server knows the account by one of its keys.
+func checkKey(account client.Account, holder client.Contact) error {
+	switch {
+	case holder.Deleted:
+		return client.ErrAccountDeleted
+	case holder.Key.Equal(account.Key.Public()):
+		return nil
+	case wasKeyOf(holder, account.Key):
+		return client.ErrKeyReplaced
+	case !hasKey(account.Retired, holder.Key):
+		return client.ErrWrongKey
+	}
+	return nil
 }
 
 // chooseAccount takes each part from the command line, else the recovery text, else what is saved.
-func (l *loginCmd) chooseAccount(ctx context.Context, saved client.Account) (client.Account, error) {
-	if info, err := os.Stat(l.Login); err == nil && !info.IsDir() && strings.ContainsAny(l.Login, `./\`) {
-		return saved, failWith(exitUsage, "%[1]s is a file; to use it, run: shinedm login --file %[1]s", l.Login)
-	}
-	text, err := l.recoveryText(ctx, saved.Key == nil)
-	if err != nil {
-		return saved, err
-	}
-	given := saved
+func (l *loginCmd) chooseAccount(saved client.Account, text string) (given client.Account, err error) {
+	given = saved
 	if text != "" || saved.Key == nil {
-		if given, err = client.ParseRecovery(text); err != nil {
-			return saved, err
+		given, err = client.ParseRecovery(text)
+		if err != nil {
+			return given, err
 		}
 	}
 	typed, host, _ := strings.Cut(strings.TrimSpace(l.Login), "@")
 	login, server := cmp.Or(typed, given.Login, saved.Login), cmp.Or(l.Server, given.Server, saved.Server, host)
-	switch {
-	case saved.Key != nil && !strings.EqualFold(login, saved.Login):
-		return saved, l.occupiedBy(saved.Login)
-	case login == "" || server == "":
-		return saved, failWith(exitUsage, "the key alone is not enough; run: shinedm login LOGIN --server URL")
+	if saved.Key != nil && !strings.EqualFold(login, saved.Login) {
+		return given, l.occupiedBy(saved.Login)
 	}
-	account, err := client.NewAccount(login, server) // It checks both, and spells the server.
-	if account.Key = given.Key; err == nil && saved.Key != nil && !holdsKey(given, saved.Key.Public()) {
-		err = l.checkSuccessor(ctx, saved, given.Key)
+	if login == "" || server == "" {
+		return given, failWith(exitUsage, "the key alone is not enough; run: shinedm login LOGIN --server URL")
 	}
-	for _, key := range slices.Concat(given.Retired, saved.Keys()) { // A text that lacks one must not cost the home its old messages.
-		if key != nil && !holdsKey(account, key.Public()) {
-			account.Retired = append(account.Retired, key)
-		}
-	}
-	return account, err
+	checked, err := client.NewAccount(login, server) // It checks both, and spells the server.
+	given.Login, given.Server = checked.Login, checked.Server
+	return given, err
 }
 
-// checkSuccessor lets in a key that knows nothing of the saved one only if the saved account has it now, as after an operator's set-key.
+// checkSuccessor lets in a key that knows nothing of the saved one only if the saved account has it now,
+// as after an operator's set-key.
 func (l *loginCmd) checkSuccessor(ctx context.Context, saved client.Account, key ed25519.PrivateKey) error {
 	holder, err := l.lookUp(ctx, client.Account{Login: saved.Login, Server: saved.Server, Key: key})
-	if err == nil && !holder.Key.Equal(key.Public()) {
-		return l.occupiedBy(saved.Login)
+	if err != nil {
+		return err
 	}
-	return err
+	if holder.Key.Equal(key.Public()) {
+		return nil
+	}
+	if hasKey(saved.Retired, key.Public()) {
+		return errors.New(`that recovery text is older than the key in this home; run "shinedm login" without it`)
+	}
+	return l.occupiedBy(saved.Login)
 }
 
 func (l *loginCmd) recoveryText(ctx context.Context, needed bool) (text string, err error) {

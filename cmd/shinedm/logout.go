@@ -4,10 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/shine-dm/shinedm/lib/client"
 )
@@ -27,11 +23,24 @@ Example:
 }
 
 func (l *logoutCmd) Run(ctx context.Context) error {
-	_, account, err := l.loadKey(ctx)
+	before, err := l.readKeys(ctx)
 	if err != nil {
 		return err
 	}
-	err = l.useAs(ctx, account, func(c *client.Client) error {
+	return l.changeKeys(ctx, func(keys *heldKeys) error {
+		if keys.replacing {
+			return errors.New(`the key is being replaced, and only this home has the new one; run "shinedm login" to finish that`)
+		}
+		if !keys.account.Key.Equal(before.account.Key) {
+			return errors.New(`the key has just been replaced, so nothing was erased; first save what "shinedm whoami --recovery" prints now`)
+		}
+		return l.logOut(ctx, keys)
+	})
+}
+
+func (l *logoutCmd) logOut(ctx context.Context, keys *heldKeys) error {
+	account := keys.account
+	err := l.useAs(ctx, account, func(c *client.Client) error {
 		queued, err := c.Queued(ctx)
 		if err != nil {
 			return err
@@ -51,29 +60,8 @@ func (l *logoutCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := l.erase(); err != nil {
+	if err := keys.erase(); err != nil {
 		return err
 	}
 	return l.print(map[string]string{"loggedOut": account.Login}, fmt.Sprintf("Logged out. The key of %s and the history are erased from %s.", account.Login, l.Home))
-}
-
-// erase removes the key last, so that a logout which is cut short can be run again.
-func (l *logoutCmd) erase() error {
-	paths := []string{l.historyPath(), l.historyPath() + "-journal", l.tokenPath()}
-	entries, err := os.ReadDir(l.Home)
-	if err != nil {
-		return err
-	}
-	for _, entry := range entries {
-		if path := filepath.Join(l.Home, entry.Name()); strings.HasPrefix(path, l.keyPath()+nextSuffix) { // A crash can leave one.
-			paths = append(paths, path)
-		}
-	}
-	for _, path := range append(paths, l.keyPath()) {
-		if err := os.Remove(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return err
-		}
-	}
-	syncFolder(l.Home)
-	return nil
 }

@@ -27,15 +27,18 @@ type catchUp struct {
 }
 
 // thenShow runs show even if the server cannot be asked, and fails afterwards so that scripts notice.
-func (u catchUp) thenShow(ctx context.Context, h *home, c *client.Client, show func(online bool) error) error {
-	if u.Offline {
-		return show(false)
-	}
-	syncErr := h.sync(ctx, c)
-	if err := show(syncErr == nil); err != nil || syncErr == nil {
-		return err
-	}
-	return fmt.Errorf("newer messages may be missing: %w", syncErr)
+func (u catchUp) thenShow(ctx context.Context, h *home, show func(c *client.Client, online bool) error) error {
+	h.offline = u.Offline
+	return h.use(ctx, func(c *client.Client) error {
+		if u.Offline {
+			return show(c, false)
+		}
+		syncErr := h.sync(ctx, c)
+		if err := show(c, syncErr == nil); err != nil || syncErr == nil {
+			return err
+		}
+		return fmt.Errorf("newer messages may be missing: %w", syncErr)
+	})
 }
 
 type historyCmd struct {
@@ -64,9 +67,7 @@ func (h *historyCmd) Run(ctx context.Context) (err error) {
 			return codedError{err, exitUsage}
 		}
 	}
-	return h.use(ctx, func(c *client.Client) error {
-		return h.thenShow(ctx, &h.home, c, func(online bool) error { return h.show(ctx, c, since, online) })
-	})
+	return h.thenShow(ctx, &h.home, func(c *client.Client, online bool) error { return h.show(ctx, c, since, online) })
 }
 
 func (h *historyCmd) show(ctx context.Context, c *client.Client, since time.Time, online bool) error {
@@ -124,17 +125,15 @@ type chatJSON struct {
 }
 
 func (k *chatsCmd) Run(ctx context.Context) error {
-	return k.use(ctx, func(c *client.Client) error {
-		return k.thenShow(ctx, &k.home, c, func(online bool) error {
-			chats, err := c.Chats(ctx)
-			if err != nil {
-				return err
-			}
-			if len(chats) == 0 && (online || k.Offline) {
-				k.note("No conversations yet. To start one, run: shinedm send LOGIN TEXT")
-			}
-			return k.show(chats)
-		})
+	return k.thenShow(ctx, &k.home, func(c *client.Client, online bool) error {
+		chats, err := c.Chats(ctx)
+		if err != nil {
+			return err
+		}
+		if len(chats) == 0 && (online || k.Offline) {
+			k.note("No conversations yet. To start one, run: shinedm send LOGIN TEXT")
+		}
+		return k.show(chats)
 	})
 }
 

@@ -6,7 +6,6 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/shine-dm/shinedm/lib/client"
@@ -55,14 +54,17 @@ func (r *registerCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return codedError{err, exitUsage}
 	}
-	file, saved, err := r.loadKey(ctx)
-	fresh := errors.Is(err, errNoAccount)
+	return r.holdKeys(ctx, func(keys *heldKeys) error { return r.register(ctx, keys, account) })
+}
+
+func (r *registerCmd) register(ctx context.Context, keys *heldKeys, account client.Account) (err error) {
+	saved, fresh := keys.account, keys.empty()
 	switch {
 	case fresh:
-		err = r.saveNewKey(ctx, account)
-	case err == nil && !strings.EqualFold(saved.Login, account.Login):
+		err = r.saveNewKey(ctx, keys, account)
+	case !strings.EqualFold(saved.Login, account.Login):
 		err = r.occupiedBy(saved.Login)
-	case err == nil:
+	default:
 		account.Login, account.Key, account.Retired = saved.Login, saved.Key, saved.Retired
 		if err = r.checkNotElsewhere(ctx, saved, account.Server); err == nil {
 			r.note("Using the key that is already in %s.", r.Home)
@@ -84,16 +86,16 @@ func (r *registerCmd) Run(ctx context.Context) error {
 		return r.askOperator(account)
 	case refused && fresh && !refusal.Retryable():
 		// The server has said that this key is nobody's, and it would stand in the way of the next try.
-		return errors.Join(err, os.Remove(r.keyPath()), os.Remove(r.historyPath()))
+		return errors.Join(err, keys.erase())
 	case refused && refusal.Code == wire.CodeUserAlreadyExists:
 		return fmt.Errorf("%s is taken on %s under another key than the one in %s; choose another login, with SHINEDM_HOME set to another folder", account.Login, account.Server, r.Home)
 	case err != nil && exitCode(err) == exitFailure:
 		return err
 	case err != nil:
 		return fmt.Errorf("%w (the key is saved, so run the same command again)", err)
-	case !fresh && file.Server != account.Server:
-		file.Server = account.Server
-		if err := file.replace(r.keyPath()); err != nil {
+	case !fresh && saved.Server != account.Server:
+		keys.account.Server = account.Server
+		if err := keys.save(); err != nil {
 			return err
 		}
 	}
@@ -141,24 +143,14 @@ func (r *registerCmd) checkNotElsewhere(ctx context.Context, saved client.Accoun
 }
 
 // saveNewKey looks first, so that a mistyped address or a taken login leaves nothing behind.
-func (r *registerCmd) saveNewKey(ctx context.Context, account client.Account) error {
+func (r *registerCmd) saveNewKey(ctx context.Context, keys *heldKeys, account client.Account) error {
 	switch holder, err := r.lookUp(ctx, account); {
 	case err == nil:
 		return fmt.Errorf(`the login %s is already taken on %s; choose another, or if it is yours, use "shinedm login"`, holder.Login, account.Server)
 	case !errors.Is(err, client.ErrNotFound):
 		return err
 	}
-	return r.saveKey(ctx, account, r.Lock)
-}
-
-func (h *home) saveKey(ctx context.Context, account client.Account, lock bool) (err error) {
-	var passphrase string
-	if lock {
-		if passphrase, err = askNewPassphrase(ctx, "SHINEDM_PASSPHRASE"); err != nil {
-			return err
-		}
-	}
-	return newKeyFile(account, passphrase).create(h.keyPath())
+	return keys.create(ctx, account, r.Lock)
 }
 
 // accountJSON is an account as --json prints it.

@@ -23,21 +23,19 @@ func (*searchCmd) Help() string {
 }
 
 func (s *searchCmd) Run(ctx context.Context) error {
-	return s.use(ctx, func(c *client.Client) error {
-		return s.thenShow(ctx, &s.home, c, func(bool) error {
-			found, err := c.Search(ctx, strings.Join(s.Text, " "), s.With)
-			if err != nil {
+	return s.thenShow(ctx, &s.home, func(c *client.Client, _ bool) error {
+		found, err := c.Search(ctx, strings.Join(s.Text, " "), s.With)
+		if err != nil {
+			return err
+		}
+		if len(found) == 0 {
+			s.note("No message has that text.")
+		}
+		for _, m := range found {
+			if err := s.print(form.OfMessage(m), messageLines(m)); err != nil {
 				return err
 			}
-			if len(found) == 0 {
-				s.note("No message has that text.")
-			}
-			for _, m := range found {
-				if err := s.print(form.OfMessage(m), messageLines(m)); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
+		}
+		return nil
 	})
 }

@@ -22,15 +22,14 @@ func (*whoamiCmd) Help() string {
 }
 
 func (w *whoamiCmd) Run(ctx context.Context) error {
+	if w.Recovery {
+		return w.printRecovery(ctx)
+	}
 	account, err := w.loadAccount(ctx)
 	if err != nil {
 		return err
 	}
 	me := w.describe(account)
-	if w.Recovery {
-		me.RecoveryKey, me.Recovery = account.Key.Seed(), account.Recovery()
-		return w.print(me, strings.TrimSuffix(me.Recovery, "\n"))
-	}
 	// The key must be shown even if the history cannot be opened.
 	if err := w.useAs(ctx, account, func(c *client.Client) error { return me.addPlaces(ctx, c) }); err != nil {
 		warn(err)
@@ -48,6 +47,31 @@ func (w *whoamiCmd) Run(ctx context.Context) error {
 	return w.print(me, strings.Join(lines, "\n"))
 }
 
+func (w *whoamiCmd) printRecovery(ctx context.Context) (err error) {
+	var ring keyring
+	if recoveryIsSet() {
+		ring.account, err = accountInVariable()
+	} else {
+		ring, err = w.loadKeys(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	account := ring.account
+	if ring.replacing { // The server may have either key, and this text holds both.
+		account = ring.withKey(ring.spare[0])
+	}
+	me := w.describe(account)
+	me.RecoveryKey, me.Recovery = account.Key.Seed(), account.Recovery()
+	if err := w.print(me, strings.TrimSuffix(me.Recovery, "\n")); err != nil {
+		return err
+	}
+	if ring.replacing {
+		return failWith(exitTryLater, "this text works only once the key is replaced, so keep the earlier one too")
+	}
+	return nil
+}
+
 type passphraseCmd struct {
 	Remove bool `help:"Leave the key file unlocked."`
 	home
@@ -63,19 +87,19 @@ Examples:
 }
 
 func (p *passphraseCmd) Run(ctx context.Context) error {
-	_, account, err := p.loadKey(ctx)
-	if err != nil {
-		return err
-	}
-	passphrase, result := "", "The key file is not locked."
-	if !p.Remove {
-		if passphrase, err = askNewPassphrase(ctx, "SHINEDM_NEW_PASSPHRASE"); err != nil {
+	return p.changeKeys(ctx, func(keys *heldKeys) (err error) {
+		keys.passphrase = ""
+		result := "The key file is not locked."
+		if !p.Remove {
+			keys.passphrase, err = askNewPassphrase(ctx, "SHINEDM_NEW_PASSPHRASE")
+			if err != nil {
+				return err
+			}
+			result = "The key file is locked."
+		}
+		if err := keys.save(); err != nil {
 			return err
 		}
-		result = "The key file is locked."
-	}
-	if err := newKeyFile(account, passphrase).replace(p.keyPath()); err != nil {
-		return err
-	}
-	return p.print(map[string]bool{"locked": !p.Remove}, result)
+		return p.print(map[string]bool{"locked": !p.Remove}, result)
+	})
 }

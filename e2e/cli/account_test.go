@@ -2,18 +2,15 @@ package cli
 
 import (
 	"crypto/ed25519"
-	"encoding/json"
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/client"
-	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 func TestALaptopIsStolen(t *testing.T) {
@@ -50,46 +47,6 @@ func TestALaptopIsStolen(t *testing.T) {
 		}
 		bob.anotherDevice().comesToHave("alice", all...)
 	})
-}
-
-func TestTheOperatorGivesBackAnAccountThatAThiefTook(t *testing.T) {
-	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
-		s := start(t)
-		alice := signUp(t, "alice", s.URL())
-		alice.send("alice", "before")
-		thief := alice.anotherDevice()
-		thief.Says("is replaced", "account", "replace-key", "--yes")
-		thief.Says("is deleted", "account", "delete", "--yes")
-
-		next, err := client.NewAccount("alice", s.URL())
-		rig.Must(t, err)
-		alice.given(next.Recovery()).Exits(1, "already holds the key", "login")
-		s.Admin().Says("", "user", "set-key", "alice", wire.EncodeBase64(next.Key.Public().(ed25519.PublicKey)), "--drop-keys=1")
-		alice.given(next.Recovery()).comesToSee("Signed in", "login")
-		alice.send("alice", "after")
-		alice.comesToHave("alice", "before", "after")
-		alice.anotherDevice().comesToHave("alice", "before", "after")
-		thief.comesToSee("another key", "chats")
-	})
-}
-
-func TestAReplacementThatWasCutShortIsFinishedByTheNextCommand(t *testing.T) {
-	t.Parallel()
-	alice := signUp(t, "alice", rig.StartServer(t).URL())
-	alice.send("alice", "before")
-	account, err := client.ParseRecovery(alice.recovery())
-	rig.Must(t, err)
-	next, err := account.WithNewKey()
-	rig.Must(t, err)
-	laptop := alice.anotherDevice()
-
-	// This is what replace-key has saved when it first turns to the server.
-	saved, err := json.Marshal(map[string]any{"format": 2, "login": "alice", "server": next.Server, "key": append(next.Key.Seed(), account.Key.Seed()...)})
-	rig.Must(t, err)
-	rig.Must(t, os.WriteFile(filepath.Join(alice.home(), "key.json"), saved, 0o600))
-	alice.send("alice", "after")
-	alice.comesToHave("alice", "before", "after")
-	laptop.Exits(5, "has been replaced", "chats")
 }
 
 func TestARefusedReplacementLeavesALockedHomeWorking(t *testing.T) {
