@@ -37,6 +37,8 @@ const (
 	catchUpBurstSeconds = 500
 	catchUpRate         = 0.1
 	restoreRate         = 10
+	// allRestoresRate bounds all users together, as after a restored backup. Its burst is one second's worth.
+	allRestoresRate = 100
 )
 
 // Config is the operator's settings.
@@ -71,6 +73,8 @@ type Deps struct {
 	Defer func(context.Context, Backlog) error
 	// Together, if set, runs reads at once and returns the first error. It saves round trips to a distant store.
 	Together func(reads ...func() error) error
+	// Overlap, if set, runs tasks that may each wait long, many at once, and returns when all have ended.
+	Overlap func(tasks []func())
 	// Verify, if set, replaces ed25519.Verify for blocks, and must accept exactly what that does.
 	Verify func(key, message, signature []byte) bool
 	// DiskFull, if set, reports whether the room that is left must be kept for logins and deletions.
@@ -88,6 +92,8 @@ type Core struct {
 	// catchingUp is a second allowance of each signer, for forwards. Anyone can claim to be a peer, so it fills slowly.
 	catchingUp    *limit.Keyed
 	restores      *limit.Keyed
+	allRestores   *limit.Keyed
+	restoreTurns  *limit.Keyed
 	pendingCounts *limit.Keyed
 	pagesRead     *limit.Keyed
 	registrations *limit.Keyed
@@ -109,6 +115,8 @@ func New(config Config, deps Deps) *Core {
 		c.signers = limit.New(float64(config.RateLimit), config.RateLimit*signerBurstSeconds)
 		c.catchingUp = limit.New(float64(config.RateLimit)*catchUpRate, config.RateLimit*catchUpBurstSeconds)
 		c.restores = limit.New(float64(config.RateLimit)*restoreRate, config.RateLimit*catchUpBurstSeconds)
+		c.allRestores = limit.New(float64(config.RateLimit)*allRestoresRate, config.RateLimit*allRestoresRate)
+		c.restoreTurns = limit.New(float64(config.RateLimit)*allRestoresRate, wire.MaxRestored)
 		c.pendingCounts = limit.New(pendingCountsASecond, pendingCountBurst)
 		c.pagesRead = limit.New(pagesReadASecond, pagesReadBurst)
 		c.registrations = limit.New(registrationsInAnHour/time.Hour.Seconds(), registrationBurst)

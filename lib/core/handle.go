@@ -125,6 +125,17 @@ func (c *Core) together(reads ...func() error) error {
 	return nil
 }
 
+// overlap runs tasks that do not depend on each other, at once if the deployment can.
+func (c *Core) overlap(tasks []func()) {
+	if c.deps.Overlap != nil {
+		c.deps.Overlap(tasks)
+		return
+	}
+	for _, task := range tasks {
+		task()
+	}
+}
+
 // refusal turns an op's error into what the client may see.
 func (c *Core) refusal(op string, err error) *wire.Error {
 	if err == nil {

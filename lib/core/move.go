@@ -31,8 +31,11 @@ func (c *Core) completeMove(ctx context.Context, call *call, p *wire.CompleteMov
 	if err != nil {
 		return nil, err
 	}
-	identity := c.config.Info.Identity
-	if c.isListedBy(user) || identity != "" && slices.Contains(p.Identities, identity) {
+	identity, err := c.identity(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if c.isListedBy(user) || slices.Contains(p.Identities, identity.ID) {
 		return nil, errStillListed
 	}
 	departure, err := store.ReadDeparture(ctx, c.deps.Store, session.Login)

@@ -107,7 +107,7 @@ func (c *Core) commitIfPermitted(ctx context.Context, sub store.Submission, rest
 	}
 	change, err := c.commit(ctx, sub)
 	if err == nil && change.Outcome == rules.Applied {
-		allowance.Charge(signer, c.deps.Now())
+		allowance.Charge(signer, c.deps.Now(), 1)
 	}
 	return change, err
 }

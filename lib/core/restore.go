@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/rules"
@@ -12,12 +13,34 @@ import (
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
+const (
+	// restoreTime is how long one request goes on starting blocks. API Gateway gives up on it after 29 seconds.
+	restoreTime = 8 * time.Second
+	// restorePause is the wait after a refusal that may pass, and that names no wait itself.
+	restorePause = 5 * time.Second
+	// longestRestoreTurn bounds the wait of a device that finds the server busy with other users' histories.
+	longestRestoreTurn = time.Minute
+	// maxRestoreUploads keeps a reply within API Gateway's 128 KB, at about 2 KB for a presigned target.
+	maxRestoreUploads = 48
+)
+
 // restoring is one RestoreHistory request.
 type restoring struct {
 	*Core
-	conn    store.Conn
-	reply   wire.Restored
-	applied []store.Change
+	conn       store.Conn
+	wholePairs bool
+	// restriction, if set, refuses the user's messages and receipts.
+	restriction *wire.Error
+	end         time.Time
+	items       []restoreItem
+	reply       wire.Restored
+}
+
+// restoreItem is one block of the request, and what became of it.
+type restoreItem struct {
+	block  *envelope.Signed
+	change store.Change
+	err    error
 }
 
 func (c *Core) restoreHistory(ctx context.Context, call *call, p *wire.Restore) (any, error) {
@@ -25,73 +48,170 @@ func (c *Core) restoreHistory(ctx context.Context, call *call, p *wire.Restore) 
 		return nil, err
 	}
 	conn, err := c.loggedIn(ctx, call)
-	login, now := conn.Session.Login, c.deps.Now()
-	switch {
-	case err != nil:
-		return nil, err
-	case p.BlobsB64 == nil:
-		return nil, wire.Missing("blobsB64")
-	case len(p.BlobsB64) > wire.MaxRestored:
-		return nil, wire.BadRequest("BAD_FIELDS", "blobsB64 takes at most %d", wire.MaxRestored)
-	case !c.restores.Allow(login, now, len(p.BlobsB64)):
-		return nil, wire.RateLimited(c.restores.Wait(login, now, len(p.BlobsB64)), "the history is coming too fast; try again in a moment")
-	}
-	restriction, err := c.restriction(ctx, login, login)
 	if err != nil {
 		return nil, err
 	}
-	r := &restoring{Core: c, conn: conn, reply: wire.Restored{Outcomes: []string{}}}
-	call.afterReply = r.announce
-	for _, text := range p.BlobsB64 {
-		outcome, err := r.restore(ctx, text, restriction)
-		if code, refused := codeOf(err); refused {
-			outcome = rules.Outcome(code)
-		} else if err != nil {
-			return nil, errors.Join(err, r.announce(ctx))
-		}
-		r.reply.Outcomes = append(r.reply.Outcomes, string(outcome))
+	if p.BlobsB64 == nil {
+		return nil, wire.Missing("blobsB64")
 	}
+	if len(p.BlobsB64) > wire.MaxRestored {
+		return nil, wire.BadRequest("BAD_FIELDS", "blobsB64 takes at most %d", wire.MaxRestored)
+	}
+	login := conn.Session.Login
+	if err := c.limitRestores(login, len(p.BlobsB64)); err != nil {
+		return nil, err
+	}
+	r := &restoring{Core: c, conn: conn, wholePairs: p.WholePairs, end: c.deps.Now().Add(restoreTime)}
+	if r.restriction, err = c.restriction(ctx, login, login); err != nil {
+		return nil, err
+	}
+	// A conversation's blocks go in order. Different conversations share no look-up and no write, so they need not wait.
+	var tasks []func()
+	for _, conversation := range r.parse(p.BlobsB64) {
+		tasks = append(tasks, func() { r.restoreConversation(ctx, conversation) })
+	}
+	c.overlap(tasks)
+	r.writeReply(ctx)
+	call.afterReply = r.announce
 	return r.reply, nil
 }
 
-func (r *restoring) restore(ctx context.Context, blobB64 string, restriction *wire.Error) (rules.Outcome, error) {
-	blocks, err := parseBlocks(blockField{"blobsB64", blobB64, func(envelope.Type) bool { return true }})
-	if err != nil {
-		return "", err
+// limitRestores takes blocks from the user's allowance and from the whole server's, or from neither.
+func (c *Core) limitRestores(login string, blocks int) error {
+	const everyone = ""
+	now := c.deps.Now()
+	if wait := c.restores.Wait(login, now, blocks); wait > 0 {
+		return wire.RateLimited(wait, "the history is coming too fast; try again in a moment")
 	}
-	b, sub := blocks[0], r.submission(blocks)
-	if !r.belongsToCaller(b) {
-		return "", wire.Forbidden(wire.CodeNotYours, "the block belongs to other users")
+	if !c.allRestores.Allow(everyone, now, blocks) {
+		// Each device that is turned away gets a later turn than the last, so that a crowd does not come back at once.
+		turn := c.restoreTurns.Queue(everyone, now, blocks, longestRestoreTurn)
+		wait := max(turn, c.allRestores.Wait(everyone, now, blocks))
+		return wire.RateLimited(wait, "the server is taking in many histories; try again in a moment")
 	}
+	c.restores.Charge(login, now, blocks)
+	return nil
+}
+
+// parse makes the request's items, and returns those that hold a block of the caller's, by conversation.
+func (r *restoring) parse(blobsB64 []string) (conversations [][]*restoreItem) {
+	r.items = make([]restoreItem, len(blobsB64))
+	places := map[string]int{}
+	for i, text := range blobsB64 {
+		item := &r.items[i]
+		blocks, err := parseBlocks(blockField{"blobsB64", text, func(envelope.Type) bool { return true }})
+		if err != nil {
+			item.err = err
+			continue
+		}
+		item.block = blocks[0]
+		if !r.belongsToCaller(item.block) {
+			item.err = wire.Forbidden(wire.CodeNotYours, "the block belongs to other users")
+			continue
+		}
+		name := r.submission(blocks).Key().Conversation()
+		if _, known := places[name]; !known {
+			places[name] = len(conversations)
+			conversations = append(conversations, nil)
+		}
+		conversations[places[name]] = append(conversations[places[name]], item)
+	}
+	return conversations
+}
+
+// restoreConversation stops at a failure of the store or of a directory, which the next block would wait for again.
+func (r *restoring) restoreConversation(ctx context.Context, items []*restoreItem) {
+	var stop error
+	for _, item := range items {
+		if stop == nil && r.deps.Now().After(r.end) {
+			stop = wire.RateLimited(0, "the request has taken too long; send the rest again")
+		}
+		if stop != nil {
+			item.err = stop
+			continue
+		}
+		item.err = recovering(func() (err error) {
+			item.change, err = r.restore(ctx, item.block)
+			return err
+		})
+		if item.err == nil {
+			continue
+		}
+		refusal := r.refusal(wire.OpRestoreHistory, item.err)
+		item.err = refusal
+		if refusal.Status >= 500 && refusal.Code != wire.CodeStorageFull {
+			stop = refusal
+		}
+	}
+}
+
+func (r *restoring) restore(ctx context.Context, b *envelope.Signed) (store.Change, error) {
+	blocks := []*envelope.Signed{b}
 	users, err := r.admit(ctx, blocks, r.checkRestored)
 	if err != nil {
-		return "", err
+		return store.Change{}, err
 	}
+	sub := r.submission(blocks)
 	sub.AckedBy, sub.MaybeStored = r.conn.AckID(), true
 	if isDeletion(b) {
 		sub.Jobs = r.route(users, "").Forwards(sub.Key(), blocks, sub.Now)
 	}
-	if restriction != nil {
-		switch change, err := r.preview(ctx, sub); {
-		case err != nil || change.Outcome != rules.Applied:
-			return change.Outcome, err
-		case !isDeletion(b):
-			return "", restriction
-		case b.Type.IsTombstone() && change.Old.IsZero():
-			if err := r.countStrayTombstone(ctx, r.conn.Session.Login); err != nil {
-				return "", err
-			}
+	needsPair := r.wholePairs && b.Type.IsOutgoing()
+	if needsPair || r.restriction != nil {
+		change, err := r.preview(ctx, sub)
+		if err != nil || change.Outcome != rules.Applied {
+			return change, err
+		}
+		// An older version of the incoming copy is not the one that belongs to b.
+		if incoming := change.Old.Incoming; needsPair && (incoming == nil || incoming.Compare(b.Version) < 0) {
+			return store.Change{Outcome: wire.Unpaired}, nil
+		}
+		if err := r.checkRestriction(ctx, b, change); err != nil {
+			return store.Change{}, err
 		}
 	}
 	change, err := r.commit(ctx, sub)
-	if code, _ := codeOf(err); code == wire.CodeFileNotFound {
-		return "", cmp.Or(r.askForFiles(ctx, b), err)
+	if err != nil {
+		return store.Change{}, err
 	}
-	if err == nil && change.Outcome == rules.Applied {
-		r.applied = append(r.applied, change)
-		r.wake(change.Jobs)
+	r.wake(change.Jobs)
+	return change, nil
+}
+
+// checkRestriction lets only the deletions of a restricted user through.
+func (r *restoring) checkRestriction(ctx context.Context, b *envelope.Signed, planned store.Change) error {
+	switch {
+	case r.restriction == nil:
+		return nil
+	case !isDeletion(b):
+		return r.restriction
+	case b.Type.IsTombstone() && planned.Old.IsZero():
+		return r.countStrayTombstone(ctx, r.conn.Session.Login)
 	}
-	return change.Outcome, err
+	return nil
+}
+
+// writeReply names the shortest of the waits, so that a block which must wait long holds up no other.
+func (r *restoring) writeReply(ctx context.Context) {
+	r.reply.Outcomes = make([]string, len(r.items))
+	var waits []int64
+	for i, item := range r.items {
+		if code, _ := codeOf(item.err); code == wire.CodeFileNotFound {
+			item.err = cmp.Or(r.askForFiles(ctx, item.block), item.err)
+		}
+		refusal := r.refusal(wire.OpRestoreHistory, item.err)
+		if refusal == nil {
+			r.reply.Outcomes[i] = string(item.change.Outcome)
+			continue
+		}
+		r.reply.Outcomes[i] = refusal.Code
+		if wire.MayPass(refusal.Code) {
+			waits = append(waits, cmp.Or(refusal.RetryAfterMs, restorePause.Milliseconds()))
+		}
+	}
+	if len(waits) > 0 {
+		r.reply.RetryAfterMs = slices.Min(waits)
+	}
 }
 
 func (r *restoring) belongsToCaller(b *envelope.Signed) bool {
@@ -129,15 +249,14 @@ func (r *restoring) askForFiles(ctx context.Context, b *envelope.Signed) error {
 	return nil
 }
 
-// maxRestoreUploads keeps a reply within API Gateway's 128 KB, at about 2 KB for a presigned target.
-const maxRestoreUploads = 48
-
 // announce posts the restored blocks to the other connected devices, and counts them.
 func (r *restoring) announce(ctx context.Context) (err error) {
 	var added []store.Delivery
-	for _, change := range r.applied {
-		added = append(added, change.Added...)
-		err = errors.Join(err, r.charge(ctx, change, r.conn.Session.Login))
+	for _, item := range r.items {
+		if item.change.Outcome == rules.Applied {
+			added = append(added, item.change.Added...)
+			err = errors.Join(err, r.charge(ctx, item.change, r.conn.Session.Login))
+		}
 	}
 	return errors.Join(err, r.post(ctx, r.postsOf(added, r.listenersOf(ctx, added), r.conn.Session)))
 }

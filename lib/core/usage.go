@@ -57,7 +57,7 @@ func (c *Core) measure(ctx context.Context, login string) (int64, error) {
 				charges.Add(keys[i], record, 1)
 			}
 		}
-		c.pagesRead.Charge(login, c.deps.Now())
+		c.pagesRead.Charge(login, c.deps.Now(), 1)
 	}
 	return charges[login], nil
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/service/federation"
 	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/service/jobs"
+	"github.com/shine-dm/shinedm/lib/service/limit"
 	"github.com/shine-dm/shinedm/lib/service/push"
 	"github.com/shine-dm/shinedm/lib/service/upkeep"
 	"github.com/shine-dm/shinedm/lib/store"
@@ -39,6 +40,7 @@ func (s *Server) assemble() (*core.Core, *files.Uploads) {
 	deps := core.Deps{
 		Store: db, Connections: table, Sockets: s.hub, Now: time.Now, Log: o.Log, Verify: verify.NewCache().Verify,
 		Files: files.Catalog{Store: db, Blobs: s.data.blobs, Now: time.Now}, Wake: s.workers.wake, DiskFull: room.full,
+		Overlap: limit.Overlap,
 	}
 	if s.metricsListener != nil {
 		m := newMetrics(s.hub, s.data)

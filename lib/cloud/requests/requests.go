@@ -17,6 +17,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/service/directory/solana"
 	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/service/files/bucket"
+	"github.com/shine-dm/shinedm/lib/service/limit"
 	"github.com/shine-dm/shinedm/lib/service/push"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/store/dynamo"
@@ -39,6 +40,7 @@ func NewCore(env *cloud.Env, table *dynamo.Store, sockets core.Sockets, deferBac
 		Sockets:     sockets,
 		Defer:       deferBacklog,
 		Together:    together,
+		Overlap:     limit.Overlap,
 		Observe:     func(_ string, _ int, code string, _ time.Duration) { env.CountRefusal(code) },
 		Now:         time.Now,
 		Log:         env.Log,

@@ -76,6 +76,8 @@ type Cache struct {
 	origins *lru.Cache[string, *origin]
 	// fetches has an allowance for each origin and purpose, and forced has one for each login.
 	fetches, forced *limit.Keyed
+	// newHosts has one allowance, for all hosts that have never answered.
+	newHosts *limit.Keyed
 }
 
 // cached is a record in memory.
@@ -96,6 +98,7 @@ func New(config Config) *Cache {
 	}
 	if config.Limited {
 		c.fetches, c.forced = limit.New(fetchesPerSecond, fetchBurst), limit.New(forcedPerSecond, forcedBurst)
+		c.newHosts = limit.New(fetchesPerSecond, newHostBurst)
 	}
 	return c
 }

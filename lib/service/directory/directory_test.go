@@ -338,7 +338,7 @@ func TestAFloodOfLoginsIsLimitedAndStopsNoRefresh(t *testing.T) {
 	run(t, func(w *world) {
 		w.finds(w.publish("alice"))
 		time.Sleep(time.Hour)
-		for i := range 100 {
+		for i := range 1000 {
 			w.misses(fmt.Sprint("nobody", i))
 		}
 		w.refuses("bob", 429, wire.CodeRateLimited)

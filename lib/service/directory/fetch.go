@@ -21,7 +21,8 @@ const (
 	saveTimeout  = 10 * time.Second
 
 	fetchesPerSecond = 10
-	fetchBurst       = 100
+	fetchBurst       = 1000 // A user who moves here brings all their contacts at once.
+	newHostBurst     = 200
 	forcedPerSecond  = 1
 	forcedBurst      = 10
 )
@@ -92,7 +93,7 @@ func (c *Cache) fetchAndSave(ctx context.Context, q query, now time.Time) (store
 		return store.User{}, errLimited
 	}
 	// Anyone can make up hosts, so those that have never answered share one more allowance.
-	if q.origin.host != "" && !q.stored && !q.origin.health.hasAnswered() && !c.fetches.Allow("new hosts", now, 1) {
+	if q.origin.host != "" && !q.stored && !q.origin.health.hasAnswered() && !c.newHosts.Allow("", now, 1) {
 		return store.User{}, errLimited
 	}
 	fetched, err := c.fetch(ctx, q, now)

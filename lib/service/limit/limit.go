@@ -1,4 +1,4 @@
-// Package limit holds token buckets by name, in bounded memory.
+// Package limit bounds work: by token buckets, which are kept by name in bounded memory, and by how much runs at once.
 package limit
 
 import (
@@ -45,11 +45,22 @@ func (k *Keyed) Wait(key string, now time.Time, n int) time.Duration {
 	return time.Duration(max(lacking, 0) / float64(k.rate) * float64(time.Second))
 }
 
-// Charge takes a token from key's bucket, into debt if need be.
-func (k *Keyed) Charge(key string, now time.Time) {
+// Charge takes n tokens from key's bucket, into debt if need be.
+func (k *Keyed) Charge(key string, now time.Time, n int) {
 	if k != nil {
-		k.bucket(key).ReserveN(now, 1)
+		k.bucket(key).ReserveN(now, n)
 	}
+}
+
+// Queue is Charge that returns how long it is until the debt is paid. If that would be more than
+// longest, it takes nothing and returns longest.
+func (k *Keyed) Queue(key string, now time.Time, n int, longest time.Duration) time.Duration {
+	wait := k.Wait(key, now, n)
+	if wait > longest {
+		return longest
+	}
+	k.Charge(key, now, n)
+	return wait
 }
 
 func (k *Keyed) bucket(key string) *rate.Limiter {

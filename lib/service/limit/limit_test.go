@@ -11,7 +11,7 @@ func TestBucketsAreSeparateAndRefill(t *testing.T) {
 	if !k.Allow("a", now, 3) || k.Allow("a", now, 1) || !k.Allow("b", now, 1) {
 		t.Fatal("each key should get its own burst, and no more")
 	}
-	k.Charge("a", now) // into debt
+	k.Charge("a", now, 1) // into debt
 	if !k.Exhausted("a", now.Add(900*time.Millisecond)) || k.Exhausted("a", now.Add(time.Second)) {
 		t.Fatal("at 2 a second, a debt of 1 should leave a token after one second")
 	}
