@@ -10,6 +10,7 @@ import { watchRoute } from './state/route.js';
 import { startWorker } from './state/worker.js';
 import { explain } from './text.js';
 import { App } from './ui/app.js';
+import { watchKeyboard } from './ui/focus.js';
 import { Card, SaveKeyCard, Welcome } from './ui/welcome.js';
 
 /** @import { Children } from './libraries.js' */
@@ -45,6 +46,7 @@ function welcome(store) {
 
 async function start() {
   const store = await openStore();
+  watchKeyboard();
   startWorker().catch(console.warn);
   let revoked = false;
   // The data has been erased or upgraded, here or in another tab. A new page holds nothing of it in memory.
@@ -65,7 +67,7 @@ async function start() {
     client.account.signOut();
   });
   // Or the browser may evict the key and unsent messages when it runs short of space.
-  navigator.storage.persist();
+  navigator.storage?.persist();
 
   startClient(client);
   resumeDrafts();

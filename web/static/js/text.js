@@ -65,5 +65,8 @@ export const formatDay = (timeMs) => [t('today'), t('yesterday')][daysAgo(timeMs
 /** The time if it is today, else the date. @param {number} timeMs */
 export const formatRecent = (timeMs) => (daysAgo(timeMs) === 0 ? formatTime(timeMs) : formatShortDate(timeMs));
 
+/** @param {{name: string}} file */
+export const fileName = ({ name }) => (/^voice-\d+\./.test(name) ? t('voiceMessage') : name);
+
 /** A message in one line. @param {{text: string, files: {name: string}[], problem?: TextKey}} message */
-export const summary = ({ text, files, problem }) => (problem ? t(problem) : text.slice(0, 200) || files.map(({ name }) => name).join(', '));
+export const summary = ({ text, files, problem }) => (problem ? t(problem) : text.slice(0, 200) || files.map(fileName).join(', '));

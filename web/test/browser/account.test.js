@@ -32,6 +32,11 @@ test('an invited person gets from the link to a first message, and others are to
   await stranger.page.getByLabel('I have saved the key').check();
   await stranger.button('Continue').click();
   await stranger.sees('wrong, used up or expired');
+
+  const second = JSON.parse(await closed.admin('invite', '--server', closed.url, '--json'));
+  await stranger.page.goto(second.link);
+  await stranger.sees('You are invited');
+  await stranger.register('stranger');
 });
 
 test('a server that calls itself by another name takes no login', async (t) => {

@@ -250,12 +250,12 @@ export class Person {
   }
 
   /** A PNG for setInputFiles. */
-  async photo(name) {
-    const base64 = await this.page.evaluate(() => {
-      const canvas = Object.assign(document.createElement('canvas'), { width: 320, height: 200 });
+  async photo(name, width = 320, height = 200) {
+    const base64 = await this.page.evaluate((size) => {
+      const canvas = Object.assign(document.createElement('canvas'), size);
       canvas.getContext('2d').fillRect(40, 40, 100, 100);
       return canvas.toDataURL().split(',')[1];
-    });
+    }, { width, height });
     return { name, mimeType: 'image/png', buffer: Buffer.from(base64, 'base64') };
   }
 

@@ -113,10 +113,18 @@ test('a slow upload keeps the order of its chat, holds up no other, and can be c
   await bob.reads(['with a file', 'after it']);
 
   await alice.openChat(bob.login);
-  await alice.send('second thoughts', [file('stuck.bin')]);
+  await alice.send('second thoughts', [file('stuck.bin'), file('wanted.bin')]);
   await alice.send('the next');
   await alice.button('Cancel the transfer of stuck.bin').click();
   await bob.reads(['with a file', 'after it', 'the next']);
+
+  // Only that file is gone. The rest is back in the field.
+  await hasDraft(alice, 'second thoughts');
+  await alice.button('Remove wanted.bin').waitFor();
+  await alice.page.unroute(isUpload);
+  await alice.input.press('Enter');
+  await bob.file('wanted.bin').waitFor();
+  assert.equal(await bob.file('stuck.bin').count(), 0);
 });
 
 for (const [name, refuse, reason] of [
@@ -132,7 +140,9 @@ for (const [name, refuse, reason] of [
     await alice.sees(reason);
     await alice.button('Cancel').click();
     await alice.reads([]);
-    assert.deepEqual(await alice.stored('file/'), []);
+    await hasDraft(alice, 'given up');
+    await alice.button('Remove a.bin').click();
+    await eventually(() => alice.stored('file/'), []);
 
     await alice.send('tried again', [file('b.bin')]);
     await alice.sees(reason);
@@ -202,4 +212,43 @@ test('a voice message is recorded, sent and played', async (t) => {
   await bob.sees('Voice message');
   await bob.page.getByRole('button', { name: /^Play voice/ }).click();
   await eventually(() => bob.page.locator('audio').evaluate((player) => player.currentTime > 0), true);
+});
+
+test('a recording starts only in its own chat, is not lost to a reload unasked, and can be heard first', async (t) => {
+  const alice = await people(t).user('Alice', { permissions: ['microphone'] });
+  await alice.openChat(alice.login);
+  await alice.page.evaluate(async () => {
+    const stream = (window.late = await navigator.mediaDevices.getUserMedia({ audio: true }));
+    navigator.mediaDevices.getUserMedia = () => new Promise((resolve) => (window.grant = () => resolve(stream)));
+  });
+  await alice.button('Record a voice message').click();
+  await alice.leaveChat();
+  await alice.sees('Choose a chat');
+  await alice.page.evaluate(() => delete navigator.mediaDevices.getUserMedia && window.grant());
+  await eventually(() => alice.page.evaluate(() => window.late.active), false);
+
+  await alice.openChat(alice.login);
+  await alice.button('Record a voice message').click();
+  await alice.sees(/Recording 0:0[1-9]/);
+  const asked = alice.page.waitForEvent('dialog');
+  await alice.page.evaluate(() => setTimeout(() => location.reload()));
+  await (await asked).dismiss();
+  await alice.button('Stop recording').click();
+  await alice.button('Play Voice message').click();
+  await eventually(() => alice.page.locator('audio').evaluate((player) => player.currentTime > 0), true);
+});
+
+test('a tall picture shows whole and opens at its own size, and a cut video says so', async (t) => {
+  const alice = await people(t).user('Alice');
+  await alice.openChat(alice.login);
+  const cut = { ...file('cut.webm', 100), mimeType: 'video/webm' };
+  await alice.send('', [await alice.photo('tall.png', 600, 5000), cut]);
+  await alice.page.getByRole('img', { name: 'Sent', exact: true }).waitFor();
+  await alice.button('Play cut.webm').click();
+  await alice.sees('this browser cannot show it');
+  const fit = alice.page.getByRole('img', { name: 'tall.png' }).evaluate((image) => getComputedStyle(image).objectFit);
+  assert.equal(await fit, 'contain');
+  await alice.button('tall.png').click();
+  await alice.confirm('tall.png');
+  await eventually(async () => (await alice.dialog.getByRole('img').boundingBox()).width, 600);
 });

@@ -1,12 +1,13 @@
 // What is being written in each chat. The field follows the keyboard at once, and the store follows the field, in order.
 
 import { signal } from '../libraries.js';
+import { withoutPlace } from '../photos.js';
 import { client, onChange } from './client.js';
 import { attempt, report } from './notices.js';
 import { goTo } from './route.js';
 
 /**
- * @import { Draft, Message } from '../../sdk/index.js'
+ * @import { Draft, FileRef, Message } from '../../sdk/index.js'
  * @import { Signal } from '../libraries.js'
  *
  * @typedef {{peer: string, text: string, replyTo?: string, token: string}} Sending
@@ -22,6 +23,18 @@ const REPEAT_MS = 1500;
 /** @type {Map<string, DraftState>} */
 const drafts = new Map();
 let storingFiles = 0;
+
+/** Drops the blank lines around a text, and keeps the indent of its first line. @param {string} text */
+const trimmed = (text) => text.trimEnd().replace(/^\s*\n/, '');
+
+/**
+ * A file of a message, to attach again. One that cannot be had comes back empty, and attaching it says so.
+ * @param {FileRef} file
+ */
+async function copyOf(file) {
+  const content = await client.download(file).then((blob) => blob.arrayBuffer(), () => '');
+  return new File([content], file.name, { type: `${file.kind === 'photo' ? 'image' : file.kind}/*` });
+}
 
 class DraftState {
   /** @type {Signal<Draft>} */
@@ -82,7 +95,7 @@ class DraftState {
   /** @param {File[]} files */
   async attach(files) {
     storingFiles++;
-    await this.#enqueue(async () => report(...(await client.attach(this.#peer, files))));
+    await this.#enqueue(async () => report(...(await client.attach(this.#peer, await Promise.all(files.map(withoutPlace))))));
     storingFiles--;
   }
 
@@ -91,12 +104,33 @@ class DraftState {
     this.#enqueue(() => client.detach(this.#peer, id));
   }
 
+  /**
+   * Stops an unsent message or edit, and puts what was written back into the field.
+   * @param {Message} message
+   * @param {FileRef} [unwanted] a file of it that does not come back
+   */
+  async takeBack(message, unwanted) {
+    const { id, text, replyTo } = message;
+    // Its files leave the store with it.
+    const wanted = message.edited ? [] : message.files.filter((file) => file !== unwanted);
+    const files = await Promise.all(wanted.map(copyOf));
+    await client.discard(id);
+    const stored = await client.message(id);
+    if (stored) {
+      if (stored.text !== text) this.edit(message);
+      return;
+    }
+    const draft = this.draft.value;
+    this.#change({ text: [text, draft.text].filter(Boolean).join('\n'), replyTo: draft.replyTo ?? replyTo });
+    await this.attach(files);
+  }
+
   submit() {
     const { text, replyTo, editing } = this.draft.value;
     if (performance.now() - this.#editSavedMs < REPEAT_MS && !editing) return;
     if (editing) return this.#saveEdit(editing);
     this.draft.value = { text: '', files: [] };
-    this.send({ peer: this.#peer, text: text.trim(), replyTo, token: crypto.randomUUID() });
+    this.send({ peer: this.#peer, text: trimmed(text), replyTo, token: crypto.randomUUID() });
   }
 
   /** A transaction dies with its page, so the wish to send is first noted where a reload finds it. @param {Sending} sending */
@@ -121,7 +155,7 @@ class DraftState {
     if (this.draft.value.text || this.draft.value.files.length > 0) this.#editSavedMs = performance.now();
     this.#saveIsQueued = false;
     this.#enqueue(() =>
-      client.edit(editing.id, editing.text.trim()).catch((error) => {
+      client.edit(editing.id, trimmed(editing.text)).catch((error) => {
         this.#change({ editing });
         throw error;
       }),

@@ -33,6 +33,16 @@ export function saveText(text, name) {
   setTimeout(() => URL.revokeObjectURL(url), 60_000);
 }
 
+/**
+ * @param {Blob} content
+ * @param {FileRef} file
+ */
+export function urlOf(content, { name }) {
+  const extension = name.toLowerCase().replace(/^.*\./, '');
+  const type = Object.hasOwn(MEDIA_TYPES, extension) ? MEDIA_TYPES[extension] : content.type;
+  return URL.createObjectURL(content.slice(0, content.size, type));
+}
+
 export class Transfer {
   /** @type {Signal<FileState>} */
   state = signal({});
@@ -55,8 +65,7 @@ export class Transfer {
     try {
       const blob = await client.download(this.file, { signal, onProgress: (fraction) => signal.aborted || this.#advance(fraction) });
       if (signal.aborted) return;
-      const extension = this.file.name.toLowerCase().replace(/^.*\./, '');
-      const url = URL.createObjectURL(Object.hasOwn(MEDIA_TYPES, extension) ? blob.slice(0, blob.size, MEDIA_TYPES[extension]) : blob);
+      const url = urlOf(blob, this.file);
       this.state.value = { url };
       if (this.#saveWhenDone) saveAs(url, this.file.name);
       makeRoom();
@@ -115,7 +124,14 @@ async function dropDeleted() {
   }
 }
 
+/** @param {Event} event */
+function pauseOthers({ target }) {
+  const players = /** @type {NodeListOf<HTMLMediaElement>} */ (document.querySelectorAll('audio, video'));
+  for (const player of players) if (player !== target) player.pause();
+}
+
 export function watchFiles() {
+  addEventListener('play', pauseOthers, { capture: true });
   client.addEventListener('progress', (event) => {
     const { id, fraction } = /** @type {CustomEvent} */ (event).detail;
     uploads.value = { ...uploads.value, [id]: fraction };

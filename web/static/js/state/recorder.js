@@ -3,6 +3,7 @@
 import { ShineError } from '../../sdk/index.js';
 import { signal } from '../libraries.js';
 import { draftOf } from './drafts.js';
+import { openPeer } from './route.js';
 
 /** @import { Signal } from '../libraries.js' */
 
@@ -12,11 +13,16 @@ export const recording = signal();
 /** @type {((keep: boolean) => Promise<void>) | undefined} */
 let finish;
 
+addEventListener('beforeunload', (event) => recording.value && event.preventDefault());
+
 export const canRecord = () => 'MediaRecorder' in window && 'mediaDevices' in navigator;
 
 /** @param {string} peer */
 export async function startRecording(peer) {
   const stream = await navigator.mediaDevices.getUserMedia({ audio: true }).catch((cause) => Promise.reject(new ShineError('NO_MICROPHONE', { cause })));
+  const release = () => stream.getTracks().forEach((track) => track.stop());
+  // The user may have left the chat while the browser asked for the microphone.
+  if (openPeer.value !== peer) return release();
   await stopRecording(true);
   const recorder = new MediaRecorder(stream);
   /** @type {Promise<Blob>} */
@@ -27,7 +33,7 @@ export async function startRecording(peer) {
   finish = async (keep) => {
     clearInterval(timer);
     recorder.stop();
-    stream.getTracks().forEach((track) => track.stop());
+    release();
     const sound = await recorded;
     const extension = /ogg|webm/.exec(sound.type)?.[0] ?? 'm4a';
     if (keep) await draftOf(peer).attach([new File([sound], `voice-${new Date().toJSON().slice(0, 19).replace(/\D/g, '')}.${extension}`, { type: `audio/${extension}` })]);

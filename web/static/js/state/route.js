@@ -9,15 +9,19 @@ import { attempt } from './notices.js';
 /** @type {Signal<string | undefined>} */
 export const openPeer = signal();
 
-/** A message to scroll to; with no id, the latest. The chat takes it when it is open. @type {Signal<{peer: string, id?: string} | undefined>} */
+/** A message to scroll to; with no id, the latest. The chat takes it when it is open. @type {Signal<{peer: string, id?: string, query?: string} | undefined>} */
 export const destination = signal();
 
 /** @param {string} user */
 export const chatHash = (user) => `#chat=${user}`;
 
-/** @param {string} peer @param {string} [id] */
-export function goTo(peer, id) {
-  destination.value = { peer, id };
+/**
+ * @param {string} peer
+ * @param {string} [id]
+ * @param {string} [query] whose words are marked in that message
+ */
+export function goTo(peer, id, query) {
+  destination.value = { peer, id, query };
   if (openPeer.value !== peer) location.hash = chatHash(peer);
 }
 

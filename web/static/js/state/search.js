@@ -24,8 +24,16 @@ function useAfterPause(work, inputs) {
 export function useMessageSearch(query, limit, user) {
   const nothing = { query, messages: /** @type {Message[]} */ ([]), done: false, more: false };
   const [found, setFound] = useState(nothing);
-  const [deletions, setDeletions] = useState(0);
-  useEffect(() => onChange(({ kinds }) => (kinds.includes('tombstone') || kinds.includes('boundary')) && setDeletions((count) => count + 1)), []);
+  const [changes, setChanges] = useState(0);
+  useEffect(() => {
+    // An edit or a deletion in a chat that has results may have outdated them.
+    const peers = new Set(found.messages.map(({ peer }) => peer));
+    return onChange((change) => {
+      const deletes = change.kinds.includes('tombstone') || change.kinds.includes('boundary');
+      const edits = change.kinds.includes('message') && change.peers?.some((peer) => peers.has(peer));
+      if (deletes || edits) setChanges((count) => count + 1);
+    });
+  }, [found]);
   useAfterPause(
     async (signal) => {
       const messages = [];
@@ -37,7 +45,7 @@ export function useMessageSearch(query, limit, user) {
       }
       if (!signal.aborted) setFound({ query, messages: messages.slice(0, limit), done: true, more: messages.length > limit });
     },
-    [query, limit, user, deletions],
+    [query, limit, user, changes],
   );
   return found.query === query ? found : nothing;
 }

@@ -1,9 +1,10 @@
 // A file of a message: a photo, a player, or a line to save it from.
 
 import { html, useEffect, useRef, useState } from '../libraries.js';
-import { client, status } from '../state/client.js';
+import { status } from '../state/client.js';
+import { draftOf } from '../state/drafts.js';
 import { transferOf, uploads } from '../state/files.js';
-import { explain, formatSize, t } from '../text.js';
+import { explain, fileName, formatSize, t } from '../text.js';
 import { Button, IconButton } from './controls.js';
 import { Dialog, openDialog } from './dialogs.js';
 import { icon } from './icons.js';
@@ -18,10 +19,13 @@ const MAX_PREVIEW_BYTES = 10 << 20;
 /** @param {{transfer: Transfer, close: () => void}} props */
 function PhotoDialog({ transfer, close }) {
   const { url } = transfer.state.value;
+  const [zoomed, setZoomed] = useState(false);
   // The message has been deleted.
   useEffect(() => void (url || close()), [url]);
   return html`<${Dialog} title=${transfer.file.name} close=${close} wide>
-    <img class="enlarged" src=${url} alt=${transfer.file.name} />
+    <${Button} class="enlarged" title=${t('actualSize')} aria-pressed=${zoomed} onClick=${() => setZoomed(!zoomed)}>
+      <img src=${url} alt=${transfer.file.name} />
+    <//>
     <${Button} onClick=${() => transfer.save()}>${t('saveFile')}<//>
   <//>`;
 }
@@ -77,12 +81,13 @@ export function Attachment({ message, file, locked }) {
     <div class="file-line">
       <${Button} class="file ${view ? 'brief' : ''}" disabled=${locked} onClick=${() => transfer.save()}>
         ${icon('download')}<span class="unseen">${t('download')}</span>
-        <span class="file-label"><bdi>${/^voice-\d+\./.test(name) ? t('voiceMessage') : name}</bdi><small>${locked ? t('acceptToOpen') : formatSize(file.size)}</small></span>
+        <span class="file-label"><bdi>${fileName(file)}</bdi><small>${locked ? t('acceptToOpen') : formatSize(file.size)}</small></span>
       <//>
       ${moving !== undefined &&
-      html`<${IconButton} name="close" label=${t('cancelTransfer', { name })} onClick=${() => (uploading === undefined ? transfer.drop() : client.discard(message.id))} />`}
+      html`<${IconButton} name="close" label=${t('cancelTransfer', { name })} onClick=${() => (uploading === undefined ? transfer.drop() : draftOf(message.peer).takeBack(message, file))} />`}
     </div>
     ${moving !== undefined && html`<progress aria-label=${name} value=${moving}></progress>`}
+    ${unshowable && html`<small class="error" role="status">${t('unshowable')}</small>`}
     ${error && html`<small class="error" role="status">${explain(error)}</small>`}
   </div>`;
 }

@@ -1,25 +1,41 @@
 // The field where a message is written, with its files, its reply or its edit.
 
-import { html, useEffect, useLayoutEffect, useRef } from '../libraries.js';
+import { html, useEffect, useLayoutEffect, useRef, useState } from '../libraries.js';
 import { client, useStored } from '../state/client.js';
 import { draftOf, submitDraft } from '../state/drafts.js';
+import { urlOf } from '../state/files.js';
 import { attempt, notice } from '../state/notices.js';
 import { canRecord, recording, startRecording, stopRecording } from '../state/recorder.js';
-import { formatSize, summary, t } from '../text.js';
+import { fileName, formatSize, summary, t } from '../text.js';
 import { FilePicker, IconButton } from './controls.js';
+import { focusField, hasKeyboard } from './focus.js';
 import { icon } from './icons.js';
-
-// On a touch screen Enter breaks the line, and focusing the field would raise the keyboard.
-const hasKeyboard = () => !matchMedia('(pointer: coarse)').matches;
 
 /** The message that is being answered or edited. @param {{peer: string, id: string, editing: boolean, cancel: () => void}} props */
 function Subject({ peer, id, editing, cancel }) {
   const message = useStored(peer, () => client.message(id), id);
   return html`<div class="subject">
     ${icon(editing ? 'edit' : 'reply')}
-    <p class="quote"><strong>${editing ? t('editing') : t('replyingTo', { login: message?.from })}</strong><span>${message && summary(message)}</span></p>
+    <p class="quote"><strong>${editing ? t('editing') : t('replyingTo', { login: message?.from })}</strong><span dir="auto">${message && summary(message)}</span></p>
     <${IconButton} name="close" label=${t(editing ? 'cancelEdit' : 'cancelReply')} onClick=${cancel} />
   </div>`;
+}
+
+/**
+ * A file that is attached and not yet sent. A sound can be heard here first.
+ * @param {{peer: string, file: import('../../sdk/index.js').FileRef}} props
+ */
+function DraftFile({ peer, file }) {
+  const name = fileName(file);
+  const [sound, setSound] = useState('');
+  useEffect(() => () => URL.revokeObjectURL(sound), [sound]);
+  const listen = async () => setSound(urlOf(await client.download(file), file));
+  return html`<li class="chip">
+    <bdi>${name}</bdi><small>${formatSize(file.size)}</small>
+    ${sound && html`<audio src=${sound} controls autoplay aria-label=${name} />`}
+    ${file.kind === 'audio' && !sound && html`<${IconButton} name="play" label=${t('play', { name })} onClick=${listen} />`}
+    <${IconButton} name="close" label=${t('removeFile', { name })} onClick=${() => draftOf(peer).detach(file.id)} />
+  </li>`;
 }
 
 /** @param {{peer: string, seconds: number}} props */
@@ -51,16 +67,18 @@ export function Composer({ peer }) {
     return () => void attempt(() => stopRecording(true));
   }, []);
   useLayoutEffect(() => {
-    // A menu that has just closed gives the focus back first.
-    if (subject || hasKeyboard()) queueMicrotask(() => field.current?.focus());
-  }, [subject, Boolean(taping)]);
+    if (hasKeyboard()) focusField();
+  }, [Boolean(taping)]);
   useLayoutEffect(() => {
     if (!field.current || CSS.supports('field-sizing', 'content')) return;
     field.current.style.height = 'auto';
     field.current.style.height = `${field.current.scrollHeight}px`;
   }, [text]);
 
-  const cancel = () => (editing ? state.edit(undefined) : state.replyTo(undefined));
+  function cancel() {
+    if (editing) state.edit(undefined);
+    else state.replyTo(undefined);
+  }
   function submit() {
     notice.value = undefined;
     submitDraft(peer);
@@ -70,28 +88,26 @@ export function Composer({ peer }) {
   function onKeyDown(event) {
     const sends = event.key === 'Enter' && !event.shiftKey && hasKeyboard();
     const action = sends ? submit : { Escape: subject && cancel, ArrowUp: !state.text && !subject && (() => state.editLast()) }[event.key];
-    if (!action || event.isComposing) return;
+    if (!action) return;
     event.preventDefault();
     if (!event.repeat) action();
   }
   /** @param {ClipboardEvent} event */
   function onPaste(event) {
-    const pasted = [...(event.clipboardData?.files ?? [])];
-    if (pasted.length === 0) return;
+    const { files: pasted = [], types = [] } = event.clipboardData ?? {};
+    // Spreadsheets and word processors add a picture of the text that was copied.
+    const isText = types.includes('text/html') && event.clipboardData?.getData('text/plain').trim();
+    if (pasted.length === 0 || isText) return;
     event.preventDefault();
-    state.attach(pasted);
+    state.attach([...pasted]);
   }
   const offersVoice = !text && files.length === 0 && !editing && canRecord();
 
   return html`<div class="composer">
     ${subject && html`<${Subject} peer=${peer} id=${subject} editing=${Boolean(editing)} cancel=${cancel} />`}
-    <ul class="tray" hidden=${Boolean(editing) || files.length === 0}>
-      ${files.map(
-        ({ id, name, size }) => html`<li class="chip" key=${id}>
-          <bdi>${name}</bdi><small>${formatSize(size)}</small>
-          <${IconButton} name="close" label=${t('removeFile', { name })} onClick=${() => state.detach(id)} />
-        </li>`,
-      )}
+    <ul class="tray" hidden=${files.length === 0}>
+      ${files.map((file) => html`<${DraftFile} key=${file.id} peer=${peer} file=${file} />`)}
+      ${editing && html`<li class="aside">${t('filesWait')}</li>`}
     </ul>
     ${taping
       ? html`<${Recorder} ...${taping} />`

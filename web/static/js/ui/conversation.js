@@ -26,7 +26,7 @@ function SearchBar({ peer, close }) {
   const input = useRef(/** @type {HTMLInputElement | null} */ (null));
   useLayoutEffect(() => input.current?.focus(), []);
   const id = messages[at]?.id;
-  useEffect(() => void (id && goTo(peer, id)), [id]);
+  useEffect(() => void (id && goTo(peer, id, query)), [id]);
   /** @param {number} by */
   const step = (by) => messages[at + by] && setAt(at + by);
   /** @param {KeyboardEvent} event */
@@ -38,7 +38,7 @@ function SearchBar({ peer, close }) {
   }
   const count = id ? t('matchOf', { number: at + 1, count: `${messages.length}${more || !done ? '+' : ''}` }) : query.trim() && t(done ? 'noMatches' : 'searching');
   return html`<div class="finder" role="search">
-    <input type="search" ref=${input} aria-label=${t('searchChat')} placeholder=${t('searchChat')} autocomplete="off" value=${query} onInput=${onInput} onKeyDown=${onKeyDown} />
+    <input type="search" dir="auto" ref=${input} aria-label=${t('searchChat')} placeholder=${t('searchChat')} autocomplete="off" value=${query} onInput=${onInput} onKeyDown=${onKeyDown} />
     <small role="status">${count}</small>
     <${IconButton} name="up" label=${t('earlierMatch')} repeats disabled=${!messages[at + 1]} onClick=${() => step(1)} />
     <${IconButton} name="down" label=${t('laterMatch')} repeats disabled=${at === 0} onClick=${() => step(-1)} />

@@ -63,7 +63,11 @@ export function Menu({ label, at, close, children }) {
     style.setProperty('--x', `${Math.max(EDGE, Math.min(at.x, innerWidth - offsetWidth - EDGE))}px`);
     style.setProperty('--y', `${Math.max(EDGE, Math.min(at.y, innerHeight - offsetHeight - EDGE))}px`);
   }, []);
-  return html`<dialog ...${modal} class="menu" aria-label=${label}><div onClick=${close} onKeyDown=${arrowKeys('button')}>${children}</div></dialog>`;
+  // The menu gives the focus back before the chosen action runs, so that the action can move it.
+  const giveWay = () => modal.ref.current?.close();
+  return html`<dialog ...${modal} class="menu" aria-label=${label}>
+    <div onClickCapture=${giveWay} onClick=${close} onKeyDown=${arrowKeys('button')}>${children}</div>
+  </dialog>`;
 }
 
 /** Where a menu for the pressed control goes. @param {Pick<Event, 'currentTarget'>} event */

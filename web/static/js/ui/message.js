@@ -1,6 +1,6 @@
 // One message, and what can be done with it.
 
-import { html } from '../libraries.js';
+import { html, useRef } from '../libraries.js';
 import { splitLinks } from '../links.js';
 import { client } from '../state/client.js';
 import { draftOf } from '../state/drafts.js';
@@ -9,6 +9,7 @@ import { explain, formatDateTime, formatTime, hostName, summary, t } from '../te
 import { Attachment } from './attachment.js';
 import { Button, IconButton, Item, copy } from './controls.js';
 import { Menu, below, confirm, openDialog } from './dialogs.js';
+import { focusField } from './focus.js';
 import { icon } from './icons.js';
 
 /**
@@ -17,6 +18,7 @@ import { icon } from './icons.js';
  */
 
 const EMOJI = ['👍', '❤️', '😂', '😮', '😢', '🙏'];
+const RIGHT_TO_LEFT = /[\p{sc=Arabic}\p{sc=Hebrew}\p{sc=Syriac}\p{sc=Thaana}\p{sc=Nko}\p{sc=Adlam}]/u;
 
 /** @type {Record<string, IconName>} */
 const STATUS_ICONS = { pending: 'sending', sent: 'sent', read: 'read', failed: 'warning', undelivered: 'warning' };
@@ -27,16 +29,28 @@ const myReaction = ({ reactions }) => reactions.find(({ mine }) => mine)?.emoji;
 /** @param {Message} message @param {string} emoji */
 const toggleReaction = (message, emoji) => client.react(message.id, myReaction(message) === emoji ? '' : emoji);
 
+/** @param {Message} message */
+function replyTo({ peer, id }) {
+  draftOf(peer).replyTo(id);
+  focusField();
+}
+
+/** @param {Message} message */
+function edit(message) {
+  draftOf(message.peer).edit(message);
+  focusField();
+}
+
 /** @param {{message: Message, at: {x: number, y: number}, close: () => void}} props */
 function MessageMenu({ message, at, close }) {
-  const { id, peer, text, status } = message;
+  const { id, text, status } = message;
   const confirmDelete = () => confirm({ title: t('deleteMessage'), text: t('deleteMessageText'), onConfirm: () => client.delete(id) });
   return html`<${Menu} label=${t('messageActions')} at=${at} close=${close}>
     ${status !== 'failed' &&
     html`<div class="emoji">${EMOJI.map((emoji) => html`<${Button} class="icon-button" aria-pressed=${myReaction(message) === emoji} onClick=${() => toggleReaction(message, emoji)}>${emoji}<//>`)}</div>`}
-    <${Item} name="reply" onClick=${() => draftOf(peer).replyTo(id)}>${t('reply')}<//>
+    <${Item} name="reply" onClick=${() => replyTo(message)}>${t('reply')}<//>
     ${text && html`<${Item} name="copy" onClick=${() => copy(text)}>${t('copy')}<//>`}
-    ${message.outgoing && !message.problem && html`<${Item} name="edit" onClick=${() => draftOf(peer).edit(message)}>${t('edit')}<//>`}
+    ${message.outgoing && !message.problem && html`<${Item} name="edit" onClick=${() => edit(message)}>${t('edit')}<//>`}
     <${Item} name="delete" caution onClick=${confirmDelete}>${t('delete')}<//>
   <//>`;
 }
@@ -44,29 +58,51 @@ function MessageMenu({ message, at, close }) {
 /** @param {{message: Message}} props */
 function Quote({ message: { peer, quoted } }) {
   if (!quoted) return html`<p class="quote problem">${t('originalGone')}</p>`;
-  return html`<${Button} class="quote" onClick=${() => goTo(peer, quoted.id)}><strong>${quoted.from}</strong><span>${summary(quoted)}</span><//>`;
+  return html`<${Button} class="quote" onClick=${() => goTo(peer, quoted.id)}><strong>${quoted.from}</strong><span dir="auto">${summary(quoted)}</span><//>`;
 }
 
 /** Why a message has not arrived, and the ways on. @param {{message: Message}} props */
-function Trouble({ message: { id, status, error, canSendTextAlone } }) {
+function Trouble({ message }) {
+  const { id, peer, status, error, canSendTextAlone } = message;
   const reason = explain(error);
   const text = status === 'undelivered' ? t('notDelivered', { server: hostName(error?.details.server), reason }) : t(status === 'failed' ? 'notSent' : 'notSentYet', { reason });
   return html`<div class="trouble">
     <span class="error" role="status">${text}</span>
     <${Button} onClick=${() => client.retry(id)}>${t('retry')}<//>
     ${canSendTextAlone && html`<${Button} onClick=${() => client.sendTextAlone(id)}>${t('sendTextAlone')}<//>`}
-    ${status !== 'undelivered' && html`<${Button} onClick=${() => client.discard(id)}>${t('cancel')}<//>`}
+    ${status !== 'undelivered' && html`<${Button} onClick=${() => draftOf(peer).takeBack(message).then(focusField)}>${t('cancel')}<//>`}
   </div>`;
 }
 
-/** @param {string} text */
-const withLinks = (text) => splitLinks(text).map((part, i) => (i % 2 ? html`<a href=${part} target="_blank" rel="noopener noreferrer">${part}</a>` : part));
+/**
+ * @param {string} text
+ * @param {string} query
+ */
+function withMarks(text, query) {
+  const words = query.split(/\s+/).filter(Boolean).map((word) => word.replace(/[\\^$.*+?()[\]{}|/]/g, '\\$&'));
+  if (words.length === 0) return text;
+  return text.split(new RegExp(`(${words.join('|')})`, 'iu')).map((part, i) => (i % 2 ? html`<mark>${part}</mark>` : part));
+}
 
-/** @param {{message: Message, isRequest: boolean, isMatch: boolean, isTabStop: boolean}} props */
-export function MessageRow({ message, isRequest, isMatch, isTabStop }) {
-  const { id, peer, outgoing, text, problem, status, timeMs } = message;
+/** @param {{text: string, query?: string}} props */
+function Text({ text, query = '' }) {
+  const parts = splitLinks(text).map((part, i) => {
+    const shown = withMarks(part, query);
+    return i % 2 ? html`<a href=${part} dir="ltr" target="_blank" rel="noopener noreferrer">${shown}</a>` : shown;
+  });
+  return html`<span class="text ${RIGHT_TO_LEFT.test(text) ? 'both-ways' : ''}">${parts}</span>`;
+}
+
+/** @param {{message: Message, isRequest: boolean, match?: {query?: string}, isTabStop: boolean}} props */
+export function MessageRow({ message, isRequest, match, isTabStop }) {
+  const { id, outgoing, text, problem, status, timeMs } = message;
+  const row = useRef(/** @type {HTMLElement | null} */ (null));
   /** @param {{x: number, y: number}} at */
-  const showMenu = (at) => openDialog(MessageMenu, { message, at });
+  function showMenu(at) {
+    // The menu gives the focus back to where it was, and by then the message's buttons are hidden.
+    row.current?.focus({ preventScroll: true });
+    openDialog(MessageMenu, { message, at });
+  }
 
   /** A finger has no hover, so a tap opens the menu. @param {PointerEvent} event */
   function onPress(event) {
@@ -82,12 +118,12 @@ export function MessageRow({ message, isRequest, isMatch, isTabStop }) {
     event.preventDefault();
     showMenu(below({ currentTarget: /** @type {HTMLElement} */ (event.target).firstElementChild }));
   }
-  return html`<article class="message ${outgoing ? 'outgoing' : 'incoming'} ${isMatch ? 'match' : ''}" data-id=${id} tabindex=${isTabStop ? 0 : -1} onKeyDown=${onKeyDown}>
+  return html`<article class="message ${outgoing ? 'outgoing' : 'incoming'} ${match ? 'match' : ''}" ref=${row} data-id=${id} tabindex=${isTabStop ? 0 : -1} onKeyDown=${onKeyDown}>
     <div class="bubble" onClick=${onPress} onContextMenu=${onPress}>
       <span class="unseen">${message.from}: </span>
       ${message.replyTo && html`<${Quote} message=${message} />`}
       ${message.files.map((file) => html`<${Attachment} message=${message} file=${file} locked=${isRequest} />`)}
-      ${problem ? html`<span class="text problem">${icon('warning')}${t(problem)}</span>` : html`<span class="text" dir="auto">${withLinks(text)}</span>`}
+      ${problem ? html`<span class="text problem">${icon('warning')}${t(problem)}</span>` : html`<${Text} text=${text} query=${match?.query} />`}
       <small class="meta">
         ${message.edited && html`<span>${t('edited')}</span>`}
         <time title=${formatDateTime(timeMs)}>${formatTime(timeMs)}</time>
@@ -100,7 +136,7 @@ export function MessageRow({ message, isRequest, isMatch, isTabStop }) {
       ${message.error && html`<${Trouble} message=${message} />`}
     </div>
     <div class="actions">
-      <${IconButton} name="reply" label=${t('reply')} onClick=${() => draftOf(peer).replyTo(id)} />
+      <${IconButton} name="reply" label=${t('reply')} onClick=${() => replyTo(message)} />
       <${IconButton} name="more" label=${t('messageActions')} onClick=${(/** @type {Event} */ event) => showMenu(below(event))} />
     </div>
   </article>`;

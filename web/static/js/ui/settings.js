@@ -79,6 +79,7 @@ function NotificationSwitch() {
 export function SettingsDialog({ close }) {
   const name = client.address || client.login;
   const [print] = useAnswer(() => client.account.fingerprint());
+  const [isKept = true] = useAnswer(async () => (await navigator.storage?.persisted()) ?? false);
   const [usage] = useAnswer(async () => (status.value.state === 'online' && client.serverInfo?.features.includes('usage') ? client.account.usage() : undefined));
   return html`<${Dialog} title=${t('settings')} close=${close}>
     <div class="profile"><${Avatar} login=${name} /><div><strong><${Name} login=${name} /></strong><small class="mono">${print}</small></div></div>
@@ -88,6 +89,7 @@ export function SettingsDialog({ close }) {
       ${pushIsSupported() ? html`<${NotificationSwitch} />` : html`<p class="muted">${t('noPush')}</p>`}
       ${usage &&
       html`<p class="setting">${t('storage')}<span class="muted">${usage.quota ? t('usedOf', { used: formatSize(usage.bytes), quota: formatSize(usage.quota) }) : formatSize(usage.bytes)}</span></p>`}
+      ${!isKept && html`<p><small>${t('mayBeErased')}</small></p>`}
     </div>
     <div class="items">
       <${Item} name="person" onClick=${() => copy(PAGE_URL + chatHash(name))}>${t('copyChatLink')}<//>

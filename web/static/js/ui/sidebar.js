@@ -28,11 +28,14 @@ export function connectionText() {
 /** @param {IconName} name @param {string} label */
 const mark = (name, label) => html`<span class="mark ${name}" role="img" title=${label} aria-label=${label}>${icon(name)}</span>`;
 
+/** A user's text has its own direction, and is cut at its own end. @param {string} text */
+const line = (text) => html`<span dir="auto">${text}</span>`;
+
 /** @param {Chat} chat */
 function preview({ peer, draft, last, clearedMs }) {
-  if (draft && peer !== openPeer.value) return html`<span class="error">${t('draft')}</span> ${draft.slice(0, 200)}`;
+  if (draft && peer !== openPeer.value) return html`<span class="error">${t('draft')} </span>${line(draft.slice(0, 200))}`;
   if (!last) return clearedMs > 0 ? t('cleared') : '';
-  return last.outgoing ? t('you', { text: summary(last) }) : summary(last);
+  return html`${last.outgoing && html`<span>${t('you')} </span>`}${line(summary(last))}`;
 }
 
 /** @param {{chat: Chat}} props */
@@ -79,11 +82,11 @@ function Results({ query, onChosen }) {
     .map((login) => html`<li key=${login}><a class="row single" href=${chatHash(login)}><${Avatar} login=${login} /><strong><${Name} login=${login} /></strong></a></li>`);
   const aboutPeople = users.error ? (users.error.code === 'OFFLINE' ? t('peopleOffline') : explain(users.error)) : users.more && t('morePeople');
   const messages = found.messages.map(
-    (message) => html`<li key=${message.id}><button type="button" class="row" onClick=${() => goTo(message.peer, message.id)}>
+    (message) => html`<li key=${message.id}><button type="button" class="row" onClick=${() => goTo(message.peer, message.id, query)}>
       <${Avatar} login=${message.peer} />
       <strong><${Name} login=${message.outgoing ? message.to : message.from} /></strong>
       <small>${formatRecent(message.timeMs)}</small>
-      <span class="preview">${summary({ ...message, text: excerpt(message.text, query) })}</span>
+      <span class="preview">${line(summary({ ...message, text: excerpt(message.text, query) }))}</span>
     </button></li>`,
   );
   const nothing = users.done && found.done && !aboutPeople && own.length + people.length + messages.length === 0;
@@ -106,9 +109,9 @@ export function Sidebar() {
   const query = typed.trim().replace(/^.*#chat=/, '');
 
   /** Enter opens the chat with exactly that user. @param {KeyboardEvent} event */
-  async function onKeyDown({ key, isComposing }) {
+  async function onKeyDown({ key }) {
     if (key === 'Escape') setTyped('');
-    if (key !== 'Enter' || isComposing || !/^[\w.-]+(@\S+)?$/.test(query)) return;
+    if (key !== 'Enter' || !/^[\w.-]+(@\S+)?$/.test(query)) return;
     // If there is no such user, the results say so.
     if (!(await client.openChat(query).then(() => true, () => false))) return;
     location.hash = chatHash(query);
@@ -125,7 +128,7 @@ export function Sidebar() {
     </div>
     <div class="search-field">
       ${icon('search')}
-      <input type="search" aria-label=${t('search')} placeholder=${t('search')} autocomplete="off" autocapitalize="none" spellcheck=${false}
+      <input type="search" dir="auto" aria-label=${t('search')} placeholder=${t('search')} autocomplete="off" autocapitalize="none" spellcheck=${false}
         value=${typed} onInput=${(/** @type {any} */ event) => setTyped(event.target.value)} onKeyDown=${onKeyDown} />
     </div>
     <div class="lists">${query ? html`<${Results} query=${query} onChosen=${() => setTyped('')} />` : html`<${ChatList} />`}</div>

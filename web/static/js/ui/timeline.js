@@ -11,8 +11,8 @@ import { MessageRow } from './message.js';
 /**
  * @import { Chat, Message, Page } from '../../sdk/index.js'
  *
- * @typedef {{id?: string, as: 'divider' | 'match'} | {id?: undefined, as: 'end'}} Target Where to scroll once the next page is shown.
- * @typedef {Page & {loaded: boolean, firstUnread?: string, divider?: string, match?: string, focused?: string, atEnd: boolean, unreadAbove: boolean}} State
+ * @typedef {{id?: string, query?: string, as: 'divider' | 'match' | 'end'}} Target Where to scroll once the next page is shown.
+ * @typedef {Page & {loaded: boolean, firstUnread?: string, divider?: string, match?: Target, focused?: string, atEnd: boolean, unreadAbove: boolean}} State
  * @typedef {{follow: boolean, anchors: [row: HTMLElement, top: number][]}} Snapshot
  */
 
@@ -59,7 +59,7 @@ export class Timeline extends Base {
       destination.subscribe((place) => {
         if (place?.peer !== peer) return;
         destination.value = undefined;
-        this.#go(place.id ? { id: place.id, as: 'match' } : { as: 'end' });
+        this.#go(place.id ? { id: place.id, query: place.query, as: 'match' } : { as: 'end' });
       }),
       () => resizes.disconnect(),
       () => document.removeEventListener('visibilitychange', this.#look),
@@ -98,7 +98,7 @@ export class Timeline extends Base {
     const messages = page.messages.map((message) => (JSON.stringify(shown.get(message.id)) === JSON.stringify(message) ? /** @type {Message} */ (shown.get(message.id)) : message));
     const cameUnseen = document.hidden && !this.state.firstUnread && firstUnread;
     const divider = target?.as === 'divider' ? target.id : cameUnseen || this.state.divider;
-    const match = target ? (target.as === 'match' ? target.id : undefined) : this.state.match;
+    const match = target ? (target.as === 'match' ? target : undefined) : this.state.match;
     this.#arriving = target;
     // The next load starts from where this one leaves the screen.
     await new Promise((resolve) => this.setState({ ...page, messages, firstUnread, divider, match, loaded: true }, () => resolve(undefined)));
@@ -136,7 +136,8 @@ export class Timeline extends Base {
     if (!snapshot) return;
     const target = this.#arriving;
     this.#arriving = undefined;
-    const goal = target?.id && this.#element.querySelector(target.as === 'match' ? '.match' : '.divider');
+    const find = (/** @type {string} */ selector) => this.#element.querySelector(selector);
+    const goal = target?.id && (target.as === 'match' ? (find('.match mark') ?? find('.match')) : find('.divider'));
     const [row, top] = snapshot.anchors.find(([anchor]) => anchor.isConnected) ?? [];
     if (goal) goal.scrollIntoView({ block: target.as === 'match' && goal.clientHeight < this.#element.clientHeight ? 'center' : 'start' });
     else if (target || snapshot.follow || !row) this.#element.scrollTop = this.#element.scrollHeight;
@@ -178,14 +179,14 @@ export class Timeline extends Base {
     const { chat } = this.props;
     const { messages, hasEarlier, loaded, divider, match, focused, atEnd, unreadAbove } = this.state;
     // The history is one stop for the Tab key, and the arrows move within it.
-    const tabStop = [focused, match, divider].find((id) => messages.some((message) => message.id === id)) ?? messages.at(-1)?.id;
+    const tabStop = [focused, match?.id, divider].find((id) => messages.some((message) => message.id === id)) ?? messages.at(-1)?.id;
     const rows = messages.flatMap((message, i) => {
       const day = midnight(message.timeMs);
       const startsDay = i > 0 ? day !== midnight(messages[i - 1].timeMs) : !hasEarlier;
       return [
         startsDay && html`<p class="day" key=${day}>${formatDay(message.timeMs)}</p>`,
         message.id === divider && html`<p class="divider" key="divider">${t('unreadMessages')}</p>`,
-        html`<${MessageRow} key=${message.id} message=${message} isRequest=${chat.request} isMatch=${message.id === match} isTabStop=${message.id === tabStop} />`,
+        html`<${MessageRow} key=${message.id} message=${message} isRequest=${chat.request} match=${message.id === match?.id ? match : undefined} isTabStop=${message.id === tabStop} />`,
       ].filter(Boolean);
     });
     return html`<div class="history">

@@ -69,6 +69,9 @@ function ExistingAccount({ signIn, onLink }) {
   <//>`;
 }
 
+/** @param {string} hash */
+const invitationIn = (hash) => /^#invite=(.+)/.exec(hash)?.[1];
+
 /** Takes a device link out of the address bar. */
 function takeLink() {
   const { href, pathname } = location;
@@ -91,12 +94,18 @@ export function Welcome({ store, revoked, onDone }) {
   }
   function dropWish() {
     sessionStorage.removeItem(WISH_SLOT);
+    notice.value = undefined;
     setPrepared(undefined);
   }
   useEffect(() => {
     const wish = sessionStorage.getItem(WISH_SLOT);
     if (wish) attempt(() => prepare(JSON.parse(wish)));
-    const follow = () => (isDeviceLink(location.hash) ? setLink(takeLink()) : setHash(location.hash));
+    function follow() {
+      if (isDeviceLink(location.hash)) return setLink(takeLink());
+      setHash(location.hash);
+      // A new invitation replaces one that may have been refused. The key that was made is kept for its login.
+      if (invitationIn(location.hash)) dropWish();
+    }
     addEventListener('hashchange', follow);
     return () => {
       removeEventListener('hashchange', follow);
@@ -126,6 +135,6 @@ export function Welcome({ store, revoked, onDone }) {
       <${Button} aria-pressed=${!hasAccount} onClick=${() => setHasAccount(false)}>${t('newHere')}<//>
       <${Button} aria-pressed=${hasAccount} onClick=${() => setHasAccount(true)}>${t('haveAccount')}<//>
     </div>
-    ${hasAccount ? html`<${ExistingAccount} signIn=${signIn} onLink=${setLink} />` : html`<${NewAccount} invite=${/^#invite=(.+)/.exec(hash)?.[1]} onWish=${prepare} />`}
+    ${hasAccount ? html`<${ExistingAccount} signIn=${signIn} onLink=${setLink} />` : html`<${NewAccount} invite=${invitationIn(hash)} onWish=${prepare} />`}
   <//>`;
 }
