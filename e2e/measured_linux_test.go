@@ -20,11 +20,7 @@ type measured struct {
 }
 
 func startMeasured(b *testing.B, flags ...string) *measured {
-	return startMeasuredFrom(b, rig.PlainBinary(b), flags...)
-}
-
-func startMeasuredFrom(b *testing.B, binary string, flags ...string) *measured {
-	return &measured{rig.NewServer(b, binary, append(flags, rig.NoLimits)...).Start(), b}
+	return &measured{rig.NewServer(b, rig.PlainBinary(b), append(flags, rig.NoLimits)...).Start(), b}
 }
 
 // got turns a call's two results into its first: got(f())(b).

@@ -20,7 +20,7 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
-          fetch-depth: 0 # some tests build the released commit
+          fetch-depth: 0 # the version comes from the tags
       - uses: actions/setup-go@v7
         with:
           go-version-file: go.mod

@@ -30,7 +30,7 @@ func TestALaptopIsStolen(t *testing.T) {
 		for _, args := range [][]string{{"send", "bob", "by the thief"}, {"login"}, {"account", "replace-key", "--yes"}, {"account", "delete", "--yes"}} {
 			laptop.Exits(5, "has been replaced", args...)
 		}
-		newPerson(t, rig.Binary(t)).given(oldText).Exits(5, "has been replaced", "login")
+		newPerson(t).given(oldText).Exits(5, "has been replaced", "login")
 
 		// A script is warned, unless it asks to be stopped.
 		bob.Exits(1, "key of alice has changed", "send", "alice", "refused", "--strict-keys")
@@ -52,7 +52,7 @@ func TestALaptopIsStolen(t *testing.T) {
 func TestARefusedReplacementLeavesALockedHomeWorking(t *testing.T) {
 	rig.Slow(t)
 	t.Parallel()
-	alice := newPerson(t, rig.Binary(t)).with("SHINEDM_PASSPHRASE=secret")
+	alice := newPerson(t).with("SHINEDM_PASSPHRASE=secret")
 	alice.Says("Registered", "register", "alice", "--server", rig.StartServer(t).URL(), "--lock")
 	alice.send("alice", "first")
 	for range 3 {
@@ -166,7 +166,7 @@ func TestARecordOnSolanaIsChangedThere(t *testing.T) {
 	account, err := client.NewAccount("alice", url)
 	rig.Must(t, err)
 	node.Add("alice", account.Key.Public().(ed25519.PublicKey), url)
-	alice := newPerson(t, rig.Binary(t))
+	alice := newPerson(t)
 	alice.given(account.Recovery()).Says("Signed in", "login")
 	for _, args := range [][]string{{"replace-key", "--yes"}, {"servers", rig.StartServer(t, rig.Federated(node)...).URL()}, {"delete", "--yes"}} {
 		alice.Exits(1, "changed on chain", append([]string{"account"}, args...)...)
@@ -181,7 +181,7 @@ func TestAJobThatLogsOutEvictsNoDevice(t *testing.T) {
 	t.Parallel()
 	bot := signUp(t, "bot", rig.StartServer(t, rig.NoLimits).URL())
 	before := bot.Says("this device", "devices", "--json=false")
-	job := newPerson(t, rig.Binary(t)).given(bot.recovery())
+	job := newPerson(t).given(bot.recovery())
 	for range 33 {
 		job.Says("Signed in", "login")
 		job.Says("Logged out", "logout", "--yes")
@@ -204,7 +204,7 @@ func TestRegisteringThroughAProxyThatTheServerDoesNotKnowOf(t *testing.T) {
 	s := rig.NewServer(t, rig.Binary(t))
 	s.Command = s.Command[:len(s.Command)-1] // It loses --public-url.
 	s.Start()
-	alice := newPerson(t, rig.Binary(t))
+	alice := newPerson(t)
 	alice.Exits(1, "--public-url", "register", "alice", "--server", s.URL())
 	alice.Says("Registered", "register", "alice", "--server", s.Direct())
 }

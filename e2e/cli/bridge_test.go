@@ -25,19 +25,8 @@ import (
 // background starts a program, and waits until its output matches ready. It returns the match's groups.
 func background(t *testing.T, env []string, ready string, command ...string) (groups []string, kill func()) {
 	t.Helper()
-	log, cmd := &rig.Log{}, exec.Command(command[0], command[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = env, log, log
-	rig.Must(t, cmd.Start())
-	kill = sync.OnceFunc(func() {
-		_, _ = cmd.Process.Kill(), cmd.Wait()
-		if t.Failed() || strings.Contains(log.String(), "DATA RACE") {
-			t.Errorf("%s said:\n%s", command[0], log)
-		}
-	})
-	t.Cleanup(kill)
-	pattern := regexp.MustCompile(ready)
-	rig.Eventually(t, command[0]+" is ready", func() bool { return pattern.MatchString(log.String()) })
-	return pattern.FindStringSubmatch(log.String())[1:], kill
+	p := rig.StartProcess(t, env, ready, command...)
+	return p.Ready, func() { _ = p.End(os.Kill) }
 }
 
 func (p person) startBridge(flags ...string) (url, token string, kill func()) {

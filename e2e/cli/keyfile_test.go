@@ -126,7 +126,7 @@ func TestAUserWithNoKeyLeftGetsHerAccountBack(t *testing.T) {
 		bob := signUp(t, "bob", s.URL())
 		bob.send("alice", "to the lost key")
 
-		alice := newPerson(t, rig.Binary(t))
+		alice := newPerson(t)
 		alice.Exits(2, "new-key LOGIN --server URL", "account", "new-key")
 		alice.Exits(3, "alcie", "account", "new-key", "alcie", "--server", s.URL())
 		command := alice.operatorsCommand("alice", "--server", s.URL())

@@ -18,15 +18,15 @@ type person struct {
 	t *testing.T
 }
 
-func newPerson(t *testing.T, binary string) person {
-	p := person{rig.CLIOf(t, binary), t}
+func newPerson(t *testing.T) person {
+	p := person{rig.CLI(t), t}
 	p.Env = append(p.Env, "SHINEDM_RETRY_FOR=20s")
 	return p
 }
 
 func signUp(t *testing.T, login, server string, flags ...string) person {
 	t.Helper()
-	p := newPerson(t, rig.Binary(t))
+	p := newPerson(t)
 	p.Says("Registered", append([]string{"register", login, "--server", server}, flags...)...)
 	return p
 }
@@ -53,7 +53,7 @@ func (p person) given(stdin string) person {
 
 func (p person) anotherDevice() person {
 	p.t.Helper()
-	other := newPerson(p.t, rig.Binary(p.t))
+	other := newPerson(p.t)
 	other.given(p.recovery()).Says("Signed in", "login")
 	return other
 }

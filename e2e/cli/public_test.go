@@ -11,7 +11,7 @@ func TestInvitationsBlockingAndUsageFromTheCommandLine(t *testing.T) {
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		s := start(t, "--registration=closed", "--quota=1000000", "--anonymous-uploads=0")
 		invite := decodeLines[struct{ Code, Link string }](t, s.Admin().Says("", "invite", "--uses=2", "--server", s.URL(), "--json"))[0]
-		alice, late := newPerson(t, rig.Binary(t)), newPerson(t, rig.Binary(t))
+		alice, late := newPerson(t), newPerson(t)
 		alice.Exits(2, "--server", "register", "alice", "--invite", invite.Code)
 		alice.Says("Registered alice on "+s.URL(), "register", "alice", "--invite", " <"+invite.Link+">\n")
 		alice.Says("Registered", "register", "alice", "--invite", invite.Link)

@@ -67,7 +67,7 @@ func TestOnATerminalAChangedKeyIsAskedAbout(t *testing.T) {
 	expect(bob, 0, "Sent", "shinedm send alice trusted --strict-keys")
 
 	// A pasted recovery text is read to its end, past the key.
-	pasted := newPerson(t, rig.Binary(t))
+	pasted := newPerson(t)
 	expect(pasted, 0, "Signed in", "shinedm login", "Paste", alice.recovery()+"\n")
 	pasted.comesToHave("bob", "before", "y", "trusted")
 	expect(pasted, 0, "Logged out", "shinedm logout", "kept elsewhere", "y\n")

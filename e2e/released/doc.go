@@ -1,6 +1,6 @@
-// Package released holds the two promises made to users of commit 8896500: what it stored opens
-// whole, and programs written against it keep working.
+// Package released holds the two promises made to users: what any release stored opens whole, and a
+// program that follows the last release's manual keeps working.
 //
-// That commit itself wrote everything in testdata, so these tests need no git history, and no file
-// there is ever edited. write_test.go is the script that made them.
+// Each folder of testdata is named after the commit that wrote it, and is never edited.
+// write_test.go is the script that makes one.
 package released

@@ -18,12 +18,29 @@ import (
 // This is the story that every server's fixture holds. Its keys and times are fixed, so
 // the tests can make each block again and compare it byte for byte.
 
-// The fixtures name these two addresses. A test listens on one before anything can dial it.
+// The fixtures name these addresses. A test listens on each before anything can dial it.
 const (
 	serverAddress = "127.0.0.1:18896"
 	peerAddress   = "127.0.0.1:18897"
+	memberAddress = "127.0.0.1:18898"
+	serverURL     = "ws://" + serverAddress + "/ws"
 	peerURL       = "ws://" + peerAddress + "/ws"
+	memberURL     = "ws://" + memberAddress + "/ws"
 )
+
+var serverFlags = []string{"--public-url=" + serverURL, rig.PrivatePeers, rig.NoLimits}
+
+// addresses are the relays at those addresses. The member is a server that has its users from the fixture's.
+type addresses struct{ front, peer, member *rig.Relay }
+
+func reserveAddresses(t *testing.T) addresses {
+	return addresses{rig.StartRelayAt(t, serverAddress), rig.StartRelayAt(t, peerAddress), rig.StartRelayAt(t, memberAddress)}
+}
+
+func (a addresses) startMember(t *testing.T, flags ...string) {
+	flags = append(flags, "--public-url="+memberURL, "--directory="+serverURL, rig.PrivatePeers)
+	a.member.PointAt(rig.StartServer(t, flags...).Address)
+}
 
 var (
 	alice, bob, carol = userNamed("Alice"), userNamed("bob"), userNamed("carol")
@@ -79,7 +96,7 @@ func changed(m probe.Message, change func(*probe.Message)) probe.Message {
 
 // holdsTheStory checks all of a server's content as its users see it, and then lets the forward through.
 func holdsTheStory(t *testing.T, server rig.Deployment, peerFront *rig.Relay, d devices) {
-	url, web := server.URL(), probe.HTTPOf(server.URL())
+	url, web := serverURL, probe.HTTPOf(serverURL)
 	c := rig.Dial(t, url)
 	for u, servers := range map[*probe.User]string{&alice: "[]", &bob: "[]", &carol: "[" + peerURL + "]"} {
 		found := c.Do(probe.Request{Op: "GetUser", Payload: probe.Object{"login": strings.ToUpper(u.Login)}})

@@ -6,79 +6,195 @@ import (
 	"archive/zip"
 	"bytes"
 	"encoding/json"
+	"flag"
 	"io"
+	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
-	"golang.org/x/tools/go/gcexportdata"
 
 	"github.com/shine-dm/shinedm/e2e/mock/pushtest"
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
+	"github.com/shine-dm/shinedm/lib/client"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
-	"github.com/shine-dm/shinedm/localstack"
 	"github.com/shine-dm/shinedm/localstack/emulator"
 )
 
-// This builds the released commit from git's history, and has it write testdata:
+// Run this at the commit of a release, to add a folder of testdata with that commit's name:
 //
-//	go test ./e2e/released -tags fixtures -run TestWrite
+//	go test ./e2e/released -tags fixtures -run TestWrite -release COMMIT
+var newRelease = flag.String("release", "", "the folder of testdata to write")
 
 func TestWriteTheBinarysData(t *testing.T) {
-	front, peer := rig.StartRelayAt(t, serverAddress), rig.StartRelayAt(t, peerAddress)
-	s := rig.NewServer(t, rig.ReleasedBinary(t), rig.PrivatePeers, "--public-url="+front.URL())
-	front.PointAt(s.Start().Address)
-	saveJSON(t, "devices.json", tellTheStory(t, front.URL(), peer))
-	save(t, "export.jsonl", []byte(rig.CLIOf(t, rig.ReleasedBinary(t)).Says("Exported", "admin", "export", "-", "--data", s.Data)))
-	writeHome(t, front.URL())
+	w := reserveAddresses(t)
+	s := rig.StartServer(t, serverFlags...)
+	w.front.PointAt(s.Address)
+	saveJSON(t, "devices.json", tellTheStory(t, serverURL, w.peer))
+	p := tellThePeoplesStory(t, w, s)
+	saveJSON(t, "people.json", p.saved)
+	save(t, "export.jsonl", []byte(s.Admin().Says("Exported", "export", "-")))
+
+	dora := p.devices["dora"]
+	saveJSON(t, "home.json", describeHome(t, dora))
+	p.queueWhileOffline()
+	saveZip(t, "home.zip", p.homes["dora"])
+	saveZip(t, "home-moving.zip", p.homes["mia"])
+	p.loseTheRequestForANewKey("olga")
+	saveZip(t, "home-new-key.zip", p.homes["olga"])
 	s.Kill()
 	saveZip(t, "data.zip", s.Data)
 }
 
-func writeHome(t *testing.T, url string) {
-	home, dora, erik := t.TempDir(), rig.CLIOf(t, rig.ReleasedBinary(t)), rig.CLIOf(t, rig.ReleasedBinary(t))
-	dora.Env = append(dora.Env, "SHINEDM_HOME="+home, "SHINEDM_PASSPHRASE="+passphrase)
-	dora.Says("", "register", "dora", "--server", url, "--lock")
-	erik.Says("", "register", "erik", "--server", url)
-	send := func(from rig.Command, args ...string) string {
-		return jsonLines(t, from.Says("", append([]string{"send", "--json"}, args...)...))[0].Text("id")
-	}
-	file := filepath.Join(t.TempDir(), "menu.txt")
-	rig.Must(t, os.WriteFile(file, []byte(menu), 0o600))
+// writer is the people's story while it is told.
+type writer struct {
+	t *testing.T
+	addresses
+	saved   people
+	devices map[string]rig.Command
+	homes   map[string]string
+}
 
-	send(erik, "dora", "cleared")
+func (p *writer) register(login string, flags ...string) rig.Command {
+	p.homes[login] = p.t.TempDir()
+	p.devices[login] = atHome(p.t, p.homes[login])
+	p.devices[login].Says("", append([]string{"register", login, "--server", serverURL}, flags...)...)
+	return p.devices[login]
+}
+
+func (p *writer) send(from rig.Command, args ...string) (id string) {
+	return jsonLines(p.t, from.Says("", append([]string{"send", "--json"}, args...)...))[0].Text("id")
+}
+
+func (p *writer) file(name, content string) string {
+	path := filepath.Join(p.t.TempDir(), name)
+	rig.Must(p.t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+// tellThePeoplesStory makes what only the SDK can: encrypted messages, notes, and changed accounts.
+func tellThePeoplesStory(t *testing.T, w addresses, server rig.Deployment) *writer {
+	p := &writer{t: t, addresses: w, devices: map[string]rig.Command{}, homes: map[string]string{}}
+	w.startMember(t, "--max-file-size=1000")
+	dora, erik := p.register("dora", "--lock"), p.register("erik")
+	p.chat(dora, erik)
+	p.changeAccounts(dora, server.Admin())
+	p.send(erik, "dora", "unread")
+	dora.Says("", "chats")
+	p.send(erik, "dora", whileAway)
+	p.startToMove(erik)
+
+	p.saved = people{Recovery: map[string]string{}}
+	for _, login := range []string{"dora", "erik"} {
+		p.saved.Recovery[login] = p.devices[login].Says("", "whoami", "--recovery")
+	}
+	p.saved.Printed = describePeople(t, p.saved.Recovery, server.Admin())
+	return p
+}
+
+func (p *writer) chat(dora, erik rig.Command) {
+	p.send(erik, "dora", "cleared")
 	dora.Says("", "clear", "erik", "--yes")
-	send(dora, "erik", "Read by erik: привет 👋")
+	greeting := p.send(dora, "erik", "Read by erik: привет 👋")
 	erik.Says("", "history", "dora")
-	dora.Says("", "edit", send(dora, "erik", "a draft"), "edited,\nwith two lines")
-	send(erik, "dora", "the menu", "--file", file)
-	gone := send(erik, "dora", "deleted")
+	erik.Says("", "react", greeting, "👍")
+	dora.Says("", "edit", p.send(dora, "erik", "a draft"), "edited,\nwith two lines")
+	p.send(erik, "dora", "the menu", "--file", p.file("menu.txt", menu), "--reply", greeting)
+	gone := p.send(erik, "dora", "deleted")
 	dora.Says("", "history", "erik")
 	erik.Says("", "delete", gone)
-	send(erik, "dora", "unread")
-	dora.Says("", "chats")
-	send(erik, "dora", whileAway)
 
-	saveZip(t, "home.zip", home)
-	saveJSON(t, "home.json", describeHome(t, dora))
-	if key, _ := os.ReadFile(filepath.Join(home, "key.json")); !bytes.Contains(key, []byte(`"locked"`)) {
-		t.Error("the home is not locked")
+	erik.Says("", "account", "replace-key", "--yes")
+	dora.Says("", "contact", "erik", "--trust", fingerprint(p.t, erik))
+	dora.Says("", "account", "replace-key", "--yes")
+	erik.Says("", "contact", "dora", "--trust", fingerprint(p.t, dora))
+	p.send(dora, "erik", "between two new keys")
+}
+
+func (p *writer) changeAccounts(dora, admin rig.Command) {
+	for _, login := range []string{"frank", "gina", "hank", "ivan", "olga"} {
+		p.send(p.register(login), "dora", "from "+login)
 	}
+	dora.Says("", "chats")
+	p.devices["olga"].Says("", "chats")
+	dora.Says("", "block", "frank")
+	p.devices["gina"].Says("", "account", "replace-key", "--yes")
+	p.devices["hank"].Says("", "account", "delete", "--yes")
+	admin.Says("", "user", "suspend", "ivan")
+	admin.Says("", "invite", "--uses", "3", "--expires", "36500d")
+
+	lost := signIn(p.t, dora.Says("", "whoami", "--recovery"))
+	for _, device := range jsonLines(p.t, lost.Says("", "devices", "--json")) {
+		if device["current"] == true {
+			dora.Says("", "devices", "--revoke", device.Text("id"))
+		}
+	}
+
+	p.register("nina", "--access-server", memberURL)
+	dora.Try("send", "nina", "too large", "--file", p.file("large.txt", strings.Repeat("x", 1000)))
+	rig.Eventually(p.t, "the refusal has come back", func() bool {
+		return strings.Contains(dora.Says("", "history", "nina"), "not delivered")
+	})
+}
+
+// startToMove cuts mia off from her new server as soon as her record lists it.
+func (p *writer) startToMove(erik rig.Command) {
+	mia := p.register("mia")
+	p.send(mia, "erik", beforeTheMove[0], "--file", p.file("menu.txt", menu))
+	mia.Says("", "delete", p.send(mia, "erik", "deleted"))
+	p.send(erik, "mia", beforeTheMove[1])
+
+	p.member.SetLink(rig.Link{Delay: time.Second})
+	var moving sync.WaitGroup
+	moving.Go(func() { mia.Exits(4, "", "account", "servers", memberURL, "--retry-for", "0s") })
+	c := rig.Dial(p.t, serverURL)
+	rig.Eventually(p.t, "the record lists the new server", func() bool {
+		time.Sleep(100 * time.Millisecond)
+		record := c.Do(probe.Request{Op: "GetUser", Payload: probe.Object{"login": "mia"}})
+		return includes(record["accessServers"], []any{memberURL})
+	})
+	p.member.PointAt("")
+	p.member.Cut()
+	moving.Wait()
+}
+
+func (p *writer) queueWhileOffline() {
+	dora := openHome(p.t, p.homes["dora"], p.saved.Recovery["dora"])
+	file, err := os.Open(p.file("menu.txt", menu))
+	rig.Must(p.t, err)
+	defer file.Close()
+	_, err = dora.Queue(p.t.Context(), "a key", client.Draft{Text: queued, Files: []fs.File{file}}, "erik")
+	rig.Must(p.t, err)
+	rig.Must(p.t, dora.Close())
+}
+
+// loseTheRequestForANewKey ends replace-key between saving the new key and telling the server.
+func (p *writer) loseTheRequestForANewKey(login string) {
+	p.front.SetLink(rig.Link{Delay: time.Second})
+	var replacing sync.WaitGroup
+	replacing.Go(func() { p.devices[login].Exits(4, "is saved", "account", "replace-key", "--yes", "--retry-for", "0s") })
+	rig.Eventually(p.t, "the new key is saved", func() bool {
+		return strings.Contains(p.devices[login].Says("", "whoami", "--recovery"), "retired:")
+	})
+	p.front.PointAt("")
+	p.front.Cut()
+	replacing.Wait()
 }
 
 func TestWriteTheStacksData(t *testing.T) {
-	peer, functions := rig.StartRelayAt(t, peerAddress), t.TempDir()
-	build := exec.Command("go", "build", "-buildvcs=false", "-tags=lambda.norpc", "-ldflags=-s -w", "-o", functions, "./functions/...")
-	build.Dir, build.Env, build.Stderr = rig.ReleasedSource(t), append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	rig.Must(t, build.Run())
-	s := rig.LocalStack(t, localstack.Options{Functions: functions, Parameters: map[string]string{"AllowPrivatePeers": "true"}})
-	data := stackData{Devices: tellTheStory(t, s.URL(), peer), Objects: map[string][]byte{}}
+	w := reserveAddresses(t)
+	s := rig.StartStack(t, serverFlags...)
+	w.front.PointAt(s.Front().Address())
+	data := stackData{Devices: tellTheStory(t, serverURL, w.peer), Objects: map[string][]byte{}}
+	data.People = tellThePeoplesStory(t, w, s).saved
 
 	scan := map[string]any{"TableName": s.Resources().Name("Table"), "ConsistentRead": true}
 	rig.Eventually(t, "the forward is backed off, and no worker runs", func() bool {
@@ -129,22 +245,29 @@ func tellTheStory(t *testing.T, url string, peer *rig.Relay) (d devices) {
 	return d
 }
 
-func TestWriteTheInterfaces(t *testing.T) {
-	lines := observe(t, rig.ReleasedBinary(t), rig.ReleasedSource(t))
-	save(t, "interfaces.txt", []byte(strings.Join(lines, "\n")+"\n"))
-}
-
-func TestWriteTheGoAPI(t *testing.T) {
-	for _, p := range loadPublic(t, rig.ReleasedSource(t)) {
-		var api bytes.Buffer
-		rig.Must(t, gcexportdata.Write(&api, nil, p.Types)) // With no file set it holds no path.
-		save(t, p.Name+".api", api.Bytes())
+// The manual shows a name if one of its pages has the name's last word.
+func TestWriteTheManualsNames(t *testing.T) {
+	pages, err := filepath.Glob(filepath.Join(rig.Root(), "docs", "*.md"))
+	rig.Must(t, err)
+	var manual, names string
+	for _, page := range append(pages, filepath.Join(rig.Root(), "README.md")) {
+		text, err := os.ReadFile(page)
+		rig.Must(t, err)
+		manual += string(text)
 	}
+	lastWord := regexp.MustCompile(`^(?:command|bridge) .*?([\w-]+)(?:\[\])?(?: (?:object|list|number|string|bool))?$`)
+	for _, line := range observe(t) {
+		if match := lastWord.FindStringSubmatch(line); match == nil || strings.Contains(manual, match[1]) {
+			names += line + "\n"
+		}
+	}
+	save(t, "names.txt", []byte(names))
 }
 
 func save(t *testing.T, name string, content []byte) {
 	t.Helper()
-	rig.Must(t, os.WriteFile(filepath.Join("testdata", name), content, 0o644))
+	rig.Must(t, os.MkdirAll(filepath.Join("testdata", *newRelease), 0o755))
+	rig.Must(t, os.WriteFile(filepath.Join("testdata", *newRelease, name), content, 0o644))
 }
 
 func saveJSON(t *testing.T, name string, value any) {

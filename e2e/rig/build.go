@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -13,9 +12,6 @@ import (
 
 	"github.com/gofrs/flock"
 )
-
-// ReleasedCommit is the release with which programs, peers and stored data must keep working.
-const ReleasedCommit = "8896500"
 
 // Root returns the top of the source tree.
 func Root() string { return root }
@@ -49,19 +45,6 @@ func hasRaceDetector() bool {
 // PlainBinary never has the race detector. It is for tests of memory, and those that need a great load.
 func PlainBinary(t testing.TB) string { return built(t, buildPlain) }
 
-// ReleasedBinary returns the path of shinedm as it was released, built from git's history.
-// It skips the test in a tree that lacks that history.
-func ReleasedBinary(t testing.TB) string { return filepath.Join(ReleasedSource(t), "bin", "shinedm") }
-
-// ReleasedSource returns a directory that holds the released commit. Tests must not change it.
-func ReleasedSource(t testing.TB) string {
-	t.Helper()
-	if _, err := buildReleased(); errors.Is(err, errNoHistory) {
-		t.Skip(err)
-	}
-	return built(t, buildReleased)
-}
-
 func built(t testing.TB, build func() (string, error)) string {
 	t.Helper()
 	path, err := build()
@@ -69,63 +52,31 @@ func built(t testing.TB, build func() (string, error)) string {
 	return path
 }
 
-var errNoHistory = errors.New("NOT RUN: this needs commit " + ReleasedCommit + "; get it with git fetch --unshallow")
-
 // The binaries outlive the tests, so that Go links them again only when the source has changed.
 var (
-	buildPlain = sync.OnceValues(func() (string, error) {
-		return build(Root(), filepath.Join(Root(), "bin", "test", "plain"), "CGO_ENABLED=0")
-	})
-	buildWithRace = sync.OnceValues(func() (string, error) {
-		return build(Root(), filepath.Join(Root(), "bin", "test", "race"), "CGO_ENABLED=1", "-race")
-	})
-	buildReleased = sync.OnceValues(func() (string, error) {
-		source := filepath.Join(Root(), ".tools", "released-"+ReleasedCommit)
-		if _, err := os.Stat(filepath.Join(source, "bin", "shinedm")); err == nil {
-			return source, nil
-		}
-		if run(Root(), nil, "git", "cat-file", "-e", ReleasedCommit) != nil {
-			return "", errNoHistory
-		}
-		err := alone(source, func() error {
-			if _, err := os.Stat(filepath.Join(source, "bin")); err == nil {
-				return nil // another process has unpacked it, and is building it
-			}
-			return run(Root(), nil, "sh", "-c", `git archive "$0" | tar -x -C "$1"`, ReleasedCommit, source)
-		})
-		if err == nil {
-			_, err = build(source, filepath.Join(source, "bin"), "CGO_ENABLED=0")
-		}
-		return source, err
-	})
+	buildPlain    = sync.OnceValues(func() (string, error) { return build("plain", "CGO_ENABLED=0") })
+	buildWithRace = sync.OnceValues(func() (string, error) { return build("race", "CGO_ENABLED=1", "-race") })
 )
 
-func build(source, dir, cgo string, flags ...string) (string, error) {
-	binary := filepath.Join(dir, "shinedm")
-	return binary, alone(dir, func() error {
-		// On one file system Go renames the binary into place, so other tests can run it meanwhile.
-		env := []string{cgo, "GOTMPDIR=" + dir}
-		return run(source, env, "go", slices.Concat([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", binary}, flags, []string{"./cmd/shinedm"})...)
-	})
-}
-
-// alone creates dir and runs do, while the tests of other packages wait for their turn.
-func alone(dir string, do func() error) error {
+// build compiles shinedm into a folder of bin/test, while the tests of other packages wait for their turn.
+func build(folder, cgo string, flags ...string) (string, error) {
+	dir := filepath.Join(Root(), "bin", "test", folder)
 	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
+		return "", err
 	}
 	lock := flock.New(filepath.Join(dir, "lock"))
 	if err := lock.Lock(); err != nil {
-		return err
+		return "", err
 	}
-	return errors.Join(do(), lock.Close())
-}
+	defer lock.Close()
 
-func run(dir string, env []string, name string, args ...string) error {
-	cmd := exec.Command(name, args...)
-	cmd.Dir, cmd.Env = dir, append(os.Environ(), env...)
+	binary := filepath.Join(dir, "shinedm")
+	args := append([]string{"build", "-buildvcs=false", "-ldflags=-w", "-o", binary}, flags...)
+	cmd := exec.Command("go", append(args, "./cmd/shinedm")...)
+	// On one file system Go renames the binary into place, so other tests can run it meanwhile.
+	cmd.Dir, cmd.Env = Root(), append(os.Environ(), cgo, "GOTMPDIR="+dir)
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w\n%s", cmd, err, output)
+		return "", fmt.Errorf("%s: %w\n%s", cmd, err, output)
 	}
-	return nil
+	return binary, nil
 }

@@ -30,11 +30,8 @@ type Command struct {
 }
 
 // CLI returns shinedm with a home of its own, so that it acts as one device.
-func CLI(t testing.TB) Command { return CLIOf(t, Binary(t)) }
-
-// CLIOf is CLI for another binary, such as the released one.
-func CLIOf(t testing.TB, binary string) Command {
-	return Command{t: t, Binary: binary, Env: Env(t, "SHINEDM_HOME="+filepath.Join(t.TempDir(), "home"))}
+func CLI(t testing.TB) Command {
+	return Command{t: t, Binary: Binary(t), Env: Env(t, "SHINEDM_HOME="+filepath.Join(t.TempDir(), "home"))}
 }
 
 // Admin returns `shinedm admin` with these variables.

@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"path/filepath"
 	"testing"
 
 	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
@@ -17,6 +18,16 @@ type Deployment interface {
 	OpenStore() store.Store
 	// Admin runs `shinedm admin` on its data.
 	Admin() Command
+	// PutBack loses all of its data and connections, and starts it again at the same URL with what BackUp saved.
+	PutBack(backup string)
+}
+
+// BackUp exports a running deployment's data, and returns the file's path.
+func BackUp(t testing.TB, d Deployment) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "backup.jsonl")
+	d.Admin().Says("Exported", "export", path)
+	return path
 }
 
 // Flags of `shinedm serve` that many tests want.

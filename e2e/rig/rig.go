@@ -2,8 +2,8 @@
 // stops with the test, and whatever goes wrong ends the test.
 //
 //   - InProcess is the cheapest server. StartServer runs the compiled binary, which can be
-//     killed and restarted, and StartReleased the released one. StartStack runs the Lambda stack.
-//   - OnBoth runs one test on the binary and on the stack.
+//     killed and restarted. StartStack runs the Lambda stack.
+//   - OnBoth runs one test on the binary and on the stack. BackUp and PutBack take either back in time.
 //   - A Relay stands in front of each, and makes the link slow, stalled or broken.
 //   - Client speaks the protocol, Command runs shinedm, and Data fills a store with no server.
 package rig

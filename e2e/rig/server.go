@@ -4,11 +4,8 @@ import (
 	"cmp"
 	"log/slog"
 	"os"
-	"os/exec"
-	"regexp"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/shine-dm/shinedm/lib/server"
 	"github.com/shine-dm/shinedm/lib/store"
@@ -37,7 +34,7 @@ func InProcessBehindRelay(t testing.TB, options server.Options) (*server.Server,
 	return s, front
 }
 
-var listening = regexp.MustCompile(`listen\S*?[=:]"?(127\.0\.0\.1:\d+)`)
+const listening = `listen\S*?[=:]"?(127\.0\.0\.1:\d+)`
 
 // Server is `shinedm serve` on one data directory, through any number of restarts.
 type Server struct {
@@ -47,25 +44,18 @@ type Server struct {
 	Command []string
 
 	// These three describe the last start. Process is nil while the server is stopped.
-	Process *os.Process
+	Process *Process
 	Address string
 	Log     *Log
 
-	t      testing.TB
-	front  *Relay
-	exited chan error
+	t     testing.TB
+	front *Relay
 }
 
 // NewServer returns a server that has its public URL, but has not been started.
 func NewServer(t testing.TB, binary string, flags ...string) *Server {
 	s := &Server{t: t, Data: t.TempDir(), front: StartRelay(t), Log: &Log{}}
 	s.Command = append([]string{binary, "serve", "--listen=127.0.0.1:0", "--data=" + s.Data, "--public-url=" + s.URL()}, flags...)
-	t.Cleanup(func() {
-		if s.Process != nil {
-			s.Stop()
-		}
-		s.Log.showIfFailed(t, s.URL())
-	})
 	return s
 }
 
@@ -73,12 +63,6 @@ func NewServer(t testing.TB, binary string, flags ...string) *Server {
 func StartServer(t testing.TB, flags ...string) *Server {
 	t.Helper()
 	return NewServer(t, Binary(t), flags...).Start()
-}
-
-// StartReleased starts the released binary. To upgrade it: Stop, set Command[0] to Binary(t), and Start.
-func StartReleased(t testing.TB, flags ...string) *Server {
-	t.Helper()
-	return NewServer(t, ReleasedBinary(t), flags...).Start()
 }
 
 // Start returns s once it takes connections.
@@ -92,19 +76,14 @@ func (s *Server) Start() *Server {
 // StartUnreachable starts the server, but leaves its public address dead.
 func (s *Server) StartUnreachable() {
 	s.t.Helper()
-	s.Log = &Log{}
-	cmd := exec.Command(s.Command[0], s.Command[1:]...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = Env(s.t), s.Log, s.Log
-	Must(s.t, cmd.Start())
-	exited := make(chan error, 1)
-	s.Process, s.exited = cmd.Process, exited
-	go func() { exited <- cmd.Wait() }()
-	Eventually(s.t, "the server listens", func() bool { return len(exited) > 0 || listening.MatchString(s.Log.String()) })
-	if len(exited) > 0 {
-		s.Process = nil
-		s.t.Fatalf("the server did not start: %v", <-exited)
-	}
-	s.Address = listening.FindStringSubmatch(s.Log.String())[1]
+	s.Process = StartProcess(s.t, Env(s.t), listening, s.Command...)
+	s.Address, s.Log = s.Process.Ready[0], s.Process.Log
+	// This runs before the process's own clean-up, which would kill it.
+	s.t.Cleanup(func() {
+		if s.Process != nil {
+			s.Stop()
+		}
+	})
 }
 
 // Stop sends SIGTERM, and requires a clean exit.
@@ -127,12 +106,18 @@ func (s *Server) signal(signal os.Signal) error {
 	process := s.Process
 	s.Process = nil
 	s.front.PointAt("")
-	_ = process.Signal(signal) // if it has ended already, exited says how
-	hung := time.AfterFunc(Patience, func() { _ = process.Kill() })
-	defer hung.Stop()
-	err := <-s.exited
-	s.Log.failOnRace(s.t, "the server")
-	return err
+	return process.End(signal)
+}
+
+// PutBack implements Deployment.
+func (s *Server) PutBack(backup string) {
+	s.t.Helper()
+	s.Kill()
+	s.front.Cut()
+	Must(s.t, os.RemoveAll(s.Data))
+	Must(s.t, os.Mkdir(s.Data, 0o700))
+	s.Admin().Says("Imported", "import", backup)
+	s.Start()
 }
 
 // URL implements Deployment.

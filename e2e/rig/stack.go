@@ -48,8 +48,9 @@ func LocalStack(t testing.TB, options localstack.Options) *localstack.Stack {
 // Stack is the Lambda stack behind a relay.
 type Stack struct {
 	*localstack.Stack
-	t     testing.TB
-	front *Relay
+	t       testing.TB
+	front   *Relay
+	options localstack.Options
 }
 
 // StartStack starts the stack with the template's own defaults, as StartServer has the binary's.
@@ -65,9 +66,20 @@ func StartStack(t testing.TB, flags ...string) *Stack {
 	if options.Parameters["RateLimit"] == "1" {
 		options.Instances = 1 // each instance counts for itself, and a test of the limit wants one count
 	}
-	s.Stack = LocalStack(t, options)
+	s.options, s.Stack = options, LocalStack(t, options)
 	s.front.PointAt(wire.HostPort(s.Stack.URL()))
 	return s
+}
+
+// PutBack implements Deployment. The stack that it starts has a new table and bucket.
+func (s *Stack) PutBack(backup string) {
+	s.t.Helper()
+	s.front.PointAt("")
+	s.front.Cut()
+	s.Stop()
+	s.Stack = LocalStack(s.t, s.options)
+	s.Admin().Says("Imported", "import", backup)
+	s.front.PointAt(wire.HostPort(s.Stack.URL()))
 }
 
 // ParameterOf returns the template's name for a flag of `shinedm serve`.

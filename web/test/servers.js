@@ -2,7 +2,8 @@
 
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, rmSync } from 'node:fs';
+import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { createInterface } from 'node:readline';
@@ -30,7 +31,7 @@ export function program(variable) {
   return path;
 }
 
-const output = async (args) => (await promisify(execFile)(program('SHINEDM_BIN'), args)).stdout;
+const output = async (args, options) => (await promisify(execFile)(program('SHINEDM_BIN'), args, options)).stdout;
 
 /** The command line, with a home of its own. */
 export function terminal() {
@@ -65,6 +66,13 @@ async function start(command, args) {
   };
 }
 
+/** Exports a running server or stack, and gives the file. Its putBack(file) loses all data, and imports that. */
+export async function backUp(server) {
+  const file = join(scratch(), 'backup.jsonl');
+  await server.admin('export', file);
+  return file;
+}
+
 export async function startServer(...flags) {
   const data = scratch();
   const serve = (listen) => start(program('SHINEDM_BIN'), ['serve', '--listen', listen, '--data', data, '--rate-limit', '0', ...flags]);
@@ -81,14 +89,57 @@ export async function startServer(...flags) {
     async startAgain() {
       running = await serve(new URL(url).host);
     },
+    async putBack(backup) {
+      await running.stop();
+      rmSync(data, { recursive: true });
+      mkdirSync(data);
+      await this.admin('import', backup);
+      await this.startAgain();
+    },
   };
+}
+
+/** An address that outlives the stacks behind it. With no port to pass connections to, it drops them. */
+async function startFront() {
+  const front = { port: 0 };
+  const listener = createServer((client) => {
+    if (!front.port) return client.destroy();
+    const server = connect(front.port, '127.0.0.1');
+    for (const [from, to] of [[client, server], [server, client]]) from.on('error', () => to.destroy()).pipe(to);
+  });
+  await once(listener.listen(0, '127.0.0.1').unref(), 'listening');
+  return Object.assign(front, { host: `127.0.0.1:${listener.address().port}`, close: () => listener.close() });
 }
 
 /** Each flag is one of `shinedm serve`, spelt --name=value, and becomes the template's parameter of that name. */
 export async function startStack(...flags) {
+  const front = await startFront();
   const parameter = (flag) => flag.replace(/^[^=]+/, (name) => name.replace(/-+(\w)/g, (_, letter) => letter.toUpperCase()));
-  const stack = await start(program('SHINEDM_STACK_BIN'), ['--listen', '127.0.0.1:0', ...flags.flatMap((flag) => ['--parameter', parameter(flag)])]);
-  return { ...stack, host: new URL(stack.url).host };
+  const parameters = [`--public-url=ws://${front.host}/ws`, ...flags].flatMap((flag) => ['--parameter', parameter(flag)]);
+  const launch = () => start(program('SHINEDM_STACK_BIN'), ['--listen', '127.0.0.1:0', ...parameters]);
+  let running = await launch();
+  front.port = new URL(running.url).port;
+  return {
+    url: `http://${front.host}`,
+    host: front.host,
+    log: () => running.log(),
+    /** Its whole environment is what the stack printed: dummy credentials, and the emulator's address. */
+    admin(...args) {
+      const variables = /^ {2}export (.*)$/m.exec(running.log())[1].split(' ');
+      return output(['admin', ...args], { env: Object.fromEntries(variables.map((pair) => pair.split(/=(.*)/, 2))) });
+    },
+    async stop() {
+      front.close();
+      await running.stop();
+    },
+    async putBack(backup) {
+      front.port = 0;
+      await running.stop();
+      running = await launch();
+      await this.admin('import', backup);
+      front.port = new URL(running.url).port;
+    },
+  };
 }
 
 /** Two servers that share no directory, and deal with each other by address. */

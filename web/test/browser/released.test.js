@@ -1,4 +1,4 @@
-// A browser database that the released chat wrote opens whole. released/make.js says what is in it.
+// The browser database that each release wrote opens whole.
 
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
@@ -6,6 +6,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { clients, messages, reads } from '../clients.js';
+import { ADDRESSES, fixturePath, holdsTheStory, inPage, loadJson, serveExport } from '../released/story.js';
 import { scratch, startServer } from '../servers.js';
 import { eventually } from '../waiting.js';
 import { cast, launchBrowser } from './person.js';
@@ -14,7 +15,7 @@ import { Tap } from './wire.js';
 const browser = await launchBrowser();
 after(() => browser.close());
 
-const fixture = (name) => readFileSync(new URL(`../released/${name}`, import.meta.url), 'utf8');
+const fixture = (name) => readFileSync(fixturePath('8896500', name), 'utf8');
 const saved = JSON.parse(fixture('browser.json'));
 
 /** Runs in the page. */
@@ -54,7 +55,7 @@ async function importedServer(t) {
   return server;
 }
 
-test("the release's database opens whole with no server, and then sends what waited and fetches its blocks", async (t) => {
+test("the first release's database opens whole with no server, and then sends what waited and fetches its blocks", async (t) => {
   const server = await importedServer(t);
   const tap = new Tap();
   await tap.cut();
@@ -87,6 +88,24 @@ test("the release's database opens whole with no server, and then sends what wai
   await alice.online();
   await alice.client('sync');
   assert.deepEqual(['CreateAuthSession', 'ResendHistory'].map((op) => tap.sent.filter((frame) => frame.op === op).length), [0, 1]);
+});
+
+test("the second release's database opens whole with no server, and then sends what waited", async (t) => {
+  const server = await serveExport(t, ADDRESSES.browser, fixturePath('94f25f2', 'server.jsonl'));
+  const database = loadJson('94f25f2', 'browser.json');
+  const tap = new Tap();
+  await tap.cut();
+  const alice = await cast(t, browser, server.url).visitor({ path: '/app.webmanifest', prepare: tap.prepare });
+  await alice.page.evaluate(writeDatabase, database);
+  await alice.page.goto('/');
+  await alice.sees('No connection');
+  await holdsTheStory(t, inPage(alice), database, async () => {
+    tap.restore();
+    await alice.client('wake');
+  });
+  await alice.page.goto('/#bob');
+  assert.equal((await alice.download('received.txt')).content.toString(), 'the content of received.txt');
+  assert.equal(tap.sent.filter(({ op }) => op === 'CreateAuthSession').length, 0);
 });
 
 test('data that a newer chat wrote is refused, and left alone', async (t) => {

@@ -1,13 +1,22 @@
-// Has the released chat, commit 8896500, write a browser database, and saves it with its server's export.
-// The files that it made are committed and must not change. To repeat it:
+// Writes this commit's Node store and browser database, each with its server's export. Run it at the commit of
+// a release. The files that it makes are committed, and never change.
 //
-//     SHINEDM_BIN=/path/to/the/released/binary node test/released/make.js
+//     node test/released/make.js COMMIT
 
-import { writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Client, SqliteStore } from 'shinedm';
 import { cast, launchBrowser } from '../browser/person.js';
 import { Tap } from '../browser/wire.js';
-import { startServer } from '../servers.js';
+import { clients, reads, say } from '../clients.js';
+import { scratch } from '../servers.js';
 import { eventually } from '../waiting.js';
+import { ADDRESSES, BEFORE_THE_MOVE, asCalls, describe, fileNamed, fixturePath, inPage, serveAt } from './story.js';
+
+const release = process.argv[2];
+const saveJson = (name, value) => writeFileSync(fixturePath(release, name), `${JSON.stringify(value, null, 1)}\n`);
+const cleanUps = [];
+const t = { after: (cleanUp) => cleanUps.push(cleanUp) };
 
 /** Runs in the page. The session's key could not be saved otherwise. */
 function makeKeysExtractable() {
@@ -38,62 +47,123 @@ async function dump() {
   return { version: db.version, tables };
 }
 
-const server = await startServer();
-const browser = await launchBrowser();
-const { visitor } = cast({ after() {} }, browser, server.url);
-const tap = new Tap();
-const alice = await visitor({ prepare: (context) => Promise.all([tap.prepare(context), context.addInitScript(makeKeysExtractable)]) });
-const [bob, carol] = [await visitor(), await visitor()];
-for (const [login, person] of Object.entries({ Alice: alice, bob, carol })) {
-  await person.register(login);
-  person.search = person.page.getByRole('searchbox');
+async function replaceKey(client) {
+  await client.account.prepareNewKey();
+  await client.account.replaceKey();
 }
 
-const file = (name) => ({ name, mimeType: 'text/plain', buffer: Buffer.from(`the content of ${name}`) });
-const shows = (person, text) => person.bubble(text).waitFor();
-async function act(person, text, action) {
-  await person.bubble(text).hover();
-  await person.button(action, person.bubble(text)).click();
-}
-async function edit(person, text, newText) {
-  await act(person, text, 'Edit');
-  await person.send(newText);
-  await shows(person, newText);
-}
-async function remove(person, text) {
-  await act(person, text, 'Delete');
-  await person.confirm('Delete message');
-  await person.bubble(text).waitFor({ state: 'detached' });
+/** What Alice does with a connection. story.js lists what it leaves. */
+async function chat(alice, server) {
+  const { user, device } = clients(t, server);
+  const [bob, carol, frank, gina] = await Promise.all(['bob', 'carol', 'frank', 'gina'].map((login) => user('', { login })));
+  const settle = async () => {
+    await Promise.all([alice('flush'), bob.flush()]);
+    await Promise.all([alice('sync'), bob.sync()]);
+  };
+  const aliceSays = async (text, options) => alice('sent', await alice('send', 'bob', text, options));
+  await say(bob, 'alice', 'cleared');
+  await settle();
+  await bob.clear('alice');
+  await settle();
+  const greeting = await aliceSays('Привет');
+  await settle();
+  await bob.markRead('alice');
+  await bob.react(greeting.id, '👍');
+  await say(bob, 'alice', 'with a file', { files: [fileNamed('received.txt')], replyTo: greeting.id });
+  await bob.edit((await say(bob, 'alice', 'a typo')).id, 'corrected');
+  await bob.delete((await say(bob, 'alice', 'deleted')).id);
+  for (const stranger of [carol, frank, gina]) await say(stranger, 'alice', `from ${stranger.login}`);
+  await settle();
+  await alice('markRead', 'bob');
+  await alice('accept', 'gina');
+  await alice('setMuted', 'gina', true);
+  await alice('setBlocked', 'frank', true);
+  await settle();
+
+  await Promise.all([replaceKey(bob), replaceKey(gina)]);
+  await alice('trust', 'bob', (await alice('contact', 'bob')).changedKey);
+  await alice('contact', 'gina');
+  const recovery = await alice('account.prepareNewKey');
+  await alice('account.replaceKey');
+  await bob.sync();
+  await bob.trust('alice', (await bob.contact('alice')).changedKey);
+  const written = [await aliceSays('to edit'), await aliceSays('to delete')];
+  await (await device({ account: { recovery } })).sync();
+  await alice('account.revoke', (await alice('account.devices'))[1].id);
+  await settle();
+  return { bob, written };
 }
 
-await Promise.all([alice.openChat('bob'), bob.openChat('Alice'), carol.openChat('Alice')]);
-await bob.send('cleared');
-await shows(alice, 'cleared');
-await bob.button('Clear history').click();
-await bob.confirm('Clear history');
-await alice.reads([]);
-for (const [person, text, files] of [[alice, 'Привет'], [bob, 'with a file', [file('received.txt')]], [bob, 'a typo'], [bob, 'deleted'], [alice, 'to edit'], [alice, 'to delete']]) {
-  await person.send(text, files);
-  await person.hasMark(text, 'Read');
+async function writeOffline(alice, { written }) {
+  await alice('edit', written[0].id, 'an unsent edit');
+  await alice('delete', written[1].id);
+  await alice('saveDraft', 'carol', { text: 'a draft' });
 }
-await edit(bob, 'a typo', 'corrected');
-await remove(bob, 'deleted');
-await alice.reads(['Привет', 'with a file', 'corrected', 'to edit', 'to delete']);
-await carol.send('unread');
-await eventually(() => tap.acks.some(({ messageKey }) => messageKey.startsWith('carol')), true);
 
-await tap.cut();
-await alice.sees('No connection');
-await bob.send('waiting at the server');
-await bob.hasMark('waiting', 'Sent');
-await edit(alice, 'to edit', 'an unsent edit');
-await remove(alice, 'to delete');
-await alice.send('unsent', [file('unsent.txt')]);
-await alice.sees('unsent.txt');
-await eventually(() => alice.page.getByRole('img', { name: 'Sending' }).count(), 2);
+async function exportServer(server, name) {
+  await Promise.all(cleanUps.splice(0).map((cleanUp) => cleanUp()));
+  await server.admin('export', fixturePath(release, name));
+}
 
-const here = (name) => new URL(name, import.meta.url).pathname;
-writeFileSync(here('browser.json'), `${JSON.stringify({ server: server.url, bob: bob.recovery, ...(await alice.page.evaluate(dump)) }, null, 1)}\n`);
-await browser.close();
-await server.stop();
-await server.admin('export', here('server.jsonl'));
+/** Mia's move stops after its first batch, which has only her deletion. */
+async function startToMove(server, bob) {
+  const member = await serveAt(ADDRESSES.member, `--directory=${server.url}`);
+  const path = join(scratch(), 'store.db');
+  const mia = await Client.register(new SqliteStore(path), { server: server.url, login: 'mia' });
+  await say(mia, 'bob', BEFORE_THE_MOVE[0], { files: [fileNamed('moved.txt')] });
+  await mia.delete((await say(mia, 'bob', 'deleted')).id);
+  await say(bob, 'mia', BEFORE_THE_MOVE[1]);
+  await mia.flush();
+  await reads(mia, 'bob', BEFORE_THE_MOVE);
+  const stop = () => {
+    throw new Error('cut off');
+  };
+  await mia.account.setAccessServers([member.url], stop).catch(() => {});
+  await mia.close();
+  await member.stop();
+  copyFileSync(path, fixturePath(release, 'node-moving.db'));
+}
+
+async function writeNodeStore() {
+  const server = await serveAt(ADDRESSES.node);
+  const path = join(scratch(), 'store.db');
+  const online = await Client.register(new SqliteStore(path), { server: server.url, login: 'Alice' });
+  const story = await chat(asCalls(online), server);
+  await startToMove(server, story.bob);
+  await online.close();
+
+  const offline = await Client.open(new SqliteStore(path));
+  await say(story.bob, 'alice', 'waiting at the server');
+  await server.stop();
+  await writeOffline(asCalls(offline), story);
+  await offline.send('bob', 'unsent', { files: [fileNamed('unsent.txt')] });
+  saveJson('node.json', { bob: story.bob.account.recovery, shown: await describe(asCalls(offline)) });
+  await offline.close();
+  copyFileSync(path, fixturePath(release, 'node.db'));
+  await exportServer(server, 'node-server.jsonl');
+}
+
+async function writeBrowserDatabase() {
+  const [server, browser, tap] = [await serveAt(ADDRESSES.browser), await launchBrowser(), new Tap()];
+  const prepare = (context) => Promise.all([tap.prepare(context), context.addInitScript(makeKeysExtractable)]);
+  const alice = await cast(t, browser, server.url).visitor({ prepare });
+  await alice.register('Alice');
+  const story = await chat(inPage(alice), server);
+
+  await tap.cut();
+  await alice.sees('No connection');
+  await say(story.bob, 'alice', 'waiting at the server');
+  await writeOffline(inPage(alice), story);
+  await alice.page.goto('/#bob');
+  await alice.send('unsent', [{ name: 'unsent.txt', mimeType: 'text/plain', buffer: Buffer.from(await fileNamed('unsent.txt').text()) }]);
+  await eventually(() => alice.page.getByRole('img', { name: 'Sending' }).count(), 2);
+  const shown = await describe(inPage(alice));
+  saveJson('browser.json', { bob: story.bob.account.recovery, shown, ...(await alice.page.evaluate(dump)) });
+  await server.stop();
+  await exportServer(server, 'server.jsonl');
+  await browser.close();
+}
+
+mkdirSync(fixturePath(release, ''));
+await writeNodeStore();
+await writeBrowserDatabase();

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,45 +14,39 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"github.com/shine-dm/shinedm/e2e/mock/pushtest"
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
-	"github.com/shine-dm/shinedm/lib/envelope"
 )
 
-// interfaces.txt is what observe saw of the release. Today's product must show all of it, and may show more.
-func TestTheInterfacesHaveOnlyGrown(t *testing.T) {
+// names.txt is what observe saw of the release, without the names that its manual does not show.
+func TestTheManualsCommandsAndFieldsAreStillThere(t *testing.T) {
 	t.Parallel()
-	today := observe(t, rig.Binary(t), rig.Root())
-	for line := range strings.Lines(string(read(t, "interfaces.txt"))) {
+	released, err := os.ReadFile(second.path("names.txt"))
+	rig.Must(t, err)
+	today := observe(t)
+	for line := range strings.Lines(string(released)) {
 		if line = strings.TrimSpace(line); !slices.Contains(today, line) {
 			t.Errorf("the release had: %s", line)
 		}
 	}
 }
 
-// observe uses every op, route and command of a binary as a program would, and reads its
-// help and its template. It returns a sorted line for each name that it met.
-func observe(t *testing.T, binary, source string) []string {
-	o := observer{t: t, binary: binary, seen: map[string]bool{}}
-	server := rig.NewServer(t, binary, rig.PrivatePeers, rig.NoLimits).Start()
-	o.ops(server.URL())
-	o.routes(probe.HTTPOf(server.URL()))
-	o.clientCommands(server.URL())
+// observe uses the commands and the bridge as a script would, and reads the help and the
+// template. It returns a sorted line for each name that it met.
+func observe(t *testing.T) []string {
+	o := observer{t: t, seen: map[string]bool{}}
+	server := rig.StartServer(t, rig.PrivatePeers, rig.NoLimits)
+	dora, erik := o.clientCommands(server.URL())
+	o.bridge(dora, erik)
 	o.serverCommands(server)
 	o.help()
-	for _, flag := range []string{"--help", "-h", "--version"} {
-		rig.CLIOf(t, binary).Says("shinedm", flag)
-		o.note("command %s", flag)
-	}
-	o.template(source)
+	o.template()
 	return slices.Sorted(maps.Keys(o.seen))
 }
 
 type observer struct {
-	t      *testing.T
-	binary string
-	seen   map[string]bool
+	t    *testing.T
+	seen map[string]bool
 }
 
 func (o observer) note(format string, args ...any) {
@@ -80,72 +75,6 @@ func (o observer) fields(path string, value any) {
 	}
 }
 
-func (o observer) ops(url string) {
-	t := o.t
-	call := func(c rig.Client, r probe.Request) probe.Object {
-		reply, err := c.Call(rig.Soon(t), r)
-		rig.Must(t, err)
-		o.fields(strings.TrimSpace(fmt.Sprintf("op %s %d %s", r.Op, reply.Status, reply.Code))+" reply", reply.Whole)
-		return reply.Payload
-	}
-	op := func(name string, payload probe.Object) probe.Request {
-		return probe.Request{Op: name, Payload: payload}
-	}
-	event := func(c rig.Client, name string) probe.Frame {
-		event, err := c.Next(rig.Soon(t), func(f probe.Frame) bool { return f.Op == name })
-		rig.Must(t, err)
-		o.fields("event "+name+" frame", event.Whole)
-		return event
-	}
-
-	c, again, session := rig.Dial(t, url), rig.Dial(t, url), probe.NewSession(bob)
-	for _, r := range []probe.Request{
-		op("Ping", nil), op("GetServerInfo", nil), op("NoSuchOp", nil), op("ListSessions", nil), alice.Add(), alice.Add(),
-		bob.Add(url).With(probe.Object{"blockchainName": "bob-001", "solanaKey": bob.Key.Text(), "blockchainKey": bob.Key.Text()}),
-		op("GetUser", probe.Object{"login": bob.Login}), op("SearchUsers", probe.Object{"prefix": "b"}),
-	} {
-		call(c, r)
-	}
-	session.ID = call(c, session.Create(call(c, op("AuthChallenge", probe.Object{"login": bob.Login})).Text("authNonce"), nil)).Text("sessionId")
-	event(c, "BacklogDrained")
-	for _, r := range []probe.Request{
-		acknowledged.Pair(), {Op: "ReceiveOutcomingMessage", Payload: original.Pair().Payload}, alone.Alone(), withFile.Pair(),
-		deleted.Delete(envelope.MessageDeletedBySender), boundary.Delete(envelope.ConversationDeletedByTo), cleared.Pair(),
-	} {
-		call(c, r)
-	}
-	call(c, probe.Ack(event(c, "SignedMessageArrived")))
-	call(c, op("AckSessionDelivery", probe.Object{"messageKey": alone.Key(envelope.MessageIncoming)}))
-	token := pushtest.Start(t).Subscribe().Token()
-	call(c, op("UpsertPushToken", probe.Object{"endpoint": token.Endpoint, "p256dhKey": token.P256dhKey, "authKey": token.AuthKey}))
-	call(again, session.Login(call(again, op("SessionChallenge", probe.Object{"sessionId": session.ID})).Text("nonce"), nil))
-	other := rig.LogIn(t, url, bob)
-	call(other, op("ListSessions", nil))
-	call(other, op("CloseActiveSession", probe.Object{"sessionId": session.ID}))
-	event(again, "SessionRevoked")
-}
-
-func (o observer) routes(web probe.HTTP) {
-	for _, r := range []struct{ method, name, rest, body string }{
-		{"GET", "/", "", ""},
-		{"GET", "/healthz", "", ""},
-		{"POST", "/rpc", "", `{"op":"Ping","requestId":"1","payload":{}}`},
-		{"GET", "/f/", attachment.Hash.String(), ""},
-		{"POST", "/upload-url", attachment.Query(), ""},
-		{"POST", "/upload", attachment.Query(), "other bytes"},
-		{"POST", "/upload", attachment.Query(), string(attachment.Bytes)},
-		{"HEAD", "/f/", attachment.Hash.String(), ""},
-		{"GET", "/f/", attachment.Hash.String(), ""},
-	} {
-		answer, err := probe.Fetch(rig.Soon(o.t), r.method, string(web)+r.name+r.rest, nil, []byte(r.body))
-		rig.Must(o.t, err)
-		name := fmt.Sprintf("route %s %s %d", r.method, r.name, answer.Status)
-		if o.note("%s", name); answer.JSON() != nil {
-			o.fields(name+" body", answer.JSON())
-		}
-	}
-}
-
 // run notes the fields that a command prints with --json, and returns its first object.
 func (o observer) run(cli rig.Command, args ...string) (first probe.Object) {
 	name := args[0]
@@ -169,27 +98,30 @@ func (o observer) exits(why string, cli rig.Command, args ...string) {
 	o.note("exit code %d: %s", code, why)
 }
 
-func (o observer) clientCommands(url string) {
+func (o observer) clientCommands(url string) (dora, erik rig.Command) {
 	t := o.t
-	dora, erik, laptop := rig.CLIOf(t, o.binary), rig.CLIOf(t, o.binary), rig.CLIOf(t, o.binary)
+	dora, erik, laptop := rig.CLI(t), rig.CLI(t), rig.CLI(t)
 	file := filepath.Join(t.TempDir(), "menu.txt")
 	rig.Must(t, os.WriteFile(file, []byte(menu), 0o600))
 	o.exits("no account", dora, "chats")
-	o.exits("the server is unreachable", rig.CLIOf(t, o.binary), "register", "dora", "--server", rig.StartRelay(t).URL(), "--retry-for", "0s")
+	o.exits("the server is unreachable", rig.CLI(t), "register", "dora", "--server", rig.StartRelay(t).URL(), "--retry-for", "0s")
 	o.run(dora, "register", "dora", "--server", url)
 	o.run(erik, "register", "erik", "--server", url)
 	o.exits("a wrong command line", dora, "send", "--no-such-flag")
 	o.exits("no such user", dora, "send", "nobody", "hello")
 	o.exits("no such message", dora, "delete", "00000000")
-	o.exits("the login is taken", rig.CLIOf(t, o.binary), "register", "dora", "--server", url)
+	o.exits("the login is taken", rig.CLI(t), "register", "dora", "--server", url)
 	o.run(dora, "whoami", "--recovery")
 	laptop.Stdin = []byte(dora.Says("", "whoami", "--recovery"))
 	o.run(laptop, "login")
 	o.run(dora, "devices")
 	o.run(dora, "contact", "erik")
 
-	o.run(erik, "send", "dora", "hello")
-	id := o.run(dora, "send", "erik", "the menu", "--file", file).Text("id")
+	hello := o.run(erik, "send", "dora", "hello").Text("id")
+	o.run(dora, "history", "erik")
+	id := o.run(dora, "send", "erik", "the menu", "--file", file, "--reply", hello).Text("id")
+	o.run(dora, "react", hello, "👍")
+	o.run(dora, "search", "menu")
 	for _, step := range [][]string{{"listen", "--once"}, {"edit", id, "the new menu"}, {"reencrypt", "erik"}} {
 		o.run(dora, step...)
 		o.run(erik, "listen", "--once")
@@ -202,11 +134,43 @@ func (o observer) clientCommands(url string) {
 		o.run(erik, "listen", "--once")
 	}
 	o.run(erik, "chats")
+	return dora, erik
+}
+
+// bridge makes the requests of the bridge's page, and notes their statuses and fields.
+func (o observer) bridge(dora, erik rig.Command) {
+	dora.Env = append(dora.Env, "SHINEDM_BRIDGE_TOKEN=a-token-of-some-length")
+	url := rig.StartProcess(o.t, dora.Env, `ready at (\S+)\n`, dora.Binary, "bridge", "--listen=127.0.0.1:0").Ready[0]
+	call := func(name, method, path, contentType, body string) probe.Object {
+		header := probe.Object{"Authorization": "Bearer a-token-of-some-length", "Content-Type": contentType}
+		answer, err := probe.Fetch(rig.Soon(o.t), method, url+path, header, []byte(body))
+		rig.Must(o.t, err)
+		// On a busy machine a message can still be in the outbox.
+		if answer.Status == http.StatusAccepted {
+			answer.Status = http.StatusOK
+		}
+		o.note("bridge %s answers %d", name, answer.Status)
+		o.fields("bridge "+name+" json", answer.JSON())
+		return answer.JSON()
+	}
+	const form, asJSON = "application/x-www-form-urlencoded", "application/json"
+	call("text", "POST", "/send/erik", form, "disk is full")
+	call("stranger", "POST", "/send/nobody", form, "disk is full")
+	call("nonsense", "POST", "/send/erik", asJSON, "{")
+	call("alert", "POST", "/alertmanager/erik", asJSON, `{"status":"firing","alerts":[{"status":"firing","labels":{"alertname":"DiskFull"}}]}`)
+	sent := call("file", "POST", "/send/erik", asJSON, `{"text":"Report","files":[{"name":"a.txt","data":"QQ=="}]}`).Objects("results")[0]
+	rig.Eventually(o.t, "the ticket says sent", func() bool {
+		return call("ticket", "GET", "/tickets/"+sent.Text("ticket"), "", "").Text("status") == "sent"
+	})
+	call("withdrawal", "DELETE", "/tickets/"+sent.Text("ticket"), "", "")
+	call("download", "GET", "/files/"+sent.Text("id")+"/0", "", "")
+	call("status", "GET", "/status", "", "")
+	erik.Exits(0, `(?s)disk is full.*\[FIRING\] DiskFull.*Report`, "history", "dora")
 }
 
 func (o observer) serverCommands(server *rig.Server) {
-	operator, c, peer := rig.CLIOf(o.t, o.binary), rig.Dial(o.t, server.URL()), rig.StartRelay(o.t)
-	c.Apply(probe.NewMessage(alice, c.Register("carol", peer.URL()), "for a peer that is down").Pair())
+	operator, c, peer := rig.CLI(o.t), rig.Dial(o.t, server.URL()), rig.StartRelay(o.t)
+	c.Apply(probe.NewMessage(c.Register("alice"), c.Register("carol", peer.URL()), "for a peer that is down").Pair())
 	rig.Eventually(o.t, "the forward has failed", func() bool {
 		return regexp.MustCompile(`"lastError":"[^"]`).MatchString(operator.Says("", "admin", "peers", "--json", "--data", server.Data))
 	})
@@ -224,7 +188,7 @@ var (
 
 // help notes the flags and variables of a command, and of the commands that its help lists.
 func (o observer) help(command ...string) {
-	name, text := strings.Join(command, " "), rig.CLIOf(o.t, o.binary).Says("", append(command, "--help")...)
+	name, text := strings.Join(command, " "), rig.CLI(o.t).Says("", append(command, "--help")...)
 	o.note("command %s", name)
 	for _, match := range slices.Concat(helpFlag.FindAllStringSubmatch(text, -1), helpEnv.FindAllStringSubmatch(text, -1)) {
 		for _, word := range match[1:] {
@@ -238,8 +202,8 @@ func (o observer) help(command ...string) {
 	}
 }
 
-func (o observer) template(source string) {
-	text, err := os.ReadFile(filepath.Join(source, "template.yaml"))
+func (o observer) template() {
+	text, err := os.ReadFile(filepath.Join(rig.Root(), "template.yaml"))
 	rig.Must(o.t, err)
 	var template struct {
 		Parameters map[string]struct {
