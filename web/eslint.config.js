@@ -3,6 +3,18 @@ import globals from 'globals';
 
 const markupSinks = ['innerHTML', 'outerHTML', 'insertAdjacentHTML', 'setHTMLUnsafe'];
 
+/** The SDK's rooms, from the top. A room imports only from those below it. */
+const rooms = [['account'], ['reconcile'], ['outbox', 'inbox'], ['trust'], ['history'], ['link'], ['protocol']];
+
+const importsPointDown = rooms.flatMap((level, i) =>
+  level.map((room) => {
+    const others = rooms.slice(0, i + 1).flat().filter((other) => other !== room);
+    const regex = `^\\.\\./(${[...others, 'client', 'index'].join('|')})[/.]`;
+    const patterns = [{ regex, message: "The SDK's imports point down: see docs/js-sdk.md." }];
+    return { files: [`static/sdk/${room}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
+  }),
+);
+
 export default [
   { ignores: ['static/third-party', 'types'] },
   js.configs.recommended,
@@ -20,6 +32,7 @@ export default [
       'no-restricted-syntax': ['error', { selector: 'TemplateElement[value.raw=/dangerouslySetInnerHTML/]', message: "Users' text must stay text." }],
     },
   },
+  ...importsPointDown,
   { files: ['static/js/**', 'static/sdk/**'], languageOptions: { globals: globals.browser } },
   { files: ['static/sw.js'], languageOptions: { sourceType: 'script', globals: globals.serviceworker } },
   { files: ['examples/**', 'node/**', 'test/**', 'tools/**'], languageOptions: { globals: globals.node } },

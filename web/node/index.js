@@ -1,7 +1,7 @@
 // The shinedm package, as Node gets it.
 
 import WebSocket from 'ws';
-import { platform } from '../static/sdk/net/platform.js';
+import { platform } from '../static/sdk/link/platform.js';
 import { fileCipher } from '../static/sdk/protocol/file-cipher.js';
 
 export * from '../static/sdk/index.js';

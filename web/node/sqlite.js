@@ -8,8 +8,11 @@ import { Store } from '../static/sdk/store/store.js';
 
 /** @import { Transaction } from '../static/sdk/store/store.js' */
 
-/** Step n takes the file from version n - 1 to version n. To change what is stored, add a step. */
-const STEPS = ['CREATE TABLE records (key TEXT PRIMARY KEY, is_file INTEGER NOT NULL, value BLOB NOT NULL)'];
+/** Step n takes the file from version n - 1 to version n. */
+const STEPS = [
+  'CREATE TABLE records (key TEXT PRIMARY KEY, is_file INTEGER NOT NULL, value BLOB NOT NULL)',
+  '-- Version 2 has the same table. Client.open upgrades its records, which older code would misread.',
+];
 
 // A journal that is truncated, and secure_delete, leave nothing of a deleted message in the files.
 const SETTINGS = 'PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA busy_timeout = 0';
@@ -45,7 +48,7 @@ export class SqliteStore extends Store {
       this.#db.exec(SETTINGS);
       const version = /** @type {any} */ (this.#db.prepare('PRAGMA user_version').get()).user_version;
       if (version > STEPS.length) throw new ShineError('NEWER_DATA', { message: `a newer version of this package wrote ${path}` });
-      if (version < STEPS.length) this.#db.exec(['BEGIN', ...STEPS.slice(version), `PRAGMA user_version = ${STEPS.length}`, 'COMMIT'].join(';'));
+      if (version < STEPS.length) this.#db.exec(['BEGIN', ...STEPS.slice(version), `PRAGMA user_version = ${STEPS.length}`, 'COMMIT'].join(';\n'));
     } catch (error) {
       this.#release();
       throw explained(error);

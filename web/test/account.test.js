@@ -69,11 +69,8 @@ test('a laptop is stolen', async (t) => {
   await assert.rejects(Client.signIn(new MemoryStore(), { recovery: oldText }), { code: 'KEY_REPLACED' });
 
   await say(alice, bob.login, 'after');
-  await eventually(async () => (await bob.chat(alice.login)).keyChanged, true);
-  const held = await bob.send(alice.login, 'to the new key');
-  await assert.rejects(bob.sent(held), { code: 'KEY_CHANGED' });
-  await reads(bob, alice.login, ['before', 'to the old key', 'to the new key']);
-  await bob.trust(alice.login, (await bob.knownContact(alice.login)).changedKey);
+  await reads(bob, alice.login, ['before', 'to the old key', 'after']);
+  await say(bob, alice.login, 'to the new key');
 
   const all = ['before', 'to the old key', 'after', 'to the new key'];
   await laptop.account.useKey(recovery);
@@ -81,23 +78,28 @@ test('a laptop is stolen', async (t) => {
   for (const reader of [bob, await device(bob)]) await reads(reader, alice.login, all);
 });
 
-test('a replacement whose answer was lost, or that was never sent, ends well', async (t) => {
+test('a replacement whose answer was lost has worked, and signing in never starts one', async (t) => {
   const wire = tap(t);
   const { user, keep } = clients(t, server);
   const [alice, bob] = await Promise.all([user('Alice'), user('bob')]);
   wire.filter = (frame) => (frame.op === 'UpdateUser' ? { ...frame, ok: false, status: 502, error: 'HTTP_502' } : frame);
   const recovery = await alice.account.prepareNewKey();
-  await assert.rejects(alice.account.replaceKey());
-  await eventually(() => [alice.account.recovery, alice.status.state], [recovery, 'online']);
+  await Promise.all([alice.account.replaceKey(), alice.account.replaceKey()]);
+  assert.equal(alice.account.recovery, recovery);
+  assert.equal(wire.count('UpdateUser'), 1);
 
-  wire.filter = (frame) => frame;
-  await keep(await Client.signIn(new MemoryStore(), { recovery: await bob.account.prepareNewKey() })).sync();
+  const cancelled = await bob.account.prepareNewKey();
+  await assert.rejects(Client.signIn(new MemoryStore(), { recovery: cancelled }), { code: 'KEY_NOT_TAKEN' });
+  await assert.rejects(bob.account.useKey(cancelled), { code: 'KEY_NOT_TAKEN' });
+  await keep(await Client.signIn(new MemoryStore(), { recovery: bob.account.recovery })).sync();
+  assert.equal(wire.count('UpdateUser'), 1);
 });
 
 test('an earlier key that only the server vouches for is put to the user', async (t) => {
   const wire = tap(t);
-  const { friends, device } = clients(t, server);
-  const [alice, bob] = await friends();
+  const { user, keep } = clients(t, server);
+  const alice = await user('Alice');
+  const bob = await Client.register(new MemoryStore(), { server: server.url, login: 'newcomer' });
   await say(alice, bob.login, 'under the old key');
   await alice.account.prepareNewKey();
   await alice.account.replaceKey();
@@ -105,7 +107,7 @@ test('an earlier key that only the server vouches for is put to the user', async
     for (const previous of frame.payload?.previousKeys ?? []) previous.signatureB64 = '';
     return frame;
   };
-  const phone = await device(bob);
+  const phone = keep(bob);
   await phone.sync();
   assert.deepEqual(await messages(phone, alice.login), []);
   await phone.trust(alice.login, (await phone.knownContact(alice.login)).doubtedKey);

@@ -114,7 +114,7 @@ test('reading 520 messages takes two notes, and every device agrees', async (t) 
 
   await bob.markRead(alice.login);
   await eventually(async () => (await messages(alice, bob.login)).every(({ read }) => read), true);
-  assert.equal(wire.received.filter(({ payload }) => payload.messageType === 3 && payload.fromLogin === bob.login).length, 3, 'one accepted the chat');
+  assert.equal(wire.received.filter(({ payload }) => payload.messageType === 3 && payload.fromLogin === bob.login && payload.toLogin === alice.login).length, 2);
 
   wire.received.length = 0;
   const phone = await device(bob, { newestFirst: true });

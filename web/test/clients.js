@@ -1,7 +1,7 @@
 // Clients for the SDK's tests, and a way to stand between them and their server.
 
 import { Client, MemoryStore } from 'shinedm';
-import { platform } from '../static/sdk/net/platform.js';
+import { platform } from '../static/sdk/link/platform.js';
 import { eventually } from './waiting.js';
 
 let serial = 0;

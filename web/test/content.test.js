@@ -75,9 +75,9 @@ test('a received file keeps only a plain base name', async () => {
 test('a recovery key is read as people paste it', () => {
   const key = toBase64(seed);
   for (const text of [key, toBase64Url(seed), ` ${key}\n`, key.replace(/.{8}/g, '$& \r\n'), `Key: ${key}`, `"${key}"`, `«${key}»`, `My key:\n${key}\nKeep it safe.`]) {
-    assert.deepEqual(parseRecovery(text), { login: undefined, server: undefined, seed, retired: [] }, text);
+    assert.deepEqual(parseRecovery(text), { login: undefined, server: undefined, seed, retired: [], contacts: {} }, text);
   }
-  const account = { login: 'Alice', server: 'wss://a.example/ws', seed, retired: [] };
+  const account = { login: 'Alice', server: 'wss://a.example/ws', seed, retired: [], contacts: {} };
   const file = recoveryText(account);
   assert.equal(file, `login: Alice\nserver: wss://a.example/ws\nkey: ${key}\n`);
   for (const text of [file, `\uFEFF${file.replaceAll('\n', '\r\n')}`, file.replaceAll('\n', ' '), file.split('\n').reverse().join('\n')]) {
@@ -85,6 +85,10 @@ test('a recovery key is read as people paste it', () => {
   }
   const replaced = { ...account, retired: [1, 2].map((byte) => new Uint8Array(32).fill(byte)) };
   assert.deepEqual(parseRecovery(recoveryText(replaced)), replaced);
+  const contacts = { bob: toBase64(new Uint8Array(32).fill(3)), 'eve@b.example:8443': toBase64(new Uint8Array(32).fill(4)) };
+  const withContacts = recoveryText(replaced, Object.entries(contacts));
+  assert.ok(withContacts.includes(`\ncontact: bob ${contacts.bob}\n`));
+  for (const text of [withContacts, withContacts.replaceAll('\n', ' ')]) assert.deepEqual(parseRecovery(text), { ...replaced, contacts });
   for (const text of ['', key.slice(1), `A${key}`, key.replace('+', '!')]) assert.equal(parseRecovery(text).seed, undefined, text);
 });
 

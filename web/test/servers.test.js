@@ -24,7 +24,8 @@ test('an access server closes down', async (t) => {
 
   const [stranger] = await running(t, Promise.all([startServer()]));
   await assert.rejects(alice.account.setAccessServers([stranger.url]), { code: 'OTHER_DIRECTORY' });
-  assert.deepEqual(await alice.account.setAccessServers([fresh.url]), { blocks: 2, failed: {} });
+  const { done, left, former } = await alice.account.setAccessServers([fresh.url]);
+  assert.deepEqual([done, left, former.length], [true, [], 1]);
   await say(bob, alice.login, 'after the move');
   phone.wake();
   const tablet = await device(alice);

@@ -1,49 +1,52 @@
 // A user's device: everything that a program can do, over one store.
 
-import { blockedChats, syncBlocking, tellServers } from './account/blocking.js';
-import { Contacts } from './account/contacts.js';
-import { Device } from './account/device.js';
 import { register, signIn } from './account/enrol.js';
 import { AccountSettings } from './account/settings.js';
-import { ShineError, causeOf, codeOf } from './errors.js';
-import { changeDraft, problemWith, readDraft, storeFile, tooManyFiles } from './history/drafts.js';
-import { accept, react, read } from './history/reading.js';
-import { Key, LANES, chatWith, isMe, messageWith, under, updateChat } from './history/records.js';
+import { ShineError, causeOf } from './errors.js';
+import { Device } from './history/device.js';
+import { attach, changeDraft, problemsWith, readDraft, sendDraft, storeFile, tooManyFiles } from './history/drafts.js';
+import { firstEvent, startListening } from './history/events.js';
+import { acceptChat, namesWith, setFact } from './history/facts.js';
+import { countJobs } from './history/jobs.js';
+import { react, read } from './history/reading.js';
+import { Key, chatWith, describeKeys, isMe, messageWith, updateChat } from './history/records.js';
 import { exportChat, lastOwnMessage, search } from './history/search.js';
+import { dismissUnsent, listUnsent, sendUnsent } from './history/unsent.js';
+import { upgrade } from './history/upgrade.js';
 import { firstUnread, listChats, readChat, readPage, viewMessage } from './history/views.js';
-import { clear, discard, edit, existing, remove, send, sendAgain } from './history/writing.js';
-import { download } from './net/files.js';
-import { platform } from './net/platform.js';
+import { clear, discard, edit, existing, remove, send } from './history/writing.js';
+import { fetchFile } from './inbox/files.js';
+import { Inbox } from './inbox/inbox.js';
+import { Session } from './link/session.js';
+import { Outbox } from './outbox/outbox.js';
 import { hostOf, isLogin, parseUser } from './protocol/address.js';
 import { MAX_ATTACHMENTS, baseKey, parseKey } from './protocol/block.js';
-import { Task, atMost } from './retry.js';
-import { Outbox } from './sync/outbox.js';
-import { Session } from './sync/session.js';
-import { submitAgain, syncUndelivered } from './sync/undelivered.js';
+import { Loop } from './reconcile/loop.js';
+import { checkAccount } from './reconcile/record.js';
+import { atMost } from './retry.js';
+import { Contacts } from './trust/contacts.js';
 
 /**
- * @import { Account } from './account/device.js'
+ * @import { Account } from './history/device.js'
  * @import { Recovery, Registration } from './account/enrol.js'
- * @import { LoginOptions } from './account/login.js'
- * @import { Change } from './history/apply.js'
+ * @import { LoginOptions } from './link/login.js'
+ * @import { StoredEvent } from './history/events.js'
  * @import { Draft } from './history/records.js'
  * @import { FileRef, Message, PageOptions } from './history/views.js'
  * @import { Action } from './history/writing.js'
- * @import { FileInfo } from './protocol/attachments.js'
  * @import { Store } from './store/store.js'
  *
- * @typedef {LoginOptions & {renewSession?: boolean}} ClientOptions
- * With renewSession false, a device whose session the server has lost waits for account.signInAgain.
- * @typedef {Change & {message?: Message}} HistoryEvent A new or an edited message comes with it, as it is now.
+ * @typedef {LoginOptions} ClientOptions
+ * @typedef {StoredEvent & {message?: Message}} HistoryEvent A new or an edited message comes with it, as it is now.
  */
 
 // A server's search gives no more than this.
 const MAX_FOUND = 5;
-const MAX_TOKENS = 32;
 const LAST_ACKS_MS = 10_000;
 
 /**
  * Emits "change" with {peers, kinds, remote} after any write to the store, "status", "message" with {peer, id} when one arrives live,
+ * "key-changed" with a KeyChange, "account-changed",
  * "progress" with {id, fraction} as a file goes up, "fault" with {code, details} when work in the background fails, and "close".
  */
 export class Client extends EventTarget {
@@ -52,8 +55,7 @@ export class Client extends EventTarget {
   #contacts;
   #session;
   #outbox;
-  #blocking;
-  #undelivered;
+  #loop;
 
   /** Use open, register or signIn. @param {Store} store @param {Account} account @param {ClientOptions} options */
   constructor(store, account, options) {
@@ -61,14 +63,20 @@ export class Client extends EventTarget {
     const device = (this.#device = new Device(store, account, this));
     const { signal } = device.life;
     this.#store = store;
-    this.#contacts = new Contacts(device);
-    const session = (this.#session = new Session(device, this.#contacts, options));
-    this.#outbox = new Outbox(device, session, this.#contacts);
-    this.#blocking = new Task(() => syncBlocking(device, session), signal);
-    this.#undelivered = new Task(() => syncUndelivered(device, session), signal);
-    this.account = new AccountSettings(device, session);
-    session.onOnline.push(() => this.#resume());
-    session.onDeliveryFailed = () => this.#undelivered.wake();
+    const contacts = (this.#contacts = new Contacts(device));
+    /** @type {import('./link/session.js').Hooks} */
+    const hooks = {
+      checkAccount: (server) => checkAccount(device, server),
+      inboxFor: (server) => Inbox.before(device, contacts, server, this.#session.connection?.server),
+      onSuspended: (server) => this.#outbox.sendDeletions(server),
+      onOnline: () => this.#resume(),
+      onPing: () => [this.#outbox, this.#loop].forEach((work) => work.wake()),
+      onDeliveryFailed: () => this.#loop.checkUndelivered(),
+    };
+    this.#session = new Session(device, hooks, options);
+    this.#outbox = new Outbox(device, this.#session, contacts);
+    this.#loop = new Loop(device, this.#session, contacts);
+    this.account = new AccountSettings(device, this.#session, contacts, this.#loop);
     store.addEventListener('change', (event) => this.#changed(/** @type {CustomEvent} */ (event).detail), { signal });
     store.addEventListener('close', () => device.life.abort(), { signal });
     signal.addEventListener('abort', () => this.dispatchEvent(new Event('close')));
@@ -76,10 +84,12 @@ export class Client extends EventTarget {
 
   /** Opens the account that a store holds. It does not connect. @param {Store} store @param {ClientOptions} [options] @returns {Promise<Client | undefined>} */
   static async open(store, options = {}) {
+    await store.write(upgrade);
     const account = await store.get(Key.account);
     if (!account) return undefined;
     const client = new Client(store, account, options);
     await client.#device.reload();
+    await client.#contacts.load();
     return client;
   }
 
@@ -102,7 +112,7 @@ export class Client extends EventTarget {
   /** How users of other servers name this one. It is empty if the server takes no addresses. */
   get address() {
     const { login, host } = this.#device.me;
-    return host && this.serverInfo?.features.includes('addresses') ? `${login}@${host}` : '';
+    return host ? `${login}@${host}` : '';
   }
 
   /** From the latest connection. */
@@ -126,18 +136,27 @@ export class Client extends EventTarget {
   }
 
   /** Resolves when all that was waiting at the server is stored and acknowledged. */
-  sync() {
-    return this.#session.catchUp();
+  async sync() {
+    await this.#session.catchUp();
+  }
+
+  /** Puts the user's servers right now, until all is done or what is left cannot go yet. @param {{signal?: AbortSignal}} [options] */
+  reconcile({ signal } = {}) {
+    return this.#loop.run(signal);
+  }
+
+  /** What the user's servers still lack, and what could not be carried to them. It asks nobody. */
+  unfinished() {
+    return this.#loop.unfinished();
   }
 
   /** Resolves when nothing is left to send but what was refused. @param {{signal?: AbortSignal}} [options] */
   async flush({ signal } = {}) {
     this.start();
-    await this.#device.until(async () => {
-      const jobs = await this.#store.read((tx) => Promise.all(LANES.map((lane) => tx.scan(under(lane)))));
-      if (jobs.flat().every((job) => job.error)) return true;
-      return this.#throwIfSignedOut();
-    }, signal);
+    const isEmpty = async () => (await this.#store.read(countJobs)) === 0 || this.#throwIfSignedOut();
+    await this.#device.until(isEmpty, signal);
+    if ((await this.unfinished()).facts > 0) await this.sync().catch(() => {});
+    await this.#loop.flushFacts();
   }
 
   /** Waits for the last acks, disconnects and closes the store. What is unsent goes when the store is next opened. */
@@ -153,14 +172,14 @@ export class Client extends EventTarget {
    * @param {{signal?: AbortSignal}} [options] @returns {AsyncGenerator<HistoryEvent>}
    */
   async *listen({ signal } = {}) {
-    await this.#store.write(async (tx) => tx.put(Key.listening, true));
+    await this.#store.write(startListening);
     this.start();
-    const first = async () => (await this.#store.read((tx) => tx.scan(under('event'), { limit: 1 })))[0] ?? this.#throwIfSignedOut();
+    const first = async () => (await this.#store.read(firstEvent)) ?? this.#throwIfSignedOut();
     try {
       for (;;) {
         const { serial, ...event } = await this.#device.until(first, signal);
-        const message = await this.message(event.id);
-        if (message || event.kind === 'deleted' || event.kind === 'cleared') yield { ...event, message };
+        const message = event.id ? await this.message(event.id) : undefined;
+        if (message || !['message', 'edited'].includes(event.kind)) yield { ...event, message };
         await this.#store.write(async (tx) => tx.delete(Key.event(serial)));
       }
     } catch (error) {
@@ -230,23 +249,50 @@ export class Client extends EventTarget {
     return this.#contacts.known(this.#name(user));
   }
 
-  /** Asks the server about a user. @param {string} user */
+  /** Asks about a user, past the server's cache. @param {string} user */
   async contact(user) {
     const { server } = await this.#session.online();
-    return this.#contacts.lookUp(server, this.#name(user));
+    return this.#contacts.lookUp(server, this.#name(user), true);
   }
 
   /**
    * Accepts a contact's changedKey or doubtedKey. The old key may be stolen, so it then counts only for the time that the
    * user's record gives it. What it has signed is therefore fetched first.
-   * @param {string} user @param {string} clientKey
+   * @param {string} user @param {string} clientKey or its fingerprint
    */
   async trust(user, clientKey) {
     const { inbox } = await this.#session.online();
     if (!inbox.caughtUp) throw new ShineError('CATCHING_UP');
-    await this.sync();
-    await this.#contacts.trust(this.peer(user), clientKey);
+    const { server } = await this.#session.catchUp();
+    await this.#contacts.trust(server, this.#name(user), clientKey);
     this.#resume();
+    await inbox.retry();
+  }
+
+  /** The keys that wait for trust. Nothing is encrypted to them, and nothing that they signed is shown. */
+  heldKeys() {
+    return this.#contacts.held();
+  }
+
+  /** The changes of a contact's key that were followed or trusted, oldest first. @param {string} user */
+  async keyChanges(user) {
+    return (await this.knownContact(user))?.changes ?? [];
+  }
+
+  /** Each contact's key, by login or address. */
+  async pinnedKeys() {
+    await this.#contacts.load();
+    return Object.fromEntries(this.#contacts.pinned);
+  }
+
+  /** Whether even a change that the pinned key signed is held. It belongs to the store. */
+  get strictKeys() {
+    return Boolean(this.#device.account.strictKeys);
+  }
+
+  /** @param {boolean} strict */
+  setStrictKeys(strict) {
+    return this.#device.update((account) => (account.strictKeys = strict));
   }
 
   /** Puts a user on the list of chats. @param {string} user */
@@ -261,7 +307,7 @@ export class Client extends EventTarget {
    */
   async send(user, text, { files = [], replyTo } = {}) {
     if (files.length > MAX_ATTACHMENTS) throw tooManyFiles(files[MAX_ATTACHMENTS].name);
-    const problem = (await this.#problemsWith(files)).find(Boolean);
+    const problem = (await problemsWith(files, this.serverInfo?.maxFileSize)).find(Boolean);
     if (problem) throw problem;
     return this.#act(async (action) => {
       const record = await send(action, this.#name(user), { text, files: files.map((file) => storeFile(action.tx, file)), replyTo });
@@ -270,7 +316,7 @@ export class Client extends EventTarget {
   }
 
   /**
-   * Waits until the server has a message or its edit, and throws if it is refused or held for a changed key.
+   * Waits until the server has a message or its edit, and throws if it is refused held for a changed key, or dated too far ahead.
    * @param {{id: string}} message @param {{signal?: AbortSignal}} [options] @returns {Promise<Message>} its id is another if it had to be stamped later
    */
   async sent({ id }, { signal } = {}) {
@@ -282,7 +328,7 @@ export class Client extends EventTarget {
         return viewMessage(tx, await existing({ tx, me: this.#device.me, nowMs: 0 }, id));
       });
       const { status, error } = message;
-      if (error && (status === 'failed' || error.code === 'KEY_CHANGED')) throw new ShineError(error.code, error);
+      if (error && (status === 'failed' || error.code === 'KEY_CHANGED' || error.details.untilMs)) throw new ShineError(error.code, error);
       return status === 'pending' ? this.#throwIfSignedOut() : message;
     }, signal);
   }
@@ -299,7 +345,22 @@ export class Client extends EventTarget {
 
   /** Tries a waiting, refused or undelivered message again now. @param {string} id */
   retry(id) {
-    return this.#act(async (action) => sendAgain(action.tx, await existing(action, id), action.nowMs));
+    return this.sendAgain(id);
+  }
+
+  /** What waits for the user to send it again or dismiss it: it was refused, not delivered, or queued under a replaced key. */
+  unsent() {
+    return this.#store.read(listUnsent);
+  }
+
+  /** @param {string} id of a message, or of anything that unsent lists */
+  sendAgain(id) {
+    return this.#act((action) => sendUnsent(action, id));
+  }
+
+  /** Takes something off that list. What a withheld deletion has hidden on this device comes back. @param {string} id */
+  dismiss(id) {
+    return this.#act((action) => dismissUnsent(action, id));
   }
 
   /** Gives up an unsent message or edit, and stops its upload. @param {string} id */
@@ -315,16 +376,16 @@ export class Client extends EventTarget {
   /** Deletes a chat's whole history for both users. @param {string} user */
   async clear(user) {
     // A boundary from a fast clock would also delete messages that are yet to be written.
-    if (!this.#session.knowsTime) await this.#session.online().catch((cause) => Promise.reject(new ShineError('TIME_UNKNOWN', { cause })));
+    if (!this.#device.clock) await this.#session.online().catch((cause) => Promise.reject(new ShineError('TIME_UNKNOWN', { cause })));
     await this.#act((action) => clear(action, this.#name(user)));
   }
 
   /** Sends a chat's refused and undelivered deletions again. @param {string} user */
   retryDeletions(user) {
-    return this.#act(async ({ tx, nowMs }) => {
-      const peer = this.peer(user);
-      for (const job of await tx.scan(under('deletions', peer))) tx.put(job.slot, { ...job, error: undefined });
-      for (const entry of (await tx.get(Key.undelivered)) ?? []) if (entry.peer === peer && entry.deletion) await submitAgain(tx, entry, nowMs);
+    return this.#act(async (action) => {
+      for (const { id, kind } of await listUnsent(action.tx, this.peer(user))) {
+        if (kind === 'deletion' || kind === 'clear') await sendUnsent(action, id);
+      }
     });
   }
 
@@ -348,7 +409,7 @@ export class Client extends EventTarget {
 
   /** Accepts a message request, on all of the user's devices. @param {string} user */
   accept(user) {
-    return this.#act((action) => accept(action, this.peer(user)));
+    return this.#act(({ tx, nowMs }) => acceptChat(tx, this.#name(user), nowMs));
   }
 
   /** On this device alone. @param {string} user @param {boolean} muted */
@@ -356,23 +417,22 @@ export class Client extends EventTarget {
     return this.#act(({ tx }) => updateChat(tx, this.#name(user), { muted }));
   }
 
-  /** Each access server is told as soon as it can be. @param {string} user @param {boolean} blocked */
+  /** Each access server, and each of the user's devices, is told as soon as it can be. @param {string} user @param {boolean} blocked */
   async setBlocked(user, blocked) {
     if (isMe(this.#device.me, this.peer(user))) throw new ShineError('BLOCKING_SELF');
-    const { features, url } = this.serverInfo ?? (await this.#session.online()).server.info;
-    if (!features.includes('blocking')) throw new ShineError('SERVER_TOO_OLD', { details: { feature: 'blocking', server: url } });
-    await this.#act(async ({ tx }) => {
+    const { plain, url } = this.serverInfo ?? (await this.#session.online()).server.info;
+    if (plain) throw new ShineError('PLAIN_SERVER', { details: { server: url } });
+    await this.#act(async ({ tx, nowMs }) => {
       await updateChat(tx, this.#name(user), { blocked });
-      tellServers(tx, this.#session.accessServers, this.peer(user), blocked);
+      await setFact(tx, { kind: 'blocked', name: this.peer(user), value: blocked ? '1' : '', timeMs: nowMs });
     });
-    await this.#blocking.idle();
+    await this.#catchUpFacts();
   }
 
-  /** The blocked users, after a look at the server's list if there is a connection. */
+  /** The blocked users, after a look at what the server has if there is a connection. */
   async blocked() {
-    this.#blocking.wake();
-    await this.#blocking.idle();
-    return (await this.#store.read(blockedChats)).map(({ login }) => login);
+    await this.#catchUpFacts();
+    return this.#store.read(async (tx) => Promise.all((await namesWith(tx, 'blocked')).map(async (name) => (await chatWith(tx, name)).login)));
   }
 
   /** @param {string} user */
@@ -387,12 +447,8 @@ export class Client extends EventTarget {
 
   /** Adds to a draft the files that a message can carry. @param {string} user @param {File[]} files @returns {Promise<ShineError[]>} why each other one was left out */
   async attach(user, files) {
-    const problems = await this.#problemsWith(files);
-    const good = files.filter((_, i) => !problems[i]);
-    await this.#act(({ tx }) =>
-      changeDraft(tx, this.peer(user), (draft) => ({ files: [...draft.files, ...good.splice(0, MAX_ATTACHMENTS - draft.files.length).map((file) => storeFile(tx, file))] })),
-    );
-    return [...problems.filter((problem) => problem !== undefined), ...good.slice(0, 1).map(({ name }) => tooManyFiles(name))];
+    const problems = await problemsWith(files, this.serverInfo?.maxFileSize);
+    return this.#act(({ tx }) => attach(tx, this.peer(user), files, problems));
   }
 
   /** @param {string} user @param {string} fileId */
@@ -405,45 +461,21 @@ export class Client extends EventTarget {
    * @param {string} user @param {{text: string, replyTo?: string, token?: string}} content
    */
   sendDraft(user, { text, replyTo, token = crypto.randomUUID() }) {
-    return this.#act(async (action) => {
-      const { tx } = action;
-      const [{ files }, tokens = []] = await Promise.all([readDraft(tx, this.peer(user)), tx.get(Key.sentDrafts)]);
-      if (tokens.includes(token) || (!text.trim() && files.length === 0)) return;
-      await send(action, this.#name(user), { text, files, replyTo });
-      tx.delete(Key.draft(this.peer(user)));
-      tx.put(Key.sentDrafts, [token, ...tokens].slice(0, MAX_TOKENS));
-    });
+    return this.#act((action) => sendDraft(action, this.#name(user), { text, replyTo, token }));
   }
 
   /**
    * Fetches, checks and decrypts a file of a message or a draft. The Blob has no type, so no browser runs it as a page.
    * @param {FileRef} file @param {{signal?: AbortSignal, onProgress?: (fraction: number) => void}} [options] @returns {Promise<Blob>}
    */
-  async download(file, { signal, onProgress } = {}) {
-    /** @type {Blob | undefined} */
-    const kept = await this.#store.get(Key.file(file.id));
-    if (!file.encHash) return kept?.slice(0, kept.size, 'application/octet-stream') ?? Promise.reject(new ShineError('FILE_NOT_FOUND'));
-    const info = /** @type {FileInfo} */ (file);
-    const ciphertext = kept ?? (await this.#fetchCiphertext(info, signal, onProgress));
-    return platform.fileCipher.decrypt(ciphertext, info).catch((cause) => Promise.reject(codeOf(cause) ? cause : new ShineError('FILE_DAMAGED', { cause })));
+  download(file, options = {}) {
+    const httpUrl = async () => (this.serverInfo ?? (await this.#session.online()).server.info).httpUrl;
+    return fetchFile(this.#store, file, { httpUrl, others: () => this.#loop.fileSources(this.serverInfo?.url) }, options);
   }
 
-  /** Asks this device's server, and then the others that may have the file. @param {FileInfo} info @param {AbortSignal} [signal] @param {(fraction: number) => void} [onProgress] */
-  async #fetchCiphertext({ encHash, encSize }, signal, onProgress) {
-    /** @param {string} httpUrl */
-    const fetchFrom = (httpUrl) => download(httpUrl, { hash: encHash, size: encSize }, signal, (loaded) => onProgress?.(loaded / encSize));
-    const { httpUrl } = this.serverInfo ?? (await this.#session.online()).server.info;
-    let ciphertext = await fetchFrom(httpUrl).catch((error) => (codeOf(error) === 'FILE_NOT_FOUND' ? undefined : Promise.reject(error)));
-    for (const other of ciphertext ? [] : await this.#session.fileSources()) {
-      if (other !== httpUrl) ciphertext ??= await fetchFrom(other).catch(() => undefined);
-    }
-    if (!ciphertext) throw new ShineError('FILE_NOT_FOUND');
-    return ciphertext;
-  }
-
-  /** @param {File[]} files */
-  #problemsWith(files) {
-    return Promise.all(files.map((file) => problemWith(file, this.serverInfo?.maxFileSize ?? Infinity)));
+  async #catchUpFacts() {
+    if (this.#session.connection?.inbox.caughtUp) await this.sync().catch(() => {});
+    await this.#loop.flushFacts();
   }
 
   /** @param {string} typed */
@@ -456,7 +488,7 @@ export class Client extends EventTarget {
 
   /** @template T @param {(action: Action) => Promise<T>} work */
   #act(work) {
-    return this.#store.write((tx) => work({ tx, me: this.#device.me, nowMs: this.#session.now() }));
+    return this.#store.write((tx) => work({ tx, me: this.#device.me, nowMs: this.#device.now() }));
   }
 
   #throwIfSignedOut() {
@@ -467,24 +499,31 @@ export class Client extends EventTarget {
 
   #resume() {
     this.#session.connection?.inbox.retry();
-    for (const task of [this.#outbox, this.#blocking, this.#undelivered]) task.wake();
+    this.#outbox.wake();
+    this.#loop.hurry();
   }
 
   /** @param {{keys: string[], remote: boolean}} change */
   async #changed({ keys, remote }) {
-    const kinds = new Set(keys.map((key) => key.split('/')[0]));
+    const device = this.#device;
+    const { kinds, peers } = describeKeys(keys);
+    const { connection } = this.#session;
     this.#outbox.notice(keys);
-    if (kinds.has('blocking')) this.#blocking.wake();
-    if (kinds.has('contact') && remote) this.#session.connection?.inbox.retry();
-    const peers = kinds.has('undelivered') ? undefined : [...new Set(keys.map((key) => key.split('/')[1]).filter(Boolean))];
-    this.#device.emit('change', { peers, kinds: [...kinds], remote });
+    if (['fact', 'carry', 'boundary'].some((kind) => kinds.includes(kind))) this.#loop.wake();
+    if (kinds.includes('contact') && remote) connection?.inbox.retry();
+    if (kinds.includes('deletions') && this.status.error?.code === 'USER_SUSPENDED') this.#session.nudge();
+    device.emit('change', { peers, kinds, remote });
+    if (kinds.includes('fact')) device.emit('account-changed');
     try {
-      // A new version of a block may be delivered where the old one was not.
-      if (kinds.has('checkpoint') && (kinds.has('messages') || kinds.has('deletions')) && (await this.#store.get(Key.undelivered))?.length) this.#undelivered.wake();
-      if (!kinds.has('account') || !remote) return;
-      await this.#device.reload();
-      if (this.status.state === 'signedOut') this.#session.nudge();
-      this.#device.emit('status');
+      if (kinds.includes('contact')) await this.#contacts.load(peers);
+      if (kinds.includes('resend') && !remote) await connection?.inbox.resendIfDue();
+      // Only a login compares a server that went back in time.
+      if (kinds.includes('rolled-back') && (await this.#store.get(Key.rolledBack))) connection?.server.close();
+      if (!kinds.includes('account')) return;
+      await device.reload();
+      if (connection && (device.account.revoked || !device.lists(connection.server.url))) connection.server.close();
+      if (remote && this.status.state === 'signedOut') this.#session.nudge();
+      device.emit('status');
     } catch (error) {
       this.#device.emit('fault', causeOf(error));
     }

@@ -17,20 +17,8 @@ export class ShineError extends Error {
   }
 }
 
-// A bucket answers 409 while another upload of the same file is under way.
-const TEMPORARY = ['OFFLINE', 'HTTP_409', 'TIME_IN_FUTURE', 'UPLOAD_CUT', 'STALLED', 'DEVICE_FULL', 'CATCHING_UP'];
-
 /** @param {unknown} error */
 export const codeOf = (error) => (error instanceof ShineError ? error.code : undefined);
-
-/** Whether the same call may succeed later with nothing changed. @param {unknown} error */
-export const isTemporary = (error) =>
-  error instanceof ShineError && ([408, 429].includes(error.status) || error.status >= 500 || TEMPORARY.includes(error.code));
-
-/** For a listener's catch: it passes over an event that can never succeed, and throws any other error again. @param {unknown} error */
-export function skipIfFinal(error) {
-  if (!(error instanceof ShineError) || isTemporary(error) || error.code === 'NO_STORAGE') throw error;
-}
 
 /** @param {unknown} error @returns {ShineError} */
 export const asShineError = (error) =>

@@ -14,8 +14,8 @@ export const atMost = (ms, promise) =>
     promise.then(resolve, reject).finally(() => clearTimeout(timer));
   });
 
-/** A wait that doubles from half a second to 15, with jitter. @param {number} failures so far */
-export const backoffMs = (failures) => Math.min(500 * 2 ** failures, 15_000) * (0.5 + Math.random() / 2);
+/** A wait that doubles from half a second, with jitter. @param {number} failures so far */
+export const backoffMs = (failures, maxMs = 15_000) => Math.min(500 * 2 ** failures, maxMs) * (0.5 + Math.random() / 2);
 
 /** How long the server asked us to wait, or 0. @param {unknown} error */
 export const retryAfterMs = (error) =>

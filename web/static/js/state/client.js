@@ -10,8 +10,7 @@ import { attempt, report } from './notices.js';
  * @typedef {{peers?: string[], kinds: string[], remote: boolean}} Change
  */
 
-// The user decides what happens to a device whose session is gone.
-export const CLIENT_OPTIONS = { newestFirst: true, renewSession: false };
+export const CLIENT_OPTIONS = { newestFirst: true };
 
 // After this long out of sight a page may have slept, and its connection may be dead.
 const AWAY_MS = 30_000;

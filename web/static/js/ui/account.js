@@ -16,7 +16,7 @@ import { RecoveryField, SaveKey } from './recovery.js';
  * @typedef {{close: () => void}} DialogProps
  */
 
-/** A restore goes on when its dialog is closed. @type {Signal<Restored & {done: boolean} | undefined>} */
+/** A restore goes on when its dialog is closed. @type {Signal<{blocks: number, failed: Restored['failed'], done: boolean} | undefined>} */
 const restoring = signal();
 
 /** @param {string} title */
@@ -46,11 +46,12 @@ export function EnterKeyDialog({ close }) {
   <//>`;
 }
 
-/** @param {(onProgress: (tally: Restored) => void) => Promise<Restored>} work */
+/** @param {() => Promise<Restored>} work */
 async function showRestoring(work) {
   restoring.value = { blocks: 0, failed: {}, done: false };
   try {
-    restoring.value = { ...(await work((tally) => (restoring.value = { ...tally, done: false }))), done: true };
+    const { carried, failed } = await work();
+    restoring.value = { blocks: carried, failed, done: true };
   } catch (error) {
     restoring.value = undefined;
     throw error;
@@ -62,14 +63,14 @@ export function ServersDialog({ close }) {
   const [servers, setServers] = useState(client.account.accessServers.join('\n'));
   const tally = restoring.value;
   const busy = tally?.done === false;
-  const move = () => showRestoring((onProgress) => client.account.setAccessServers(servers.split(/[\s,]+/).filter(Boolean), onProgress));
+  const move = () => showRestoring(() => client.account.setAccessServers(servers.split(/[\s,]+/).filter(Boolean)));
   return html`<${Dialog} title=${t('servers')} close=${close}>
     <${Form} action=${t('saveServers')} disabled=${busy} onSubmit=${move}>
       <p>${t('serversText')}</p>
       <${Field} label=${t('accessServers')} hint=${t('accessServersHint')} rows=${3} class="mono" required value=${servers} onInput=${(/** @type {any} */ event) => setServers(event.target.value)} />
     <//>
     <p class="muted">${t('restoreText')}</p>
-    <${Button} disabled=${busy} onClick=${() => showRestoring((onProgress) => client.account.restore(onProgress))}>${t('restoreHistory')}<//>
+    <${Button} disabled=${busy} onClick=${() => showRestoring(() => client.account.restore())}>${t('restoreHistory')}<//>
     ${tally &&
     html`<div role="status" class="notice ${Object.keys(tally.failed).length === 0 ? 'good' : ''}">
       <p>${t(tally.done ? 'restored' : 'restoring', { count: tally.blocks })}</p>

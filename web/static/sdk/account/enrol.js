@@ -1,20 +1,25 @@
 // Creates an account, or makes a store one more device of an account.
 
-import { ShineError, codeOf, isTemporary } from '../errors.js';
+import { ShineError, codeOf } from '../errors.js';
+import { confirmedOf } from '../history/device.js';
+import { pinIfUnknown } from '../history/facts.js';
 import { Key } from '../history/records.js';
-import { Server } from '../net/server.js';
-import { isLogin, plainLogin, sameServer, serverUrl } from '../protocol/address.js';
+import { FORMAT } from '../history/upgrade.js';
+import { isPassing } from '../link/failures.js';
+import { createSession } from '../link/login.js';
+import { SOLANA, changeRecord, checkRecord, withHolder } from '../link/record.js';
+import { Server } from '../link/server.js';
+import { distinctServers, isLogin, plainLogin, sameServer, serverUrl } from '../protocol/address.js';
 import { randomBytes, toBase64 } from '../protocol/bytes.js';
 import { SEED_SIZE, clientKeyOf, identityFromSeed } from '../protocol/keys.js';
 import { parseRecovery, recoveryText } from '../protocol/recovery.js';
-import { createSession } from './login.js';
-import { SOLANA, changeRecord, checkRecord, dialRecordHolder, toKey } from './record.js';
 
 /**
+ * @import { User } from '../link/server.js'
  * @import { Bytes } from '../protocol/bytes.js'
  * @import { Store } from '../store/store.js'
- * @import { Account } from './device.js'
- * @import { LoginOptions } from './login.js'
+ * @import { Account } from '../history/device.js'
+ * @import { LoginOptions } from '../link/login.js'
  *
  * @typedef {{server: string, login: string, invite?: string}} Registration The invitation is a code or a link.
  * @typedef {{recovery: string, login?: string, server?: string, skipBacklog?: boolean}} Recovery The login and the server are for a text that lacks them.
@@ -27,7 +32,7 @@ function checkedLogin(typed) {
 }
 
 /** A server that calls itself by another name cannot be logged in to, and its name would stay in the record. @param {Server} server */
-function checkName({ url, info }) {
+export function checkName({ url, info }) {
   if (!sameServer(url, info.url)) throw new ShineError('WRONG_HOST', { details: { url: info.httpUrl } });
 }
 
@@ -35,8 +40,7 @@ function checkName({ url, info }) {
 const withRecordHolder = (typed, work) =>
   Server.visit(serverUrl(typed), async (server) => {
     checkName(server);
-    const holder = await dialRecordHolder(server.url);
-    return work(server, holder).finally(() => holder.close());
+    return withHolder([server.url], (holder) => work(server, holder));
   });
 
 /** How a server takes new users. @param {string} server @returns {Promise<'open' | 'invite' | 'closed' | 'chain'>} */
@@ -44,7 +48,7 @@ export const registrationAt = (server) =>
   withRecordHolder(server, async (_, holder) => {
     if (holder.info.registration !== 'closed') return 'open';
     if (holder.info.directory === SOLANA) return 'chain';
-    return holder.offers('invites') ? 'invite' : 'closed';
+    return holder.info.plain ? 'closed' : 'invite';
   });
 
 /** The seed is stored before the name is taken, so an attempt that was cut short can be repeated. @param {Store} store @param {string} login @returns {Promise<Bytes>} */
@@ -70,38 +74,69 @@ export async function prepareAccount(store, registration) {
   });
 }
 
-/** @param {Store} store @param {Server} server @param {string} login @param {Bytes[]} seeds @param {LoginOptions & {skipBacklog?: boolean}} options */
-async function enrol(store, server, login, [seed, ...retired], options) {
-  const [identity, ...earlier] = await Promise.all([seed, ...retired].map(identityFromSeed));
-  const clientKey = toBase64(identity.publicKey);
+/**
+ * Throws unless a record has the key of a recovery text. Signing in never changes a key.
+ * @param {User} user @param {{seed: Bytes, retired: Bytes[]}} recovery
+ */
+export async function checkRecovery(user, { seed, retired }) {
+  const [clientKey, ...earlier] = await Promise.all([seed, ...retired].map(clientKeyOf));
+  const wasTaken = [user, ...user.previousKeys].some((key) => key.clientKey === clientKey);
+  if (!wasTaken && earlier.includes(user.clientKey)) throw new ShineError('KEY_NOT_TAKEN');
+  checkRecord(user, clientKey);
+}
+
+/**
+ * A list of servers in which this one stands in place of its former addresses.
+ * @param {string[]} accessServers @param {Server} server @param {string[]} [others] more addresses that are known to be its own
+ */
+export function renamed(accessServers, { info }, others = []) {
+  const names = [...(info.formerUrls ?? []).map(serverUrl), ...others];
+  return distinctServers(accessServers.map((url) => (names.some((name) => sameServer(name, url)) ? info.url : url)));
+}
+
+/**
+ * @param {Store} store @param {Server} server @param {string} login @param {ReturnType<typeof readRecovery>} recovery
+ * @param {LoginOptions & {skipBacklog?: boolean}} options @param {boolean} [chosen] whether the user named this server
+ */
+async function enrol(store, server, login, recovery, options, chosen = false) {
+  const { seed, retired, contacts } = recovery;
+  const { url, info, clockOffsetMs, recordServer } = server;
+  const identity = await identityFromSeed(seed);
   let found = await server.user(login);
-  if (found?.clientKey !== clientKey) found = await server.user(login, true);
+  if (found?.clientKey !== toBase64(identity.publicKey)) found = await server.user(login, true);
   if (!found) throw new ShineError('USER_NOT_FOUND');
-  if (earlier.some(({ publicKey }) => toBase64(publicKey) === found?.clientKey)) {
-    // The text was saved for a replacement that never got through.
-    await changeRecord([server.url], login, toKey(identity, earlier));
-    found = await server.user(login, true);
-  }
-  const user = checkRecord(found, clientKey);
-  const { url, info, clockOffsetMs } = server;
-  const servesUser = user.accessServers.length === 0 || user.accessServers.some((listed) => sameServer(listed, url));
-  const sessions = servesUser ? { [url]: await createSession(server, user.login, identity, options) } : {};
+  await checkRecovery(found, recovery);
+
+  /** @param {string[]} servers */
+  const lists = (servers) => servers.length === 0 || servers.some((listed) => sameServer(listed, url));
+  const mends = chosen && !lists(found.accessServers) && lists(renamed(found.accessServers, server));
+  /** @param {User} current */
+  const mend = async (current) => ({ keys: [identity], accessServers: renamed(current.accessServers, server) });
+  const user = mends ? await changeRecord([url], login, mend) : found;
   const { accessServers, version } = user;
-  const servers = { server: url, recordServer: server.recordServer, accessServers, version, dropped: [] };
+  const sessions = lists(accessServers) ? { [url]: await createSession(server, user.login, identity, options) } : {};
+  const servers = { server: url, recordServer, accessServers, version, former: [], roundMs: server.now() };
   /** @type {Account} */
   const account = { login: user.login, seed, retired, keySaved: true, ...servers, sessions, clockOffsetMs, host: info.addressHost, info };
+  if (!info.directory) account.confirmed = confirmedOf(user);
   await store.write(async (tx) => {
     // Another tab may have signed in meanwhile, and its history must not pass to this account.
     if (await tx.get(Key.account)) throw new ShineError('ALREADY_SIGNED_IN');
     tx.put(Key.account, account);
+    tx.put(Key.format, FORMAT);
+    tx.put(Key.firstSync, true);
     tx.delete(Key.prepared(login.toLowerCase()));
+    for (const [peer, clientKey] of Object.entries(contacts)) await pinIfUnknown(tx, peer, clientKey);
   });
 }
+
+/** @param {string} [invite] a code or a link */
+export const inviteCode = (invite) => invite?.replace(/^.*#invite=/s, '').replace(/[\s"'<>]/g, '') || undefined;
 
 /** @param {Store} store @param {Registration & LoginOptions} registration */
 export async function register(store, registration) {
   const login = checkedLogin(registration.login);
-  const invite = registration.invite?.replace(/^.*#invite=/s, '').replace(/[\s"'<>]/g, '') || undefined;
+  const invite = inviteCode(registration.invite);
   await withRecordHolder(registration.server, async (server, holder) => {
     const seed = await preparedSeed(store, login);
     const clientKey = await clientKeyOf(seed);
@@ -109,9 +144,9 @@ export async function register(store, registration) {
       await holder.request('AddUser', { login, clientKey, accessServers: [server.info.url], invite });
     } catch (error) {
       // An earlier attempt may have worked although its answer was lost.
-      if (isTemporary(error) || (await holder.user(login))?.clientKey !== clientKey) throw error;
+      if (isPassing(error) || (await holder.user(login))?.clientKey !== clientKey) throw error;
     }
-    await enrol(store, server, login, [seed], registration);
+    await enrol(store, server, login, { seed, retired: [], contacts: {} }, registration);
   });
 }
 
@@ -124,11 +159,13 @@ export function readRecovery(text) {
 
 /** A server that is given is tried first, and then the one in the text. @param {Store} store @param {Recovery & LoginOptions} options */
 export async function signIn(store, options) {
-  const { seed, retired, login: namedLogin = '', server: namedServer } = readRecovery(options.recovery);
+  const recovery = readRecovery(options.recovery);
+  const { login: namedLogin = '', server: namedServer } = recovery;
   const login = checkedLogin(plainLogin(options.login?.trim() || namedLogin));
   if (await store.get(Key.account)) throw new ShineError('ALREADY_SIGNED_IN');
   /** @param {string} typed */
-  const signInAt = (typed) => Server.visit(serverUrl(typed), (server) => enrol(store, server, login, [seed, ...retired], options));
+  const signInAt = (typed) =>
+    Server.visit(serverUrl(typed), (server) => enrol(store, server, login, recovery, options, typed === options.server));
   try {
     await signInAt(options.server ?? namedServer ?? '');
   } catch (error) {

@@ -1,50 +1,63 @@
 // What a user can do with the account itself: its key, its devices and its servers.
 
-import { ShineError } from '../errors.js';
-import { LANES, under } from '../history/records.js';
-import { Server } from '../net/server.js';
+import { ShineError, codeOf } from '../errors.js';
+import { pinIfUnknown, setFact } from '../history/facts.js';
+import { countJobs } from '../history/jobs.js';
+import { checkAll, knownServers } from '../history/queue.js';
+import { isPassing } from '../link/failures.js';
+import { signChain, withHolder } from '../link/record.js';
+import { Server } from '../link/server.js';
 import { distinctServers, sameServer, serverUrl } from '../protocol/address.js';
 import { randomBytes } from '../protocol/bytes.js';
-import { SEED_SIZE, clientKeyOf, fingerprint, identityFromSeed } from '../protocol/keys.js';
+import { SEED_SIZE, fingerprint } from '../protocol/keys.js';
 import { recoveryText } from '../protocol/recovery.js';
-import { Task, atMost, sleep } from '../retry.js';
-import { blockedChats, tellServers } from './blocking.js';
-import { readRecovery } from './enrol.js';
-import { makeDeviceLink } from './link.js';
-import { changeRecord, checkRecord, toKey } from './record.js';
-import { restoreTo } from './restore.js';
+import { MAX_CHAIN, baseUpdate, replaceKey, updateRecord } from '../reconcile/record.js';
+import { atMost, sleep } from '../retry.js';
+import { makeDeviceLink } from './device-link.js';
+import { checkName, checkRecovery, inviteCode, readRecovery, renamed } from './enrol.js';
 
 /**
- * @import { Session } from '../sync/session.js'
- * @import { Device } from './device.js'
- * @import { Restored } from './restore.js'
+ * @import { Device } from '../history/device.js'
+ * @import { Unfinished } from '../history/queue.js'
+ * @import { Session } from '../link/session.js'
+ * @import { Bytes } from '../protocol/bytes.js'
+ * @import { Loop } from '../reconcile/loop.js'
+ * @import { Contacts } from '../trust/contacts.js'
  *
  * @typedef {{id: string, name: string, lastUsedMs: number, current: boolean}} DeviceEntry
+ * @typedef {Unfinished & {carried: number, failed: Record<string, number>}} Restored What was left is also counted by code.
  */
 
 const MAX_ACCESS_SERVERS = 8;
-// Other servers remember a record for 5 minutes, and send to a dropped server for that long.
-const SETTLE_MS = 6 * 60_000;
 const FORWARDS_MS = 10_000;
 const GOODBYE_MS = 1000;
 
 export class AccountSettings {
   #device;
   #session;
-  #finishing;
+  #contacts;
+  #loop;
+  /** @type {Bytes | undefined} the key whose text this client has given out */
+  #prepared;
 
-  /** @param {Device} device @param {Session} session */
-  constructor(device, session) {
+  /** @param {Device} device @param {Session} session @param {Contacts} contacts @param {Loop} loop */
+  constructor(device, session, contacts, loop) {
     this.#device = device;
     this.#session = session;
-    this.#finishing = new Task(() => this.#finishMove(), device.life.signal);
-    session.onOnline.push(() => this.#finishing.wake());
+    this.#contacts = contacts;
+    this.#loop = loop;
   }
 
-  /** The text that adds a device. Whoever has it is the user. */
+  /** The text that adds a device, with each contact's pinned key. Whoever has it is the user. */
   get recovery() {
     const { account } = this.#device;
-    return recoveryText({ ...account, server: account.recordServer });
+    return recoveryText({ ...account, server: account.recordServer }, this.#contacts.pinned);
+  }
+
+  /** Whether this device has a bare key, although the user had earlier ones. useKey takes the whole text. */
+  get oldKeysMissing() {
+    const { retired, confirmed } = this.#device.account;
+    return retired.length === 0 && Object.keys(confirmed?.untilMs ?? {}).length > 0;
   }
 
   /** It is false only for an account whose key the first release made and the user has not yet saved. */
@@ -62,7 +75,9 @@ export class AccountSettings {
 
   /** A link for a QR code, and the code that opens it. @param {string} pageUrl where the web chat is */
   deviceLink(pageUrl) {
-    return makeDeviceLink(pageUrl, this.recovery);
+    const { account } = this.#device;
+    // A QR code has no room for contacts. Their keys come with the account state.
+    return makeDeviceLink(pageUrl, recoveryText({ ...account, server: account.recordServer }));
   }
 
   /** @returns {Promise<DeviceEntry[]>} the sessions at the server in use, this one first */
@@ -78,11 +93,14 @@ export class AccountSettings {
   /** @param {string} sessionId */
   async revoke(sessionId) {
     await this.#session.request('CloseActiveSession', { sessionId });
+    const fact = { kind: 'closed', name: sessionId, value: '1', timeMs: this.#device.now() };
+    await this.#device.store.write((tx) => setFact(tx, fact));
+    await this.#loop.flushFacts();
   }
 
   /** @returns {Promise<{bytes: number, quota: number}>} a quota of 0 is none */
   usage() {
-    return this.#session.request('GetUsage', {}, 'usage');
+    return this.#session.request('GetUsage');
   }
 
   /** @param {PushSubscriptionJSON} subscription */
@@ -94,102 +112,164 @@ export class AccountSettings {
   async prepareNewKey() {
     await this.#device.update((account) => (account.nextSeed ??= randomBytes(SEED_SIZE)));
     const { login, recordServer, seed, retired, nextSeed = seed } = this.#device.account;
-    return recoveryText({ login, server: recordServer, seed: nextSeed, retired: [seed, ...retired] });
+    this.#prepared = nextSeed;
+    return recoveryText({ login, server: recordServer, seed: nextSeed, retired: [seed, ...retired] }, this.#contacts.pinned);
   }
 
-  /** Gives the account the prepared key, which signs every other device out. If it is cut short, the next connection finds out how it ended. */
+  /**
+   * Gives the account the prepared key, which signs every other device out. If it is cut short, this device finishes it
+   * at its next connection. It throws KEY_NOT_EVERYWHERE if it worked, but an access server may still take the old key.
+   */
   async replaceKey() {
-    const { account, identities } = this.#device;
-    if (!account.nextSeed) throw new ShineError('NO_NEW_KEY', { message: 'call prepareNewKey first, and save its text' });
-    await changeRecord(this.#session.recordSources, account.login, toKey(await identityFromSeed(account.nextSeed), identities));
-    await this.#device.adoptKey(account.nextSeed);
+    const device = this.#device;
+    const seed = this.#prepared ?? device.account.nextSeed;
+    if (!seed) throw new ShineError('NO_NEW_KEY', { message: 'call prepareNewKey first, and save its text' });
+    // A second try finds out whether it was only the answer that was lost.
+    await replaceKey(device, seed).catch((error) => (isPassing(error) && device.account.replacing ? replaceKey(device, seed) : Promise.reject(error)));
+    await this.#session.reconnect().catch(() => {});
+    for (const server of this.accessServers) {
+      const user = await Server.visit(server, (asked) => asked.user(device.account.login, true)).catch(() => undefined);
+      if (user?.clientKey !== device.clientKey) throw new ShineError('KEY_NOT_EVERYWHERE', { details: { server } });
+    }
+  }
+
+  /**
+   * For a device whose key was replaced elsewhere, or that lacks the earlier keys. It keeps the history. What was
+   * queued under another key is withheld: see Client.unsent.
+   * @param {string} text the new recovery text
+   */
+  async useKey(text) {
+    const device = this.#device;
+    const recovery = readRecovery(text);
+    await updateRecord(device, async (user) => {
+      await checkRecovery(user, recovery);
+      await device.adoptKey(recovery.seed, recovery.retired);
+      return undefined;
+    });
+    await device.store.write(async (tx) => {
+      for (const [peer, clientKey] of Object.entries(recovery.contacts)) await pinIfUnknown(tx, peer, clientKey);
+    });
     await this.#session.reconnect();
   }
 
-  /** For a device whose key was replaced elsewhere. It keeps the history. @param {string} recovery the new text */
-  async useKey(recovery) {
-    const { seed, retired } = readRecovery(recovery);
-    const clientKey = await clientKeyOf(seed);
-    await changeRecord(this.#session.recordSources, this.#device.account.login, async (user) => void checkRecord(user, clientKey));
-    await this.#device.adoptKey(seed, retired);
-    await this.#session.reconnect();
-  }
-
-  /** Gives a device whose session a server has lost a new one. It keeps the history. */
+  /** For SIGNED_OUT: gives a device whose session a plain SHiNE server has lost a new one. It keeps the history. */
   async signInAgain() {
-    await this.#session.signInAgain();
+    const { error } = this.#session.status;
+    if (error?.code === 'SIGNED_OUT') await this.#device.keepSession(error.details.server, undefined, this.#device.clientKey);
+    await this.#session.online();
+  }
+
+  /**
+   * For ACCOUNT_UNKNOWN: registers the account again, and takes its history back. Ask the operator first, since it
+   * would spoil an import that is still to come.
+   * @param {{invite?: string}} [options]
+   */
+  async registerAgain({ invite } = {}) {
+    const { recordSources, account, identities, clientKey, accessServers } = this.#device;
+    const { login } = account;
+    await withHolder(recordSources, async (holder) => {
+      if ((await holder.user(login, true))?.clientKey === clientKey) return;
+      const previousKeys = await signChain(holder, login, { keys: identities.slice(0, MAX_CHAIN), untilMs: account.confirmed?.untilMs });
+      await holder.request('AddUser', { login, clientKey, accessServers, previousKeys, invite: inviteCode(invite) });
+    });
+    await this.#session.reconnect();
+    return this.#reconcile();
   }
 
   /** The servers that the user's messages are sent to. */
   get accessServers() {
-    return this.#session.accessServers;
+    return this.#device.accessServers;
   }
 
   /**
-   * Sets the access servers, and takes the history, its files and the block list to each. It can be interrupted and run again.
-   * @param {string[]} typed @param {(tally: Restored) => void} [onProgress]
+   * Sets the access servers, and takes the history, its files and the account state to each. If it is cut short, any
+   * later connection goes on with it. Its result says what is left.
+   * @param {string[]} typed @param {(unfinished: Unfinished) => void} [onProgress]
    */
   async setAccessServers(typed, onProgress) {
     const device = this.#device;
-    const { login } = device.account;
     const servers = distinctServers(typed.map(serverUrl));
     if (servers.length === 0 || servers.length > MAX_ACCESS_SERVERS) throw new ShineError('BAD_SERVER_COUNT', { details: { limit: MAX_ACCESS_SERVERS } });
-    const accessServers = await Promise.all(servers.map((url) => this.#checkServer(url)));
-    // The old server may be gone for good, and that is a reason to move.
-    await this.#session.catchUp().catch(() => {});
-    const before = await changeRecord(distinctServers([...this.#session.recordSources, ...accessServers]), login, async (user) => {
-      checkRecord(user, device.clientKey);
-      return user.accessServers.join() === accessServers.join() ? undefined : { signer: device.identity, accessServers };
-    });
-    /** @param {string} url */
-    const isDropped = (url) => !accessServers.some((kept) => sameServer(kept, url));
-    await device.update((account) => {
-      const dropped = distinctServers([...before.accessServers, ...this.accessServers, ...account.dropped.map(({ server }) => server)]).filter(isDropped);
-      Object.assign(account, { accessServers, version: before.version, dropped: dropped.map((server) => ({ server, dueMs: Date.now() + SETTLE_MS })) });
-    });
-    await this.#session.reconnect();
-    return this.restore(onProgress);
+    const accessServers = distinctServers(await Promise.all(servers.map((url) => this.#checkServer(url))));
+    /** @param {import('../link/server.js').User} user */
+    const move = async (user) => {
+      const base = baseUpdate(device, user);
+      // They are noted first, so that a lost answer cannot make this device forget them.
+      await device.update((account) => {
+        const all = distinctServers([...base.accessServers, ...this.accessServers, ...account.former.map(({ server }) => server)]);
+        const dropped = all.filter((url) => !accessServers.some((kept) => sameServer(kept, url)));
+        account.former = dropped.map((server) => ({ server, sinceMs: device.now() }));
+      });
+      return user.accessServers.join() === accessServers.join() ? undefined : { ...base, accessServers };
+    };
+    await updateRecord(device, move, accessServers);
+    await this.#session.reconnect().catch(() => {});
+    return this.#reconcile(onProgress);
   }
 
   /** A server of another directory would never hear of the move. @param {string} url @returns {Promise<string>} its own name for itself */
   #checkServer(url) {
     const { account, clientKey } = this.#device;
     return Server.visit(url, async (server) => {
-      server.require('user-updates');
+      if (server.info.plain) throw new ShineError('PLAIN_SERVER', { details: { server: url } });
       if ((await server.user(account.login, true))?.clientKey !== clientKey) throw new ShineError('OTHER_DIRECTORY', { details: { server: url } });
       return server.info.url;
     });
   }
 
-  /** Gives each access server whatever it lacks of this device's history and block list. @param {(tally: Restored) => void} [onProgress] */
-  async restore(onProgress = () => {}) {
+  /** For a server whose address has changed: puts the new one in the account's list. @param {string} typed */
+  async useServer(typed) {
     const device = this.#device;
-    await this.#session.catchUp();
-    await device.store.write(async (tx) => (await blockedChats(tx)).forEach(({ peer }) => tellServers(tx, this.accessServers, peer, true)));
-    const sources = await this.#session.fileSources();
-    /** @type {Restored} */
-    const tally = { blocks: 0, failed: {} };
-    for (const url of this.accessServers) await this.#session.at(url, (server) => restoreTo(device, server, sources, tally, onProgress));
-    return tally;
+    const known = await device.store.read(knownServers);
+    await Server.visit(serverUrl(typed), async (server) => {
+      checkName(server);
+      const { url, info } = server;
+      const names = known.filter(({ identity }) => identity && identity === info.identity).map((state) => state.url);
+      const rename = (/** @type {string[]} */ urls) => renamed(urls, server, names);
+      if (!rename(device.recordSources).some((other) => sameServer(other, url))) throw new ShineError('OTHER_SERVER', { details: { server: url } });
+      await device.update((account) => {
+        [account.server] = rename([account.server]);
+        [account.recordServer] = rename([account.recordServer]);
+      });
+      await updateRecord(device, async (user) => {
+        const base = baseUpdate(device, user);
+        const accessServers = rename(base.accessServers);
+        return accessServers.join() === user.accessServers.join() ? undefined : { ...base, accessServers };
+      });
+    });
+    await this.#session.reconnect();
   }
 
-  /** Reads the dropped servers once more, and restores what came. */
-  async #finishMove() {
-    const { dropped } = this.#device.account;
-    if (dropped.length === 0) return;
-    const waitMs = Math.min(Math.max(...dropped.map(({ dueMs }) => dueMs)) - Date.now(), SETTLE_MS);
-    if (waitMs > 0) throw new ShineError('CATCHING_UP', { details: { retryAfterMs: waitMs } });
-    await Promise.allSettled(dropped.map(({ server }) => this.#session.fetchFrom(server)));
-    await this.restore();
-    await this.#device.update((account) => (account.dropped = account.dropped.filter(({ dueMs }) => dueMs > Date.now())));
+  /** Compares everything with each access server, and tries again what was given up. @param {(unfinished: Unfinished) => void} [onProgress] */
+  async restore(onProgress) {
+    const { server } = await this.#session.catchUp();
+    if (server.info.plain) throw new ShineError('PLAIN_SERVER', { details: { server: server.url } });
+    await this.#device.store.write((tx) => checkAll(tx, this.accessServers));
+    return this.#reconcile(onProgress);
+  }
+
+  /** @param {(unfinished: Unfinished) => void} [onProgress] @returns {Promise<Restored>} */
+  async #reconcile(onProgress) {
+    const loop = this.#loop;
+    const { carried } = loop;
+    const ended = new AbortController();
+    const report = async () => void onProgress?.(await loop.unfinished());
+    const reporting = onProgress && this.#device.until(report, ended.signal).catch((error) => codeOf(error) || Promise.reject(error));
+    const [unfinished] = await Promise.all([loop.run().finally(() => ended.abort()), reporting]);
+    /** @type {Record<string, number>} */
+    const failed = {};
+    for (const { cause } of unfinished.left) failed[cause.code] = (failed[cause.code] ?? 0) + 1;
+    return { ...unfinished, carried: loop.carried - carried, failed };
   }
 
   /** How much of what the user has done has not yet reached every server that it should. */
   async #countPending() {
-    const jobs = await this.#device.store.read((tx) => Promise.all(LANES.map((lane) => tx.scan(under(lane)))));
+    const jobs = await this.#device.store.read(countJobs);
     const { server } = await this.#session.online();
-    const { pending = 0 } = server.offers('undelivered') ? await server.request('ListUndelivered') : {};
-    return jobs.flat().filter((job) => !job.error).length + pending;
+    const others = this.accessServers.filter((url) => !sameServer(url, server.url));
+    const lists = server.info.plain ? [] : [await server.request('ListUndelivered')];
+    for (const url of others) lists.push(await this.#session.visit(url, (other) => other.server.request('ListUndelivered')).catch(() => ({})));
+    return lists.reduce((sum, { pending = 0 }) => sum + pending, jobs);
   }
 
   /**
@@ -204,9 +284,7 @@ export class AccountSettings {
       if (count === 0) break;
       if (performance.now() > endMs) throw new ShineError('FORWARDS_PENDING', { details: { count } });
     }
-    await changeRecord(this.#session.recordSources, device.account.login, async (user) =>
-      user.deleted ? undefined : checkRecord(user, device.clientKey) && { signer: device.identity, deleted: true },
-    );
+    await updateRecord(device, async (user) => (user.deleted ? undefined : { ...baseUpdate(device, user), deleted: true }));
     await this.#erase();
   }
 

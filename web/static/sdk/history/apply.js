@@ -3,6 +3,7 @@
 
 import { Type, baseKey, idOf, kindOf, parseKey, readByReceipt, unhandled } from '../protocol/block.js';
 import { compareVersions, judge } from '../protocol/rules.js';
+import { applyFacts } from './facts.js';
 import { Key, chatWith, isMe, olderThan, otherLogin, putMessage, under } from './records.js';
 
 /**
@@ -20,6 +21,8 @@ import { Key, chatWith, isMe, olderThan, otherLogin, putMessage, under } from '.
  * @property {Content & {problem?: Problem}} [content] of a message
  * @property {Note} [note]
  * @property {boolean} [unreadable] whether its body could not be decrypted
+ * @property {string} [signer] the key that signed it
+ * @property {string} [wrote] the same, if this device did
  *
  * @typedef {{kind: 'message' | 'edited' | 'deleted' | 'cleared', peer: string, id: string}} Change
  */
@@ -115,7 +118,7 @@ async function storeMessage(tx, me, chat, { block, content = { text: '', files: 
   if (marks) tx.delete(Key.marks(peer, block));
   const version = { revisionTimeMs: block.revisionTimeMs, reencryptedAtMs: block.reencryptedAtMs };
   const old = message.stored;
-  if (old && compareVersions(version, old) > 0) delete message.undelivered;
+  if (old && compareVersions(version, old) > 0) tx.delete(Key.undelivered(peer, block));
   // Text that was read under a key that this device no longer has is better than none.
   const keepOld = content.problem && old && old.revisionTimeMs === version.revisionTimeMs;
   message.stored = { ...(keepOld ? old : content), ...version };
@@ -136,7 +139,6 @@ async function storeReceipt(tx, me, chat, { block, note }) {
     if (read) await markRead(tx, chat, [read]);
     return;
   }
-  if (!mine) chat.knowsNotes = true;
   await markRead(tx, chat, (note.read ?? []).map(([timeMs, nonce]) => ({ from: block.to, timeMs, nonce })));
   const { react } = note;
   if (!react || ![block.from, block.to].some((login) => login.toLowerCase() === react.from.toLowerCase())) return;
@@ -161,7 +163,7 @@ async function storeBoundary(tx, chat, boundaryMs) {
   const jobs = await tx.scan(under('messages', peer));
   /** @type {MessageRecord[]} */
   const waiting = await Promise.all(jobs.filter((job) => job.timeMs < boundaryMs).map((job) => tx.get(Key.message(peer, job))));
-  for (const kind of ['message', 'marks', 'unread', 'tombstone', 'block']) tx.deleteRange(olderThan(kind, peer, boundaryMs));
+  for (const kind of ['message', 'marks', 'unread', 'tombstone', 'block', 'undelivered']) tx.deleteRange(olderThan(kind, peer, boundaryMs));
   for (const message of waiting.filter(Boolean)) {
     // A new message that is still unsent was not part of that history. The outbox gives it a later time.
     if (message.stored) dropUnsent(tx, message);
@@ -186,25 +188,43 @@ function keyOfBlock(peer, block) {
   }
 }
 
+/** A message's own copy can arrive before the answer to its submission, or in place of it. @param {Transaction} tx @param {string} peer @param {Block} block */
+async function submittedUnder(tx, peer, block) {
+  const unsent = block.type === Type.outgoing && (await tx.get(Key.message(peer, block)))?.unsent;
+  return unsent && compareVersions(unsent, block) === 0 ? unsent.wrote : undefined;
+}
+
 /**
- * @param {Transaction} tx @param {Me} me @param {Opened} opened
- * @returns {Promise<Change | undefined>} what the user would see happen, if anything
+ * @param {Transaction} tx @param {Me} me @param {Opened} opened @param {string} [clientKey] the user's present key
+ * @returns {Promise<{key?: string, isNew?: boolean, change?: Change}>} the key at which this version is kept, if it is,
+ * and what the user would see happen
  */
-export async function applyBlock(tx, me, opened) {
-  const { block, blob, unreadable } = opened;
+export async function applyBlock(tx, me, opened, clientKey = '') {
+  const { block, blob, unreadable, note, signer = '' } = opened;
   const login = otherLogin(me, block);
   const peer = login.toLowerCase();
   const key = keyOfBlock(peer, block);
+  if (note?.facts && isMe(me, block.from) && isMe(me, block.to)) {
+    await applyFacts(tx, note.facts, { timeMs: block.timeMs, signer }, clientKey);
+  }
   const [chat, kept, tombstone] = await Promise.all([chatWith(tx, login), tx.get(key), tx.get(Key.tombstone(peer, block))]);
   const kind = kindOf(block);
   const outcome = judge({ boundaryMs: chat.boundaryMs, deleted: Boolean(tombstone), version: kept }, block);
+  if (outcome !== 'applied' && outcome !== 'duplicate') return {};
+  const isNew = outcome === 'applied';
+  const wrote = opened.wrote ?? (isNew ? await submittedUnder(tx, peer, block) : kept?.wrote);
   // A duplicate supplies a blob that was missing, or a body that could not be read before.
   // For a deletion it replaces one, which may be under a key that has since been replaced.
-  const completes = outcome === 'duplicate' && blob && (!kept?.blob || (kept.unreadable && !unreadable) || kind === 'tombstone' || kind === 'boundary');
-  if (outcome !== 'applied' && !completes) return undefined;
+  const completes = !isNew && blob && (!kept?.blob || (kept.unreadable && !unreadable) || kind === 'tombstone' || kind === 'boundary');
+  if (!isNew && !completes) {
+    if (kept && wrote !== kept.wrote) tx.put(key, { ...kept, wrote });
+    return { key };
+  }
 
+  const { type, revisionTimeMs, reencryptedAtMs } = block;
+  const before = blob ? undefined : kept?.blob ? kept : kept?.before;
   /** @type {BlockRecord} */
-  const record = { peer, ...idOf(block), type: block.type, revisionTimeMs: block.revisionTimeMs, reencryptedAtMs: block.reencryptedAtMs, blob, unreadable };
+  const record = { peer, ...idOf(block), type, revisionTimeMs, reencryptedAtMs, blob, unreadable, wrote, before };
   tx.put(key, record);
   /** @type {Change['kind'] | undefined} */
   let change;
@@ -220,6 +240,7 @@ export async function applyBlock(tx, me, opened) {
       break;
     case 'tombstone':
       await storeTombstone(tx, chat, block);
+      if (isNew) tx.delete(Key.undelivered(peer, block));
       change = 'deleted';
       break;
     case 'boundary':
@@ -230,5 +251,5 @@ export async function applyBlock(tx, me, opened) {
       unhandled(kind);
   }
   tx.put(Key.chat(peer), chat);
-  return change && !completes ? { kind: change, peer, id: baseKey(block) } : undefined;
+  return { key, isNew, change: change && isNew ? { kind: change, peer, id: baseKey(block) } : undefined };
 }

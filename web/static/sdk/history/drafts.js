@@ -6,11 +6,15 @@ import { MAX_ATTACHMENTS } from '../protocol/block.js';
 import { TAG_SIZE } from '../protocol/body.js';
 import { repairDraft } from './apply.js';
 import { Key } from './records.js';
+import { send } from './writing.js';
 
 /**
  * @import { Transaction } from '../store/store.js'
  * @import { Draft, LocalFile } from './records.js'
+ * @import { Action } from './writing.js'
  */
+
+const MAX_TOKENS = 32;
 
 /** @param {Transaction} tx @param {string} peer @returns {Promise<Draft>} */
 export const readDraft = async (tx, peer) => (await tx.get(Key.draft(peer))) ?? { text: '', files: [] };
@@ -26,7 +30,7 @@ export async function changeDraft(tx, peer, change) {
 }
 
 /** Why a message cannot carry a file, if it cannot. @param {File} file @param {number} maxFileSize the server's */
-export async function problemWith(file, maxFileSize) {
+async function problemWith(file, maxFileSize) {
   const { name } = file;
   if (file.size + TAG_SIZE > maxFileSize) return new ShineError('FILE_TOO_LARGE', { details: { name, limitBytes: maxFileSize } });
   // A dropped folder looks like a file until it is read.
@@ -34,6 +38,9 @@ export async function problemWith(file, maxFileSize) {
   if (!readable) return new ShineError('FILE_UNREADABLE', { details: { name } });
   return file.size === 0 ? new ShineError('FILE_EMPTY', { details: { name } }) : undefined;
 }
+
+/** @param {File[]} files */
+export const problemsWith = (files, maxFileSize = Infinity) => Promise.all(files.map((file) => problemWith(file, maxFileSize)));
 
 /** @param {string} name of the first file that does not fit */
 export const tooManyFiles = (name) => new ShineError('TOO_MANY_FILES', { details: { name, limit: MAX_ATTACHMENTS } });
@@ -43,4 +50,29 @@ export function storeFile(tx, file) {
   const id = crypto.randomUUID();
   tx.put(Key.file(id), file);
   return { id, ...describeFile(file) };
+}
+
+/**
+ * Adds the files that have no problem, as many as fit.
+ * @param {Transaction} tx @param {string} peer @param {File[]} files @param {(ShineError | undefined)[]} problems
+ * @returns {Promise<ShineError[]>} why each other one was left out
+ */
+export async function attach(tx, peer, files, problems) {
+  const good = files.filter((_, i) => !problems[i]);
+  await changeDraft(tx, peer, (draft) => {
+    const added = good.splice(0, MAX_ATTACHMENTS - draft.files.length).map((file) => storeFile(tx, file));
+    return { files: [...draft.files, ...added] };
+  });
+  return [...problems.filter((problem) => problem !== undefined), ...good.slice(0, 1).map(({ name }) => tooManyFiles(name))];
+}
+
+/** @param {Action} action @param {string} login @param {{text: string, replyTo?: string, token: string}} content */
+export async function sendDraft(action, login, { text, replyTo, token }) {
+  const { tx } = action;
+  const peer = login.toLowerCase();
+  const [{ files }, tokens = []] = await Promise.all([readDraft(tx, peer), tx.get(Key.sentDrafts)]);
+  if (tokens.includes(token) || (!text.trim() && files.length === 0)) return;
+  await send(action, login, { text, files, replyTo });
+  tx.delete(Key.draft(peer));
+  tx.put(Key.sentDrafts, [token, ...tokens].slice(0, MAX_TOKENS));
 }

@@ -1,10 +1,11 @@
-// What a user tells the other side by notes: what was read, reactions, and that a request is accepted.
+// What a user tells the other side by notes: what was read, and reactions.
 
 import { ShineError } from '../errors.js';
 import { parseKey } from '../protocol/block.js';
 import { MAX_EMOJI_LENGTH, MAX_READ } from '../protocol/notes.js';
 import { markRead, setReaction } from './apply.js';
-import { Key, addJob, chatWith, myNameFor, putMessage, randomNonce, under, updateChat } from './records.js';
+import { acceptChat } from './facts.js';
+import { Key, addJob, chatWith, myNameFor, putMessage, randomNonce, under } from './records.js';
 import { isRequest } from './views.js';
 import { MAX_LEAD_MS, existing } from './writing.js';
 
@@ -14,8 +15,6 @@ import { MAX_LEAD_MS, existing } from './writing.js';
  * @import { Action } from './writing.js'
  */
 
-// Released clients know only receipts, of which each names one message.
-const MAX_RECEIPTS = 100;
 const GATHER_MS = 500;
 
 /** A note is dated no earlier than what it names, or a boundary between the two would erase it alone. @param {Action} action @param {ChatRecord} chat */
@@ -48,7 +47,6 @@ export async function read(action, peer, ids) {
     last.note.read.push(...entries.splice(0, MAX_READ - last.note.read.length));
     tx.put(last.slot, { ...last, timeMs: Math.max(last.timeMs, fields().timeMs) });
   }
-  for (const id of chat.knowsNotes ? [] : unread.slice(-MAX_RECEIPTS)) await addJob(tx, 'notes', { kind: 'receipt', ...fields(), read: id });
   while (entries.length > 0) await addJob(tx, 'notes', { kind: 'note', ...fields(), note: { read: entries.splice(0, MAX_READ) }, dueMs: Date.now() + GATHER_MS });
 }
 
@@ -63,14 +61,6 @@ export async function react(action, id, emoji) {
   fields.timeMs = Math.max(fields.timeMs, (replaced?.timeMs ?? 0) + 1);
   setReaction(message, 'mine', { emoji, timeMs: fields.timeMs, nonce: fields.nonce });
   putMessage(tx, message);
-  await updateChat(tx, message.peer, { accepted: true });
+  await acceptChat(tx, message.peer, action.nowMs);
   await addJob(tx, 'notes', { kind: 'note', ...fields, replaced, note: { react: { from: message.from, timeMs: message.timeMs, nonce: message.nonce, emoji } } });
-}
-
-/** The empty note tells the user's other devices. @param {Action} action @param {string} peer */
-export async function accept(action, peer) {
-  const chat = await chatWith(action.tx, peer);
-  if (chat.accepted) return;
-  await updateChat(action.tx, peer, { accepted: true });
-  await addJob(action.tx, 'notes', { kind: 'note', ...noteFields(action, chat), note: {} });
 }

@@ -1,6 +1,6 @@
-// Everything that a client stores, and under which key. A change to either needs a migration step in each durable store.
+// Everything that a client stores, and under which key. A change to either needs a step in upgrade.js.
 
-import { hostOf, sameLogin } from '../protocol/address.js';
+import { hostOf, sameLogin, serverName } from '../protocol/address.js';
 import { Type, idOf, newBlock } from '../protocol/block.js';
 
 /**
@@ -11,6 +11,7 @@ import { Type, idOf, newBlock } from '../protocol/block.js';
  * @import { Bytes } from '../protocol/bytes.js'
  * @import { Note } from '../protocol/notes.js'
  * @import { Range, Transaction } from '../store/store.js'
+ * @import { Contact } from '../trust/keys.js'
  */
 
 /**
@@ -22,8 +23,7 @@ import { Type, idOf, newBlock } from '../protocol/block.js';
  * @property {number} openedMs when the user started the chat, to place it while it is empty
  * @property {number} unread
  * @property {boolean} [hasIncoming]
- * @property {boolean} [accepted] whether the user has signed a message, a receipt or a note here
- * @property {boolean} [knowsNotes] whether the other user has ever sent a note
+ * @property {boolean} [accepted] whether the user has accepted the chat, or signed anything in it
  * @property {boolean} [muted]
  * @property {boolean} [blocked]
  *
@@ -32,7 +32,6 @@ import { Type, idOf, newBlock } from '../protocol/block.js';
  * @typedef {object} Marks What other blocks say about a message. They are kept alone until the message arrives.
  * @property {boolean} [read] by its recipient
  * @property {{mine?: Reaction, theirs?: Reaction}} [reactions]
- * @property {Cause} [undelivered]
  *
  * @typedef {{id: string, kind: string, name: string, size: number}} LocalFile An attached file that is not yet encrypted.
  *
@@ -43,6 +42,7 @@ import { Type, idOf, newBlock } from '../protocol/block.js';
  * @property {Reply} [reply]
  * @property {string[]} uploads the ids of the files that the store keeps for it
  * @property {boolean} [attempted] whether the server may have it already
+ * @property {string} [wrote] the key under which it was last submitted
  * @property {Cause} [error] a final refusal; it then waits for the user
  * @property {Cause} [waiting] why the last try failed
  *
@@ -50,21 +50,25 @@ import { Type, idOf, newBlock } from '../protocol/block.js';
  * @typedef {Content & Version & {problem?: Problem}} Stored
  * @typedef {MessageId & Marks & {peer: string, outgoing: boolean, stored?: Stored, unsent?: Unsent}} MessageRecord It has one of the two, or both.
  *
- * @typedef {MessageId & Partial<Version> & {peer: string, type?: number, blob?: Bytes, unreadable?: boolean}} BlockRecord
+ * @typedef {MessageId & Partial<Version> & {peer: string, type?: number, blob?: Bytes, unreadable?: boolean} & Origin} BlockRecord
  * A signed block as it came. A deletion that is unsent has no blob, and neither has what the first release stored.
+ *
+ * @typedef {object} Origin
+ * @property {string} [wrote] the key under which this device wrote this version, if it did
+ * @property {BlockRecord} [before] the signed boundary whose place an unsent one has taken
  *
  * @typedef {'messages' | 'deletions' | 'notes'} Lane Each chat has these three. A lane's jobs go out in order.
  *
  * @typedef {object} JobFields
  * @property {string} slot its key
  * @property {string} peer
- * @property {'message' | 'delete' | 'clear' | 'note' | 'receipt'} kind
+ * @property {'message' | 'delete' | 'clear' | 'note'} kind
  * @property {number} [revisionTimeMs] when a message was deleted
- * @property {MessageId} [read] what a receipt is for
  * @property {Note} [note]
  * @property {number} [dueMs] by this device's clock; until then a note gathers more messages
  * @property {Reaction} [replaced] the reaction that stands again if this one is refused
- * @property {Cause} [error] the final refusal of a deletion
+ * @property {number} [notBeforeMs] when a server will take it, if it is dated too far ahead
+ * @property {Cause} [error] why it waits for the user
  *
  * @typedef {MessageId & JobFields} Job What the user has done and the server has not yet confirmed.
  * @typedef {{text: string, files: LocalFile[], replyTo?: string, editing?: {id: string, text: string}}} Draft While a message is being edited, the text waits.
@@ -91,6 +95,7 @@ const byName = (kind) => (name) => `${kind}/${name}`;
 /** The second part of a key is the peer, wherever the record belongs to a chat. */
 export const Key = {
   account: 'account',
+  format: 'format',
   /** The last number given to a job or an event. */
   serial: 'serial',
   /** Rises with every commit that the server is told of, so that it can tell us when the store is an old copy. */
@@ -99,13 +104,14 @@ export const Key = {
   resend: 'resend',
   /** Present once a program has listened for events. */
   listening: 'listening',
-  /** The blocks that other servers did not take, as our server last listed them. */
-  undelivered: 'undelivered',
+  /** Present from when the user's record is put back until the next login. */
+  rolledBack: 'rolled-back',
+  /** Present until a new device has fetched all that was waiting for it. */
+  firstSync: 'first-sync',
+  factsVersion: 'facts-version',
   /** The tokens of the drafts that were sent last. */
   sentDrafts: 'sent-drafts',
   prepared: byName('prepared'),
-  /** A server's block list, as a session last saw it. */
-  blockList: byName('blocklist'),
   file: byName('file'),
   contact: byName('contact'),
   chat: byName('chat'),
@@ -115,15 +121,38 @@ export const Key = {
   marks: byTime('marks'),
   unread: byTime('unread'),
   tombstone: byTime('tombstone'),
+  undelivered: byTime('undelivered'),
   /** @param {string} peer @param {Header} header */
   block: (peer, header) => `${byTime('block')(peer, header)}/${header.type}`,
   /** @param {Lane} lane @param {string} peer @param {number} serial */
   job: (lane, peer, serial) => `${lane}/${peer}/${sortable(serial)}`,
   /** @param {number} serial */
   event: (serial) => `event/${sortable(serial)}`,
-  /** A change to the block list that one access server has yet to hear of. @param {string} peer @param {string} server */
-  blocking: (peer, server) => `blocking/${peer}/${server}`,
+  /** @param {string} kind @param {string} name */
+  fact: (kind, name) => `fact/${encodeURIComponent(kind)}/${name}`,
+  /** @param {string} url */
+  server: (url) => `server/${serverName(url)}`,
+  /** @param {string} url @returns {Range} */
+  queue: (url) => under('carry', serverName(url)),
+  /** @param {string} url @param {boolean} deletion @param {string} key of a block */
+  carry: (url, deletion, key) => `carry/${serverName(url)}/${deletion ? 0 : 1}/${key}`,
+  /** @param {string} url @param {string} key of a block */
+  left: (url, key) => `left/${serverName(url)}/${key}`,
+  /** @param {string} url @param {number} checkpoint */
+  journal: (url, checkpoint) => `journal/${serverName(url)}/${sortable(checkpoint)}`,
+  /** @param {string} url @returns {Range} */
+  journalUpTo: (url, checkpoint = Number.MAX_SAFE_INTEGER) => [Key.journal(url, 0), `${Key.journal(url, checkpoint)} `],
 };
+
+/** The kinds of record that belong to no chat. */
+const APART = ['carry', 'left', 'journal', 'server', 'fact', 'event'];
+
+/** @param {string[]} keys @returns {{kinds: string[], peers: string[]}} the kinds of record, and the chats that they belong to */
+export function describeKeys(keys) {
+  const parts = keys.map((key) => key.split('/'));
+  const peers = parts.filter(([kind, peer]) => peer && !APART.includes(kind)).map(([, peer]) => peer);
+  return { kinds: [...new Set(parts.map(([kind]) => kind))], peers: [...new Set(peers)] };
+}
 
 /** All keys that begin with these parts. @param {...string} parts @returns {Range} */
 export const under = (...parts) => [`${parts.join('/')}/`, `${parts.join('/')}/${END}`];
@@ -145,6 +174,9 @@ export async function updateChat(tx, login, changes) {
   const chat = { ...(await chatWith(tx, login)), ...changes };
   tx.put(Key.chat(chat.peer), chat);
 }
+
+/** @param {Transaction} tx @returns {Promise<Contact[]>} */
+export const allContacts = (tx) => tx.scan(under('contact'));
 
 /** @param {Transaction} tx @param {string} key of a counter @returns {Promise<number>} its new value */
 export async function raise(tx, key) {

@@ -5,12 +5,12 @@ import { baseKey, parseKey } from '../protocol/block.js';
 import { Key, chatWith, contentOf, fileId, following, under } from './records.js';
 
 /**
- * @import { Contact } from '../account/contacts.js'
+ * @import { Contact } from '../trust/keys.js'
  * @import { Cause } from '../errors.js'
  * @import { FileInfo } from '../protocol/attachments.js'
  * @import { Problem } from '../protocol/body.js'
  * @import { Transaction } from '../store/store.js'
- * @import { Undelivered } from '../sync/undelivered.js'
+ * @import { Undelivered } from './unsent.js'
  * @import { ChatRecord, Job, LocalFile, MessageRecord } from './records.js'
  */
 
@@ -57,14 +57,14 @@ import { Key, chatWith, contentOf, fileId, following, under } from './records.js
  */
 
 // Refusals that the text would meet without its files too.
-const NOT_ABOUT_FILES = ['NOT_ACCEPTED', 'USER_DELETED', 'USER_NOT_FOUND', 'USER_SUSPENDED', 'KEY_CHANGED', 'EXPIRED', 'HOST_NOT_ALLOWED', 'CLEARED_MEANWHILE', 'BAD_SIGNATURE'];
+const NOT_ABOUT_FILES = ['NOT_ACCEPTED', 'USER_DELETED', 'USER_NOT_FOUND', 'USER_SUSPENDED', 'KEY_CHANGED', 'EXPIRED', 'HOST_NOT_ALLOWED', 'CLEARED_MEANWHILE', 'BAD_SIGNATURE', 'WITHHELD', 'TIME_IN_FUTURE'];
 const MAX_COUNTED_DELETIONS = 100;
 
 /** @param {ChatRecord} chat */
 export const isRequest = (chat) => Boolean(chat.hasIncoming && !chat.accepted);
 
-/** @param {MessageRecord} record @returns {Pick<Message, 'status' | 'error'>} */
-function statusOf({ outgoing, unsent, stored, read, undelivered }) {
+/** @param {MessageRecord} record @param {Cause} [undelivered] @returns {Pick<Message, 'status' | 'error'>} */
+function statusOf({ outgoing, unsent, stored, read }, undelivered) {
   if (!outgoing) return { status: 'received' };
   if (unsent) return { status: unsent.error ? 'failed' : 'pending', error: unsent.error ?? unsent.waiting };
   // What was read has arrived, at least through one of its reader's servers.
@@ -82,7 +82,7 @@ function quote(record) {
 export async function viewMessage(tx, record) {
   const { peer, from, to, timeMs, outgoing, reactions = {} } = record;
   const { text, files, reply, revisionTimeMs } = contentOf(record);
-  const { status, error } = statusOf(record);
+  const { status, error } = statusOf(record, outgoing ? (await tx.get(Key.undelivered(peer, record)))?.cause : undefined);
   const original = reply && (await tx.get(Key.message(peer, reply)));
   const sides = [
     { login: outgoing ? to : from, mine: false, emoji: reactions.theirs?.emoji ?? '' },
@@ -126,13 +126,13 @@ export async function readPage(tx, peer, { limit = 50, before, after, around }) 
 /** @param {Transaction} tx @param {ChatRecord} chat @returns {Promise<Chat>} */
 async function viewChat(tx, chat) {
   const { peer, login, listed, unread, boundaryMs } = chat;
-  /** @type {[MessageRecord[], Job[], Contact | undefined, {text: string} | undefined, Undelivered[] | undefined]} */
+  /** @type {[MessageRecord[], Job[], Contact | undefined, {text: string} | undefined, Undelivered[]]} */
   const [[last], deletions, contact, draft, undelivered] = await Promise.all([
     tx.scan(under('message', peer), { limit: 1 }),
     tx.scan(under('deletions', peer), { limit: MAX_COUNTED_DELETIONS }),
     tx.get(Key.contact(peer)),
     tx.get(Key.draft(peer)),
-    tx.get(Key.undelivered),
+    tx.scan(under('undelivered', peer)),
   ]);
   return {
     peer,
@@ -148,7 +148,7 @@ async function viewChat(tx, chat) {
     keyChanged: Boolean(contact?.changedKey ?? contact?.doubtedKey),
     draft: draft?.text ?? '',
     pendingDeletions: deletions.length,
-    deletionError: deletions.find((job) => job.error)?.error ?? undelivered?.find((entry) => entry.peer === peer && entry.deletion)?.cause,
+    deletionError: deletions.find((job) => job.error)?.error ?? undelivered.find((entry) => entry.deletion && !entry.dismissed)?.cause,
   };
 }
 

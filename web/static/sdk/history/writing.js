@@ -7,6 +7,7 @@ import { baseKey, idOf, parseKey } from '../protocol/block.js';
 import { MAX_PLAINTEXT, TAG_SIZE } from '../protocol/body.js';
 import { utf8 } from '../protocol/bytes.js';
 import { applyBlock, discardUnsent, dropUnsent, repairDraft } from './apply.js';
+import { acceptChat } from './facts.js';
 import { Key, addJob, chatWith, contentOf, deletionBlock, fileId, messageWith, myNameFor, putMessage, randomNonce, under, updateChat } from './records.js';
 
 /**
@@ -33,7 +34,7 @@ function checkContent({ text, files, reply }) {
 async function newId({ tx, me, nowMs }, login) {
   const chat = await chatWith(tx, login);
   const [last] = await tx.scan(under('message', chat.peer), { limit: 1 });
-  const afterLast = Math.min((last?.timeMs ?? 0) + 1, nowMs + MAX_LEAD_MS);
+  const afterLast = Math.min((last?.timeMs ?? 0) + 1, Math.max(nowMs, chat.boundaryMs) + MAX_LEAD_MS);
   return { from: myNameFor(me, chat.login), to: chat.login, timeMs: Math.max(nowMs, afterLast, chat.boundaryMs + 1), nonce: randomNonce() };
 }
 
@@ -58,7 +59,8 @@ export async function send(action, login, { text, files, replyTo }) {
   /** @type {MessageRecord} */
   const message = { peer, ...id, outgoing: true, unsent: { slot, text, files, reply, uploads: files.map(fileId), revisionTimeMs: 0, reencryptedAtMs: 0 } };
   putMessage(tx, message);
-  await updateChat(tx, login, { listed: true, accepted: true });
+  await updateChat(tx, login, { listed: true });
+  await acceptChat(tx, login, action.nowMs);
   return message;
 }
 
@@ -145,6 +147,7 @@ export async function clear(action, login) {
   const { tx } = action;
   const peer = login.toLowerCase();
   const id = await newId(action, login);
+  if ((await chatWith(tx, login)).accepted) await acceptChat(tx, login, action.nowMs);
   await addDeletion(action, 'clear', peer, id);
   tx.deleteRange(under('notes', peer));
   // What is left is unsent, or is stamped further ahead than a boundary may be and needs a tombstone of its own.

@@ -61,8 +61,11 @@ export function serverUrl(typed) {
 /** @param {URL} url @returns {string} host and port, with every loopback name as one */
 const authority = (url) => `${LOOPBACK.test(url.hostname) ? 'localhost' : url.hostname}:${url.port}`;
 
+/** What all spellings of a server's URL share. @param {string} url */
+export const serverName = (url) => authority(new URL(url));
+
 /** @param {string} a @param {string} b two server URLs */
-export const sameServer = (a, b) => authority(new URL(a)) === authority(new URL(b));
+export const sameServer = (a, b) => serverName(a) === serverName(b);
 
 /** @param {string[]} urls @returns {string[]} the first spelling of each server */
 export const distinctServers = (urls) => urls.filter((url, i) => urls.findIndex((other) => sameServer(url, other)) === i);

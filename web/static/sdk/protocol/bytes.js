@@ -18,6 +18,9 @@ export const toBase64Url = (bytes) => toBase64(bytes).replaceAll('+', '-').repla
 export const fromBase64 = (text) =>
   Uint8Array.from(atob(text.replaceAll('-', '+').replaceAll('_', '/')), (c) => c.charCodeAt(0));
 
+/** Whether a text is a public key in padded base64. @param {string} text */
+export const isClientKey = (text) => /^[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=$/.test(text);
+
 /** @param {Bytes} bytes */
 export const toHex = (bytes) => Array.from(bytes, (byte) => byte.toString(16).padStart(2, '0')).join('');
 

@@ -1,18 +1,31 @@
-// A note is a receipt whose body is encrypted JSON: what its signer has read, or a reaction.
+// A note is a receipt whose body is encrypted JSON: what its signer has read, a reaction, or account state.
 
 /**
  * @import { Reply } from './attachments.js'
  *
+ * @typedef {{kind: string, name: string, value: string, timeMs: number}} Fact
+ *
  * @typedef {object} Note
  * @property {[timeMs: number, nonce: number][]} [read] messages of the other user
  * @property {Reply & {emoji: string}} [react] an empty emoji takes a reaction back
+ * @property {Fact[]} [facts] they count only in a note from a user to that same user
  */
 
 export const MAX_READ = 500;
+export const MAX_FACTS = 50;
 export const MAX_EMOJI_LENGTH = 32;
 
 /** @param {unknown} value */
 const isCount = (value) => Number.isSafeInteger(value) && Number(value) >= 0;
+
+/** @param {unknown} value */
+const isName = (value) => typeof value === 'string' && /^[!-~]{1,200}$/.test(value);
+
+/** @param {any} fact */
+const isFact = (fact) => isName(fact?.kind) && isName(fact.name) && typeof (fact.value ?? '') === 'string' && isCount(fact.timeMs);
+
+/** @param {Fact} fact @returns {Fact} the fact alone, without the fields around it */
+export const factOf = ({ kind, name, value, timeMs }) => ({ kind, name, value: value ?? '', timeMs });
 
 /** Keeps the parts that are well formed. @param {string} text @returns {Note | undefined} undefined unless it is a JSON object */
 export function parseNote(text) {
@@ -30,5 +43,6 @@ export function parseNote(text) {
   return {
     read: read.filter((entry) => Array.isArray(entry) && isCount(entry[0]) && isCount(entry[1])),
     react: reacts ? { from, timeMs, nonce, emoji } : undefined,
+    ...(Array.isArray(note.facts) && { facts: note.facts.slice(0, MAX_FACTS).filter(isFact).map(factOf) }),
   };
 }

@@ -1,5 +1,5 @@
 // The numbered steps that build the browser's database. Step n takes it from version n - 1 to version n.
-// To change what is stored, add a step; a released one must keep its effect.
+// A released step must keep its effect. The records in the table have steps of their own, in history/upgrade.js.
 
 import { Key, newChat } from '../history/records.js';
 import { serverUrl } from '../protocol/address.js';
@@ -110,4 +110,7 @@ function convertOutbox({ outbox, uploads }, records) {
   }
 }
 
-export const STEPS = [createTables, mergeTables];
+/** Version 3 has the same table. Client.open upgrades its records, which older code would misread. */
+async function keepTable() {}
+
+export const STEPS = [createTables, mergeTables, keepTable];

@@ -1,8 +1,9 @@
 // Moves ciphertext to and from a server's file store.
 
-import { ShineError } from '../errors.js';
+import { ShineError, codeOf } from '../errors.js';
+import { isPassing } from './failures.js';
 import { platform } from './platform.js';
-import { refusalOf } from './server.js';
+import { Server, refusalOf } from './server.js';
 
 /** @import { Progress, UploadTarget } from './platform.js' */
 
@@ -73,4 +74,35 @@ export function download(httpUrl, { hash, size }, cancelled, onProgress = () => 
     }
     return new Blob(pieces);
   });
+}
+
+/** The servers that may have a file. Each is dialled once at most, and only when a file is looked for there. */
+export class FileSources {
+  #servers;
+  /** @type {Map<string, Promise<string | undefined>>} */
+  #httpUrls = new Map();
+
+  /** @param {string[]} servers best first */
+  constructor(servers) {
+    this.#servers = servers;
+  }
+
+  /**
+   * It gives nothing if no server that answers has the file, and throws if a transfer broke off.
+   * @param {{hash: string, size: number}} file @param {AbortSignal} [cancelled] @param {Progress} [onProgress]
+   */
+  async find(file, cancelled, onProgress) {
+    let failure;
+    for (const url of this.#servers) {
+      if (!this.#httpUrls.has(url)) this.#httpUrls.set(url, Server.visit(url, async ({ info }) => info.httpUrl).catch(() => undefined));
+      const httpUrl = await this.#httpUrls.get(url);
+      try {
+        if (httpUrl) return await download(httpUrl, file, cancelled, onProgress);
+      } catch (error) {
+        if (codeOf(error) === 'CANCELLED' || isPassing(error)) failure ??= error;
+      }
+    }
+    if (failure) throw failure;
+    return undefined;
+  }
 }

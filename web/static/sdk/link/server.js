@@ -1,24 +1,30 @@
 // A connection to a server: its ops, its clock and its HTTP routes.
 
 import { ShineError, codeOf } from '../errors.js';
-import { hostOf, sameLogin, serverUrl } from '../protocol/address.js';
+import { sameLogin, serverUrl } from '../protocol/address.js';
 import { fromBase64, toBase64 } from '../protocol/bytes.js';
 import { backoffMs, retryAfterMs, sleep } from '../retry.js';
 import { SILENCE_MS, Socket } from './socket.js';
 
 /**
+ * @import { PreviousKey } from '../protocol/chain.js'
+ *
  * @typedef {object} ServerInfo
  * @property {string} url
  * @property {string} httpUrl
  * @property {string} vapidPublicKey
  * @property {number} maxFileSize
  * @property {string[]} features
+ * @property {boolean} [plain] whether it is a SHiNE server with none of our additions
  * @property {string} addressHost empty if the server has none
  * @property {'open' | 'closed'} [registration]
  * @property {number} [pingIntervalMs]
  * @property {string} [directory] the server that holds its users' records, or "solana"; empty if it holds them itself
+ * @property {string} [identity] that of its store, whatever its address
+ * @property {string} [generation] new with each import
+ * @property {string[]} [formerUrls]
+ * @property {number} [retentionMs]
  *
- * @typedef {{clientKey: string, untilMs: number, signatureB64?: string}} PreviousKey
  * @typedef {{login: string, clientKey: string, accessServers: string[], version: number, deleted: boolean, previousKeys: PreviousKey[]}} User
  */
 
@@ -33,7 +39,7 @@ const MAX_WAIT_MS = 30_000;
 /** @param {string} key */
 const padded = (key) => toBase64(fromBase64(key.replace(/^ed25519\//, '')));
 
-/** It is not logged in until account/login.js makes it so. */
+/** It is not logged in until login.js makes it so. */
 export class Server {
   /** How far the server's clock is ahead of this device's. */
   clockOffsetMs = -Infinity;
@@ -50,9 +56,10 @@ export class Server {
   static async dial(url, silenceMs = SILENCE_MS) {
     const server = new Server(await Socket.open(url, silenceMs));
     try {
-      const [info] = await Promise.all([server.request('GetServerInfo'), server.ping()]);
+      const asked = server.request('GetServerInfo').catch((error) => (codeOf(error) === 'PLAIN_SERVER' ? {} : Promise.reject(error)));
+      const [info] = await Promise.all([asked, server.ping()]);
       const httpUrl = (info.httpUrl || url.replace(/^ws/, 'http').replace(/\/ws$/, '')).replace(/\/$/, '');
-      server.info = { ...server.info, ...info, url: serverUrl(info.url || url), httpUrl, features: info.features ?? [] };
+      server.info = { ...server.info, ...info, url: serverUrl(info.url || url), httpUrl, plain: !info.httpUrl };
       return server;
     } catch (error) {
       server.close();
@@ -84,16 +91,6 @@ export class Server {
     return directory.includes('://') ? serverUrl(directory) : this.url;
   }
 
-  /** @param {string} feature */
-  offers(feature) {
-    return this.info.features.includes(feature);
-  }
-
-  /** @param {string} feature */
-  require(feature) {
-    if (!this.offers(feature)) throw new ShineError('SERVER_TOO_OLD', { details: { feature, server: this.url } });
-  }
-
   /**
    * The server read its clock between the request and the reply. The offset changes only if it contradicts that, since a
    * reply can be minutes late. It errs early, so that no block is refused as being from the future.
@@ -115,6 +112,7 @@ export class Server {
       try {
         return await this.requestOnce(op, payload);
       } catch (error) {
+        if (codeOf(error) === 'UNKNOWN_OP') throw new ShineError('PLAIN_SERVER', { details: { server: this.url } });
         const waitMs = retryAfterMs(error) || backoffMs(tries - 1);
         if (!['SERVER_BUSY', 'RATE_LIMITED'].includes(codeOf(error) ?? '') || tries === MAX_TRIES || waitMs > MAX_WAIT_MS) throw error;
         await sleep(waitMs);
@@ -140,11 +138,16 @@ export class Server {
     }
   }
 
+  /** Where to send a file. @param {{hash: string, size: number}} file @param {string} blobB64 a block that lists it, as its warrant */
+  uploadTarget({ hash, size }, blobB64) {
+    // A plain server has neither warrants nor this route.
+    if (this.info.plain) return Promise.resolve({ method: 'POST', url: `/upload?hash=${hash}&size=${size}` });
+    return this.post(`/upload-url?hash=${hash}&size=${size}`, { blobB64 });
+  }
+
   /** @param {string} login @param {boolean} [afresh] past the server's cache, if it can do that @returns {Promise<User | undefined>} */
   async user(login, afresh = false) {
-    if (hostOf(login)) this.require('addresses');
-    const refreshed = afresh && this.offers('user-updates') ? await this.request('RefreshUser', { login }) : {};
-    const user = 'exists' in refreshed ? refreshed : await this.request('GetUser', { login });
+    const user = await this.request(afresh && !this.info.plain ? 'RefreshUser' : 'GetUser', { login });
     if (!user.exists || !sameLogin(user.login, login)) return undefined;
     /** @type {PreviousKey[]} */
     const previousKeys = (user.previousKeys ?? []).slice(0, MAX_PREVIOUS_KEYS);

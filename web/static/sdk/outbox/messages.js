@@ -2,34 +2,29 @@
 
 import { ShineError, asShineError } from '../errors.js';
 import { discardUnsent } from '../history/apply.js';
+import { unsentOf } from '../history/jobs.js';
 import { Key, chatWith, putMessage } from '../history/records.js';
 import { restamp } from '../history/writing.js';
-import { upload } from '../net/files.js';
-import { platform } from '../net/platform.js';
+import { upload } from '../link/files.js';
+import { platform } from '../link/platform.js';
 import { toPlaintext } from '../protocol/attachments.js';
 import { Type, idOf } from '../protocol/block.js';
 import { toBase64 } from '../protocol/bytes.js';
 import { compareVersions } from '../protocol/rules.js';
-import { sealPair, submitPair } from './pairs.js';
+import { sealPair, submit } from './submit.js';
 
 /**
- * @import { Contacts } from '../account/contacts.js'
- * @import { Device } from '../account/device.js'
- * @import { Job, LocalFile, MessageRecord, Unsent } from '../history/records.js'
- * @import { Server } from '../net/server.js'
+ * @import { Contacts } from '../trust/contacts.js'
+ * @import { Device } from '../history/device.js'
+ * @import { Job, LocalFile, Unsent } from '../history/records.js'
+ * @import { Server } from '../link/server.js'
  * @import { FileInfo } from '../protocol/attachments.js'
  * @import { Transaction } from '../store/store.js'
- * @import { Connection } from './session.js'
+ * @import { Route } from './submit.js'
  */
 
 // A message that is dated further ahead than this was written while the device's clock was wrong.
 const MAX_AHEAD_MS = 60_000;
-
-/** @param {Transaction} tx @param {Job} job @returns {Promise<MessageRecord & {unsent: Unsent} | undefined>} */
-async function unsentOf(tx, job) {
-  const message = await tx.get(Key.message(job.peer, job));
-  return message?.unsent ? message : undefined;
-}
 
 /** Whether the user has left a message as it was. @param {Unsent} a @param {Unsent} b */
 const unchanged = (a, b) => compareVersions(a, b) === 0 && a.text === b.text && a.files.length === b.files.length;
@@ -44,16 +39,17 @@ export class MessageSender {
     this.#contacts = contacts;
   }
 
-  /** @param {Connection} connection @param {Job} job */
-  async send(connection, job) {
+  /** @param {Route} route @param {Job} job */
+  async send(route, job) {
     const { store, identity } = this.#device;
-    const { server } = connection;
+    const { server } = route;
     const [message, { boundaryMs }] = await store.read((tx) => Promise.all([unsentOf(tx, job), chatWith(tx, job.peer)]));
     // It was deleted since its job was read.
     if (!message) return store.write(async (tx) => tx.delete(job.slot));
     const { unsent } = message;
-    if (!message.stored && (job.timeMs < boundaryMs || (!unsent.attempted && job.timeMs > server.now() + MAX_AHEAD_MS))) {
-      return store.write((tx) => this.#stampAgain(tx, job, unsent, Math.max(server.now(), boundaryMs)));
+    const earliestMs = Math.max(server.now(), boundaryMs);
+    if (!message.stored && (job.timeMs < boundaryMs || (!unsent.attempted && job.timeMs > earliestMs + MAX_AHEAD_MS))) {
+      return store.write((tx) => this.#stampAgain(tx, job, unsent, earliestMs));
     }
     const local = unsent.files.find((file) => !('encHash' in file));
     if (local) return this.#encrypt(job, /** @type {LocalFile} */ (local));
@@ -68,7 +64,7 @@ export class MessageSender {
 
     if (!(await this.#setAttempted(job, unsent, true))) return undefined;
     try {
-      return await submitPair(this.#device, connection, blocks, { content }, async (tx, { outcome, boundaryMs = 0 }) => {
+      return await submit(this.#device, route, blocks, { content }, async (tx, { outcome, boundaryMs = 0 }) => {
         const left = await unsentOf(tx, job);
         if (!left || !unchanged(left.unsent, unsent)) return;
         if (outcome === 'conversation_deleted' && !left.stored) await this.#stampAgain(tx, job, unsent, Math.max(server.now(), boundaryMs));
@@ -92,12 +88,12 @@ export class MessageSender {
     await restamp(tx, job, timeMs);
   }
 
-  /** @param {Job} job @param {Unsent} unsent @param {boolean | undefined} attempted @returns {Promise<boolean>} false if the message has changed or is gone */
+  /** @param {Job} job @param {Unsent} unsent @param {boolean | undefined} attempted @returns {Promise<boolean>} false if the message has changed, or is withheld or gone */
   #setAttempted(job, unsent, attempted) {
     return this.#device.store.write(async (tx) => {
       const message = await unsentOf(tx, job);
-      if (!message || !unchanged(message.unsent, unsent)) return false;
-      putMessage(tx, { ...message, unsent: { ...message.unsent, attempted } });
+      if (!message || message.unsent.error || !unchanged(message.unsent, unsent)) return false;
+      putMessage(tx, { ...message, unsent: { ...message.unsent, attempted, wrote: this.#device.clientKey } });
       return true;
     });
   }
@@ -132,7 +128,7 @@ export class MessageSender {
       const ciphertext = await device.store.get(Key.file(hash));
       if (!ciphertext) return;
       const { size } = ciphertext;
-      const target = await server.post(`/upload-url?hash=${hash}&size=${size}`, server.offers('warrants') ? { blobB64 } : undefined);
+      const target = await server.uploadTarget({ hash, size }, blobB64);
       if (!target.exists) await upload(server.info.httpUrl, target, ciphertext, signal, (loaded) => device.emit('progress', { id: hash, fraction: loaded / size }));
       device.emit('progress', { id: hash, fraction: 1 });
     } finally {

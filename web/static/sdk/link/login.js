@@ -1,15 +1,15 @@
 // Logs a connection in, with a session that the device has or with a new one.
 
 import { ShineError } from '../errors.js';
-import { platform } from '../net/platform.js';
 import { isChallengeFor } from '../protocol/address.js';
 import { randomBytes, toBase64 } from '../protocol/bytes.js';
 import { SEED_SIZE, identityFromSeed, signText } from '../protocol/keys.js';
+import { platform } from './platform.js';
 
 /**
- * @import { Server } from '../net/server.js'
+ * @import { Server } from './server.js'
  * @import { Identity } from '../protocol/keys.js'
- * @import { SessionRecord } from './device.js'
+ * @import { SessionRecord } from '../history/device.js'
  *
  * @typedef {object} LoginOptions
  * @property {string} [deviceName] what the user's list of devices calls this one

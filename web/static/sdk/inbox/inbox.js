@@ -3,22 +3,20 @@
 
 import { ShineError, causeOf } from '../errors.js';
 import { applyBlock } from '../history/apply.js';
-import { Key, isMe, raise } from '../history/records.js';
-import { fromPlaintext } from '../protocol/attachments.js';
-import { Type, belongsTo, kindOf, parseBlock, readByReceipt } from '../protocol/block.js';
-import { openBody } from '../protocol/body.js';
-import { fromBase64 } from '../protocol/bytes.js';
-import { parseNote } from '../protocol/notes.js';
+import { addEvents } from '../history/events.js';
+import { endFirstSync } from '../history/facts.js';
+import { confirmCheckpoint, enqueue, journal, noteArrivals, noteLogin, serverState } from '../history/queue.js';
+import { Key } from '../history/records.js';
+import { Type } from '../protocol/block.js';
 import { Task } from '../retry.js';
+import { openDelivery } from './open.js';
 
 /**
- * @import { Contacts } from '../account/contacts.js'
- * @import { Device } from '../account/device.js'
+ * @import { Contacts } from '../trust/contacts.js'
+ * @import { Device } from '../history/device.js'
  * @import { Change, Opened } from '../history/apply.js'
- * @import { Server } from '../net/server.js'
- * @import { Block, Version } from '../protocol/block.js'
- * @import { Bytes } from '../protocol/bytes.js'
- * @import { Identity } from '../protocol/keys.js'
+ * @import { Server } from '../link/server.js'
+ * @import { Version } from '../protocol/block.js'
  *
  * @typedef {Version & {messageKey: string}} Ack
  * @typedef {Ack & {blobB64: string, backlog: boolean}} Delivery
@@ -30,25 +28,17 @@ const PARALLEL_ACKS = 8;
 // While a long backlog pours in, each step of storing waits behind it. Batches start small, so that the first messages show soon.
 const FIRST_BATCH = 5;
 
-/** Decrypts with the present key or a retired one. @param {Block} block @param {Bytes} blob @param {Identity[]} identities @returns {Promise<Opened>} */
-async function openBlock(block, blob, identities) {
-  const kind = kindOf(block);
-  if (kind !== 'message' && (kind !== 'receipt' || readByReceipt(block))) return { block, blob };
-  let opened = await openBody(block.body, identities[0], block);
-  for (const identity of identities.slice(1)) {
-    if (opened.problem === 'undecryptable') opened = await openBody(block.body, identity, block);
-  }
-  const { text, problem } = opened;
-  if (kind === 'receipt') return { block, blob, note: parseNote(text), unreadable: Boolean(problem) };
-  return { block, blob, content: { ...fromPlaintext(text, block), problem }, unreadable: Boolean(problem) };
-}
-
 export class Inbox {
   /** How many blocks of the backlog have been stored. */
   received = 0;
   #device;
   #contacts;
   #server;
+  #keyServer;
+  #isFormer;
+  /** The checkpoint that the server had confirmed before this login began. */
+  #confirmed = 0;
+  #sessionId = '';
   #isOpen = false;
   #backlogsDue = 1;
   /** @type {Delivery[]} */
@@ -57,17 +47,20 @@ export class Inbox {
   #postponed = new Map();
   /** @type {Ack[]} */
   #acks = [];
-  #checkpoint = { stored: 0, told: 0, toldMs: -Infinity };
+  #checkpoint = { stored: 0, told: 0, toldMs: -Infinity, untoldBlocks: 0 };
   #resending = false;
+  #wasCaughtUp = false;
   #storing;
   #retrying;
   #acking;
 
-  /** @param {Device} device @param {Contacts} contacts @param {Server} server */
-  constructor(device, contacts, server) {
+  /** Use before. @param {Device} device @param {Contacts} contacts @param {Server} server @param {Server} keyServer */
+  constructor(device, contacts, server, keyServer) {
     this.#device = device;
     this.#contacts = contacts;
     this.#server = server;
+    this.#keyServer = keyServer;
+    this.#isFormer = !device.lists(server.url);
     const { ended } = server.socket;
     this.#storing = new Task(() => this.#storeQueue(), ended);
     this.#retrying = new Task(() => this.#storePostponed(), ended);
@@ -75,18 +68,46 @@ export class Inbox {
     ended.addEventListener('abort', () => device.emit('status'));
   }
 
-  /** Begins to store. @param {number} checkpoint the session's; a store that has not reached it is an old copy, and lacks blocks that were acknowledged */
-  async open(checkpoint) {
-    const { store } = this.#device;
-    if (checkpoint > ((await store.get(Key.checkpoint)) ?? 0)) {
-      await store.write(async (tx) => {
+  /**
+   * The inbox for a login that is about to begin.
+   * @param {Device} device @param {Contacts} contacts @param {Server} server
+   * @param {Server} [listed] a listed server, which is asked for keys in place of a former one
+   */
+  static async before(device, contacts, server, listed = server) {
+    const inbox = new Inbox(device, contacts, server, device.lists(server.url) ? server : listed);
+    // Read after the login, it could be one that another tab has had confirmed since.
+    inbox.#confirmed = (await device.store.read((tx) => serverState(tx, server.url)))?.checkpoint ?? 0;
+    return inbox;
+  }
+
+  /** Begins to store, once it has noted what the server or this store has lost. @param {{id: string, checkpoint: number}} login */
+  async open({ id, checkpoint }) {
+    const device = this.#device;
+    this.#sessionId = id;
+    if (!this.#isFormer && !this.#server.info.plain) {
+      await device.store.write(async (tx) => {
+        await noteLogin(tx, device, this.#server, { id, checkpoint, confirmed: this.#confirmed });
+        // A store that has not reached the session's checkpoint is an old copy, and lacks blocks that were acknowledged.
+        if (checkpoint <= ((await tx.get(Key.checkpoint)) ?? 0)) return;
         tx.put(Key.resend, true);
-        tx.put(Key.checkpoint, Math.max(checkpoint, (await tx.get(Key.checkpoint)) ?? 0));
+        tx.put(Key.checkpoint, checkpoint);
       });
     }
-    this.#resending = this.#server.offers('history') && Boolean(await store.get(Key.resend));
+    await this.resendIfDue();
     this.#isOpen = true;
     this.#storing.wake();
+  }
+
+  /** Has the server send the whole history again, if the store says that it needs that. */
+  async resendIfDue() {
+    if (this.#isFormer || this.#server.info.plain || !(await this.#device.store.get(Key.resend))) return;
+    this.#resending = true;
+    if (this.#isOpen) this.#storing.wake();
+  }
+
+  /** How many blocks wait for their signer's key. */
+  get held() {
+    return this.#postponed.size;
   }
 
   /** @param {Delivery} delivery */
@@ -119,22 +140,24 @@ export class Inbox {
     return this.#acking.idle();
   }
 
-  /** Tries the postponed blocks now. */
+  /** Tries the postponed blocks now. It resolves when they have been tried. */
   retry() {
     this.#retrying.wake();
+    return this.#retrying.idle();
   }
 
-  /** Notes how far the store has come. @param {number} checkpoint @param {Ack[]} [acks] */
-  acknowledge(checkpoint, acks = []) {
+  /** Notes how far the store has come. @param {number} checkpoint @param {number} blocks how many it was raised for @param {Ack[]} [acks] */
+  acknowledge(checkpoint, blocks, acks = []) {
     this.#acks.push(...acks);
-    if (this.#server.offers('history')) this.#checkpoint.stored = Math.max(this.#checkpoint.stored, checkpoint);
+    if (!this.#server.info.plain) this.#checkpoint.stored = Math.max(this.#checkpoint.stored, checkpoint);
+    this.#checkpoint.untoldBlocks += blocks;
     this.#acking.wake();
   }
 
-  /** A checkpoint costs the server a write, so after a connection's first it goes about once for each ping. */
+  /** A checkpoint costs the server a write, so after a connection's first it goes once for each ping or batch of blocks. */
   get #owesCheckpoint() {
-    const { stored, told, toldMs } = this.#checkpoint;
-    return told < stored && performance.now() - toldMs >= this.#server.pingIntervalMs;
+    const { stored, told, toldMs, untoldBlocks } = this.#checkpoint;
+    return told < stored && (untoldBlocks >= BATCH || performance.now() - toldMs >= this.#server.pingIntervalMs);
   }
 
   get #owesAcks() {
@@ -148,7 +171,9 @@ export class Inbox {
       const batches = Array.from({ length: Math.ceil(due.length / BATCH) || 1 }, (_, i) => due.slice(i * BATCH, (i + 1) * BATCH));
       await Promise.all(batches.map((acks) => this.#server.request('AckSessionDelivery', { acks, checkpoint })));
       this.#acks.splice(0, due.length);
-      if (checkpoint) Object.assign(this.#checkpoint, { told: checkpoint, toldMs: performance.now() });
+      if (!checkpoint) continue;
+      await this.#device.store.write((tx) => confirmCheckpoint(tx, this.#server.url, { id: this.#sessionId, checkpoint }));
+      Object.assign(this.#checkpoint, { told: checkpoint, toldMs: performance.now(), untoldBlocks: 0 });
     }
     this.#device.emit('status');
   }
@@ -164,6 +189,10 @@ export class Inbox {
     }
     // Asking only after the first backlog keeps the ends of the two apart.
     if (this.#resending && this.#backlogsDue <= 0 && this.#queue.length === 0) await this.#askForHistory();
+    if (this.caughtUp && !this.#wasCaughtUp) {
+      await this.#device.store.write((tx) => endFirstSync(tx, this.#server.now()));
+      this.#wasCaughtUp = true;
+    }
     this.#device.emit('status');
   }
 
@@ -188,26 +217,10 @@ export class Inbox {
     if (this.#postponed.size > 0) throw new ShineError('CATCHING_UP');
   }
 
-  /**
-   * Trusts nothing in an event but its block, and that only once its signature holds. It throws if the block cannot be judged yet.
-   * @param {Delivery} delivery @param {(block: Block, blob: Bytes) => Promise<boolean>} isGenuine @returns {Promise<Opened | undefined>} nothing if it is rejected
-   */
-  async #check({ blobB64 }, isGenuine) {
-    const { me, identities } = this.#device;
-    let blob, block;
-    try {
-      blob = fromBase64(blobB64);
-      block = parseBlock(blob);
-    } catch {
-      return undefined;
-    }
-    return belongsTo(block, (login) => isMe(me, login)) && (await isGenuine(block, blob)) ? openBlock(block, blob, identities) : undefined;
-  }
-
   /** @param {Delivery[]} batch @returns {Promise<Delivery[]>} those that cannot be judged yet */
   async #store(batch) {
-    const isGenuine = this.#contacts.signatureCheck(this.#server);
-    const results = await Promise.allSettled(batch.map((delivery) => this.#check(delivery, isGenuine)));
+    const findSigner = this.#contacts.signatureCheck(this.#keyServer);
+    const results = await Promise.allSettled(batch.map(({ blobB64 }) => openDelivery(this.#device, blobB64, findSigner)));
     const judged = results.flatMap((result, i) => (result.status === 'fulfilled' ? [{ delivery: batch[i], opened: result.value }] : []));
     if (judged.length > 0) await this.#commit(judged);
     return batch.filter((_, i) => results[i].status === 'rejected');
@@ -216,24 +229,29 @@ export class Inbox {
   /** @param {{delivery: Delivery, opened?: Opened}[]} judged */
   async #commit(judged) {
     const device = this.#device;
+    const { url, info } = this.#server;
     /** @type {Change[]} */
     const live = [];
     const committed = device.store.write(async (tx) => {
-      const listening = await tx.get(Key.listening);
+      const [keys, news, changes] = /** @type {[string[], string[], Change[]]} */ ([[], [], []]);
       for (const { delivery, opened } of judged) {
-        const change = opened && (await applyBlock(tx, device.me, opened));
-        const serial = change && listening && (await raise(tx, Key.serial));
-        if (serial) tx.put(Key.event(serial), { ...change, serial });
+        const { key, isNew, change } = opened ? await applyBlock(tx, device.me, opened, device.clientKey) : {};
+        if (key) keys.push(key);
+        if (key && isNew) news.push(key);
+        if (change) changes.push(change);
         if (change?.kind === 'message' && opened?.block.type === Type.incoming && !delivery.backlog) live.push(change);
       }
-      return raise(tx, Key.checkpoint);
+      await addEvents(tx, changes);
+      if (!this.#isFormer) await noteArrivals(tx, url, keys);
+      else for (const listed of device.accessServers) await enqueue(tx, listed, news, 'move');
+      return journal(tx, url, this.#isFormer || info.plain ? [] : keys);
     });
     const checkpoint = await committed.catch((error) => {
       device.emit('fault', causeOf(error));
       throw error;
     });
     this.received += judged.filter(({ delivery }) => delivery.backlog).length;
-    this.acknowledge(checkpoint, judged.map(({ delivery: { messageKey, revisionTimeMs, reencryptedAtMs } }) => ({ messageKey, revisionTimeMs, reencryptedAtMs })));
+    this.acknowledge(checkpoint, judged.length, judged.map(({ delivery: { messageKey, revisionTimeMs, reencryptedAtMs } }) => ({ messageKey, revisionTimeMs, reencryptedAtMs })));
     for (const change of live) device.emit('message', change);
   }
 }

@@ -1,0 +1,128 @@
+// Account state: the facts that all of a user's devices agree on. They travel as notes from the user to the user.
+
+import { isAddress, isLogin } from '../protocol/address.js';
+import { isClientKey } from '../protocol/bytes.js';
+import { Key, allContacts, chatWith, raise, under, updateChat } from './records.js';
+
+/**
+ * @import { Fact } from '../protocol/notes.js'
+ * @import { Transaction } from '../store/store.js'
+ *
+ * @typedef {object} FactFields
+ * @property {{timeMs: number, signer: string}} [note] the latest that carries it; a fact with none is unsent
+ * @property {boolean} [own] for a key, whether this device pinned it
+ * @property {FactRecord} [replaced] what an unsent fact has taken the place of
+ *
+ * @typedef {Fact & FactFields} FactRecord
+ */
+
+/** Stores a fact, with its effect on chats and servers. @param {Transaction} tx @param {FactRecord} fact */
+async function putFact(tx, fact) {
+  const { kind, name, value } = fact;
+  tx.put(Key.fact(kind, name), fact);
+  if (kind === 'blocked' || kind === 'closed') await raise(tx, Key.factsVersion);
+  if (!isLogin(name) && !isAddress(name)) return;
+  if (kind === 'blocked' || kind === 'accepted') await updateChat(tx, name, { [kind]: value === '1' });
+}
+
+/** States a fact, which the loop then writes as a note. @param {Transaction} tx @param {Fact} fact its time is raised above the last one's */
+export async function setFact(tx, fact) {
+  const name = fact.kind === 'closed' ? fact.name : fact.name.toLowerCase();
+  /** @type {FactRecord | undefined} */
+  const old = await tx.get(Key.fact(fact.kind, name));
+  const own = fact.kind === 'key';
+  if (old?.value === fact.value && fact.kind !== 'blocked') {
+    if (own && !old.own) tx.put(Key.fact(fact.kind, name), { ...old, own });
+    return;
+  }
+  const timeMs = Math.max(fact.timeMs, (old?.timeMs ?? 0) + 1);
+  await putFact(tx, { ...fact, name, timeMs, own, replaced: old?.note ? old : old?.replaced });
+}
+
+/** Makes a chat no request, on every device and after any clear. @param {Transaction} tx @param {string} login @param {number} timeMs */
+export async function acceptChat(tx, login, timeMs) {
+  // This keeps the spelling of the login, which a fact does not have.
+  await updateChat(tx, login, { accepted: true });
+  await setFact(tx, { kind: 'accepted', name: login, value: '1', timeMs });
+}
+
+/** A synced key only fills a gap, or corrects what a new device has pinned before it had its notes. @param {Transaction} tx @param {Fact} fact */
+async function fillKey(tx, { name, value }) {
+  if (!(isLogin(name) || isAddress(name)) || !isClientKey(value)) return;
+  const [known, isFirstSync] = await Promise.all([tx.get(Key.contact(name)), tx.get(Key.firstSync)]);
+  const isOpen = !known || (known.synced && (isFirstSync || known.version === undefined)) || known.provisional;
+  if (!isOpen || known?.clientKey === value) return;
+  tx.put(Key.contact(name), { peer: name, login: known?.login ?? name, clientKey: value, previous: [], synced: true });
+}
+
+/** Pins a key from a recovery text. @param {Transaction} tx @param {string} peer @param {string} clientKey */
+export async function pinIfUnknown(tx, peer, clientKey) {
+  if (await tx.get(Key.contact(peer))) return;
+  tx.put(Key.contact(peer), { peer, login: peer, clientKey, previous: [] });
+  await setFact(tx, { kind: 'key', name: peer, value: clientKey, timeMs: 1 });
+}
+
+/** Makes a new device's provisional pins its own. @param {Transaction} tx @param {number} timeMs */
+export async function endFirstSync(tx, timeMs) {
+  if (!(await tx.get(Key.firstSync))) return;
+  tx.delete(Key.firstSync);
+  for (const { provisional, ...contact } of await allContacts(tx)) {
+    if (!provisional) continue;
+    tx.put(Key.contact(contact.peer), contact);
+    await setFact(tx, { kind: 'key', name: contact.peer, value: contact.clientKey, timeMs });
+  }
+}
+
+/**
+ * Takes the facts of one of the user's notes. The later time wins, and then the greater value.
+ * @param {Transaction} tx @param {Fact[]} facts @param {{timeMs: number, signer: string}} note @param {string} clientKey the user's present key
+ */
+export async function applyFacts(tx, facts, note, clientKey) {
+  for (const given of facts) {
+    // Whoever stole an earlier key could have written those.
+    if (given.timeMs > note.timeMs || (given.kind === 'key' && note.signer !== clientKey)) continue;
+    const fact = { ...given, name: given.kind === 'closed' ? given.name : given.name.toLowerCase() };
+    const key = Key.fact(fact.kind, fact.name);
+    /** @type {FactRecord | undefined} */
+    const old = await tx.get(key);
+    const same = old?.value === fact.value;
+    // Another device has said the same already, so this one need not.
+    const said = same && !old?.note && fact.kind !== 'blocked';
+    if (!old || said || fact.timeMs > old.timeMs || (fact.timeMs === old.timeMs && fact.value > old.value)) {
+      await putFact(tx, { ...fact, note, own: same && old?.own });
+      if (fact.kind === 'key') await fillKey(tx, fact);
+    } else if (same && fact.timeMs === old.timeMs && note.timeMs >= (old.note?.timeMs ?? 0)) {
+      tx.put(key, { ...old, note, replaced: undefined });
+    }
+  }
+}
+
+/** @param {Transaction} tx @param {...string} kind all kinds, if none is given @returns {Promise<FactRecord[]>} */
+export const listFacts = (tx, ...kind) => tx.scan(under('fact', ...kind));
+
+/** The names for which a fact of this kind is set. @param {Transaction} tx @param {string} kind */
+export const namesWith = async (tx, kind) => (await listFacts(tx, kind)).filter(({ value }) => value === '1').map(({ name }) => name);
+
+/** Rises with each change that servers must hear of. @param {Transaction} tx @returns {Promise<number>} */
+export const factsVersion = async (tx) => (await tx.get(Key.factsVersion)) ?? 0;
+
+/**
+ * The facts that no lasting note carries. A key is written only by a device that pinned it, under the present key.
+ * @param {Transaction} tx @param {{login: string, clientKey: string}} user @param {number} [oldestMs] notes before this will soon expire
+ */
+export async function owedFacts(tx, { login, clientKey }, oldestMs = 0) {
+  const sinceMs = Math.max((await chatWith(tx, login)).boundaryMs, oldestMs);
+  return (await listFacts(tx)).filter(({ kind, own, note }) => {
+    if (kind === 'key' && !own) return false;
+    return !note || note.timeMs < sinceMs || (kind === 'key' && note.signer !== clientKey);
+  });
+}
+
+/** Undoes each block or unblock that was made on this device and has reached no other. @param {Transaction} tx */
+export async function forgetUnsentFacts(tx) {
+  for (const fact of await listFacts(tx, 'blocked')) {
+    if (fact.note || fact.timeMs <= 1) continue;
+    await putFact(tx, fact.replaced ?? { ...fact, value: '' });
+    if (!fact.replaced) tx.delete(Key.fact(fact.kind, fact.name));
+  }
+}

@@ -1,0 +1,217 @@
+// What each server has, as far as this device knows: its state, a journal of the latest blocks that passed between
+// the two, and the queue of blocks that are still to be carried to it.
+
+import { baseKey } from '../protocol/block.js';
+import { factsVersion, owedFacts } from './facts.js';
+import { Key, following, raise, under } from './records.js';
+
+/**
+ * @import { Cause } from '../errors.js'
+ * @import { ServerInfo } from '../link/server.js'
+ * @import { Transaction } from '../store/store.js'
+ * @import { Device } from './device.js'
+ * @import { BlockRecord } from './records.js'
+ *
+ * @typedef {object} ServerState
+ * @property {string} url
+ * @property {string} sessionId
+ * @property {string} [clientKey] under which that session was made
+ * @property {string} [identity]
+ * @property {string} [generation]
+ * @property {boolean} [left] whether the user has left it since, so that listing it again is a move
+ * @property {number} checkpoint the highest that it has confirmed to that session
+ * @property {number} [factsVersion] of the facts with which its block list and sessions last agreed
+ *
+ * @typedef {'move' | 'check' | 'rollback'} Mode In a move the server never had the block; otherwise it may have lost it.
+ * @typedef {{server: string, key: string, mode: Mode, cause?: Cause}} Entry The key is a stored block's. With a cause, it waits.
+ * @typedef {{id: string, peer: string, deletion: boolean, server: string, cause: Cause, textKept: boolean}} LeftBehind
+ *
+ * @typedef {object} Unfinished
+ * @property {boolean} done whether nothing is left that could still go
+ * @property {number} blocks how many are still to be carried or checked, those that wait included
+ * @property {number} facts how many facts are unsent, and servers have yet to hear of one
+ * @property {LeftBehind[]} waiting blocks that need a person's help
+ * @property {LeftBehind[]} left blocks that a server will not take whole
+ * @property {string[]} former servers that were left, and have not been told that the move is complete
+ */
+
+const PAGE = 500;
+
+/** @type {Record<string, (record: any) => string>} */
+const BLOCK_KEYS = {
+  boundary: ({ peer }) => Key.boundary(peer),
+  tombstone: (record) => Key.tombstone(record.peer, record),
+  block: (record) => Key.block(record.peer, record),
+};
+
+/** @param {Entry} entry */
+export const isDeletion = ({ key }) => !key.startsWith('block/');
+
+/** @param {Entry} entry */
+const slotOf = (entry) => Key.carry(entry.server, isDeletion(entry), entry.key);
+
+/** @param {Transaction} tx @param {string} url @returns {Promise<ServerState | undefined>} */
+export const serverState = (tx, url) => tx.get(Key.server(url));
+
+/** Every server at which this device has logged in. @param {Transaction} tx @returns {Promise<ServerState[]>} */
+export const knownServers = (tx) => tx.scan(under('server'));
+
+/** @param {Transaction} tx @param {string} url @param {Partial<ServerState>} changes */
+export async function updateServer(tx, url, changes) {
+  tx.put(Key.server(url), { url, ...(await serverState(tx, url)), ...changes });
+}
+
+/** Only a rollback changes the mode of what is queued already. @param {Transaction} tx @param {string} server @param {string[]} keys @param {Mode} mode */
+export async function enqueue(tx, server, keys, mode) {
+  const entries = keys.map((key) => ({ server, key, mode }));
+  const queued = mode === 'rollback' ? [] : await Promise.all(entries.map((entry) => tx.get(slotOf(entry))));
+  entries.forEach((entry, i) => queued[i] || tx.put(slotOf(entry), entry));
+}
+
+/** Queues the whole history. @param {Transaction} tx @param {string[]} servers @param {Mode} mode */
+export async function enqueueAll(tx, servers, mode) {
+  for (const [kind, keyOf] of Object.entries(BLOCK_KEYS)) {
+    for (let range = under(kind); ; ) {
+      const keys = (await tx.scan(range, { limit: PAGE })).map(keyOf);
+      if (keys.length === 0) break;
+      for (const server of servers) await enqueue(tx, server, keys, mode);
+      range = following(keys[keys.length - 1], range);
+    }
+  }
+}
+
+/** Has everything compared again, what was given up included. @param {Transaction} tx @param {string[]} servers */
+export async function checkAll(tx, servers) {
+  tx.deleteRange(under('left'));
+  await enqueueAll(tx, servers, 'check');
+  for (const { url } of await knownServers(tx)) await updateServer(tx, url, { factsVersion: undefined });
+}
+
+/** Has the next login treat every listed server as one that went back in time. @param {Transaction} tx */
+export const noteRollback = (tx) => tx.put(Key.rolledBack, true);
+
+/**
+ * Compares a login with what is known of its server, and queues whatever that server may lack.
+ * @param {Transaction} tx @param {Device} device @param {{url: string, info: ServerInfo}} server
+ * @param {{id: string, checkpoint: number, confirmed: number}} login confirmed is the state's checkpoint from before the login
+ */
+export async function noteLogin(tx, device, { url, info }, login) {
+  const [stored, marked] = await Promise.all([serverState(tx, url), tx.get(Key.rolledBack)]);
+  const known = stored?.left ? undefined : stored;
+  const { identity, generation } = info;
+  const { clientKey, accessServers } = device;
+  const sameSession = known?.sessionId === login.id;
+  const lostSession = !sameSession && known?.clientKey === clientKey;
+  const replaced = Boolean(known?.identity) && (known?.identity !== identity || known?.generation !== generation);
+  const wentBack = marked || lostSession || replaced || (sameSession && login.checkpoint < login.confirmed);
+
+  if (!known) await enqueueAll(tx, [url], 'move');
+  if (wentBack) await enqueueAll(tx, accessServers, 'rollback');
+  else if (known && !sameSession) await enqueueAll(tx, [url], 'check');
+  if (marked) tx.delete(Key.rolledBack);
+
+  const journal = await tx.scan(Key.journalUpTo(url));
+  for (const { checkpoint, keys, mode } of journal) if (checkpoint > login.checkpoint) await enqueue(tx, url, keys, mode);
+  if (journal.length > 0) tx.deleteRange(Key.journalUpTo(url));
+
+  if (sameSession && !wentBack && known?.identity === identity && known?.clientKey === clientKey) return;
+  const state = { sessionId: login.id, clientKey, identity, generation, checkpoint: login.checkpoint };
+  await updateServer(tx, url, { ...state, factsVersion: undefined, left: false });
+}
+
+/**
+ * Notes blocks that a server has just given or taken. Until it confirms the checkpoint, only this shows that it lost them.
+ * @param {Transaction} tx @param {string} url @param {string[]} keys @param {Mode} [mode] @returns {Promise<number>} the checkpoint to tell it
+ */
+export async function journal(tx, url, keys, mode = 'check') {
+  const checkpoint = await raise(tx, Key.checkpoint);
+  if (keys.length > 0) tx.put(Key.journal(url, checkpoint), { checkpoint, keys, mode });
+  return checkpoint;
+}
+
+/** @param {Transaction} tx @param {string} url @param {{id: string, checkpoint: number}} login as the server has just confirmed */
+export async function confirmCheckpoint(tx, url, { id, checkpoint }) {
+  const known = await serverState(tx, url);
+  if (known?.sessionId !== id) return;
+  tx.deleteRange(Key.journalUpTo(url, checkpoint));
+  await updateServer(tx, url, { checkpoint: Math.max(checkpoint, known.checkpoint) });
+}
+
+/**
+ * Takes blocks that came from a server off its queue. After a rollback, another device may have restored one copy of
+ * what this device wrote, which says nothing of the other copy.
+ * @param {Transaction} tx @param {string} server @param {string[]} keys
+ */
+export async function noteArrivals(tx, server, keys) {
+  if ((await readQueue(tx, server, 1)).length === 0) return;
+  for (const key of keys) {
+    /** @type {Entry | undefined} */
+    const entry = await tx.get(slotOf({ server, key, mode: 'check' }));
+    if (!entry || (entry.mode === 'rollback' && !isDeletion(entry) && (await tx.get(key))?.wrote)) continue;
+    tx.delete(slotOf(entry));
+  }
+}
+
+/** Deletions come first. @param {Transaction} tx @param {string} server @param {number} [limit] @param {Entry} [after] @returns {Promise<Entry[]>} */
+export function readQueue(tx, server, limit, after) {
+  const range = Key.queue(server);
+  return tx.scan(after ? following(slotOf(after), range) : range, { limit });
+}
+
+/**
+ * The block that an entry stands for. There is none if it has been erased since, or is a deletion that is still in
+ * the outbox: that may be withheld, and only the outbox signs it.
+ * @param {Transaction} tx @param {Entry} entry @returns {Promise<BlockRecord | undefined>}
+ */
+export async function queuedBlock(tx, entry) {
+  const record = await tx.get(entry.key);
+  if (!record || record.blob || !isDeletion(entry)) return record;
+  const jobs = await tx.scan(under('deletions', record.peer));
+  return jobs.some((job) => baseKey(job) === baseKey(record)) ? record.before : record;
+}
+
+/** @param {Transaction} tx @param {Entry} entry @param {Cause} cause */
+export async function keepWaiting(tx, entry, cause) {
+  const queued = await tx.get(slotOf(entry));
+  if (queued && queued.cause?.code !== cause.code) tx.put(slotOf(entry), { ...queued, cause });
+}
+
+/** @param {Transaction} tx @param {Entry} entry @param {{cause: Cause, textKept: boolean}} [left] why the server does not have it whole */
+export async function dequeue(tx, entry, left) {
+  // A rollback that was noticed meanwhile has queued it again.
+  if ((await tx.get(slotOf(entry)))?.mode === entry.mode) tx.delete(slotOf(entry));
+  if (left) tx.put(Key.left(entry.server, entry.key), { ...entry, ...left });
+}
+
+/** Forgets what was to be carried to a server that is no longer listed. @param {Transaction} tx @param {string} server */
+export async function dropQueue(tx, server) {
+  for (const range of [Key.queue(server), Key.journalUpTo(server)]) tx.deleteRange(range);
+  await updateServer(tx, server, { left: true });
+}
+
+/** @param {Transaction} tx @param {(Entry & {textKept?: boolean})[]} entries @returns {Promise<LeftBehind[]>} */
+async function describe(tx, entries) {
+  const records = await Promise.all(entries.map(({ key }) => tx.get(key)));
+  return entries.flatMap((entry, i) => {
+    const { server, cause, textKept = false } = entry;
+    if (!records[i] || !cause) return [];
+    return [{ id: baseKey(records[i]), peer: records[i].peer, deletion: isDeletion(entry), server, cause, textKept }];
+  });
+}
+
+/** @param {Transaction} tx @param {Device} device @returns {Promise<Unfinished>} */
+export async function readUnfinished(tx, device) {
+  const listed = device.account.info?.plain ? [] : device.accessServers;
+  const version = await factsVersion(tx);
+  const entries = (await Promise.all(listed.map((server) => readQueue(tx, server)))).flat();
+  const states = await Promise.all(listed.map((server) => serverState(tx, server)));
+  const untold = version === 0 ? [] : states.filter((state) => state?.factsVersion !== version);
+  const owed = await owedFacts(tx, { login: device.me.login, clientKey: device.clientKey });
+  const facts = untold.length + owed.length;
+  const left = await describe(tx, (await tx.scan(under('left'))).filter(({ server }) => device.lists(server)));
+  const waiting = await describe(tx, entries.filter(({ cause }) => cause));
+  const former = device.formerServers;
+  const moving = former.some(({ excused }) => !excused);
+  const done = entries.length + facts === 0 && !moving;
+  return { done, blocks: entries.length, facts, waiting, left, former: former.map(({ server }) => server) };
+}

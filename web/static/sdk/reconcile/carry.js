@@ -1,0 +1,287 @@
+// Works through the queue of blocks that one server may lack. An entry leaves the queue only once the server has
+// taken its block or refused it for good, so this can be cut short at any point.
+
+import { ShineError, asShineError, causeOf, codeOf } from '../errors.js';
+import { dequeue, isDeletion, journal, keepWaiting, queuedBlock, readQueue, updateServer } from '../history/queue.js';
+import { Key, deletionBlock, isMe } from '../history/records.js';
+import { markUndelivered } from '../history/unsent.js';
+import { openText } from '../inbox/open.js';
+import { classify } from '../link/failures.js';
+import { upload } from '../link/files.js';
+import { MAX_SOCKET_PAYLOAD } from '../link/server.js';
+import { sealPair, submit } from '../outbox/submit.js';
+import { fromPlaintext, toPlaintext } from '../protocol/attachments.js';
+import { Type, idOf, parseBlock, signerOf } from '../protocol/block.js';
+import { toBase64 } from '../protocol/bytes.js';
+import { retryAfterMs, sleep } from '../retry.js';
+
+/**
+ * @import { Cause } from '../errors.js'
+ * @import { Device } from '../history/device.js'
+ * @import { Entry } from '../history/queue.js'
+ * @import { BlockRecord } from '../history/records.js'
+ * @import { FileSources } from '../link/files.js'
+ * @import { UploadTarget } from '../link/platform.js'
+ * @import { Connection } from '../link/session.js'
+ * @import { Attachment, Block } from '../protocol/block.js'
+ * @import { Bytes } from '../protocol/bytes.js'
+ * @import { Transaction } from '../store/store.js'
+ * @import { Contacts } from '../trust/contacts.js'
+ *
+ * @typedef {object} Item One entry on its way.
+ * @property {Entry} entry
+ * @property {BlockRecord} record
+ * @property {Bytes} blob
+ * @property {Block} block
+ * @property {string} [outcome] if the server took the block, or has something that supersedes it
+ * @property {ShineError} [error] if it did not
+ * @property {Cause} [fileError] why the block went without its files
+ * @property {boolean} [alone] whether the server lacks the incoming copy, and this device could not give it one
+ */
+
+const MAX_RESTORED = 100;
+const MAX_STALLS = 3;
+const MAX_PAUSE_MS = 5000;
+const ABOUT_FILES = ['FILE_NOT_FOUND', 'FILE_SIZE_MISMATCH', 'TOO_LARGE', 'HTTP_413', 'HASH_MISMATCH', 'SIZE_MISMATCH'];
+
+/** @param {Item} item */
+const isAboutFiles = ({ error }) => ABOUT_FILES.includes(error?.code ?? '');
+
+/** @param {Item} item @param {unknown} [error] */
+const setError = (item, error) => Object.assign(item, { outcome: undefined, error: error ? asShineError(error) : undefined });
+
+export class Carrier {
+  /** How many blocks the server has taken. */
+  carried = 0;
+  /** @type {ShineError | undefined} why some entry is still queued; a failure that will pass comes first */
+  obstacle;
+  #device;
+  #contacts;
+  #connection;
+  #sources;
+  /** @type {Map<string, Promise<boolean>>} whether the server lags, by signer */
+  #lags = new Map();
+
+  /** @param {Device} device @param {Contacts} contacts @param {Connection} connection @param {FileSources} sources */
+  constructor(device, contacts, connection, sources) {
+    this.#device = device;
+    this.#contacts = contacts;
+    this.#connection = connection;
+    this.#sources = sources;
+  }
+
+  /** Goes through the queue once. It throws if the link or the whole server fails. */
+  async run() {
+    const { store, life } = this.#device;
+    const { server } = this.#connection;
+    /** @type {Entry | undefined} */
+    let after;
+    while (!life.signal.aborted && this.#device.lists(server.url)) {
+      const entries = await store.read((tx) => readQueue(tx, server.url, MAX_RESTORED, after));
+      if (entries.length === 0) return;
+      const { items, last } = await this.#load(entries);
+      after = last;
+      await this.#carryPatiently(items);
+    }
+  }
+
+  /** As many entries as fit one frame, all of one mode. Those with nothing to carry leave the queue. @param {Entry[]} entries */
+  async #load(entries) {
+    const device = this.#device;
+    const records = await device.store.read((tx) => Promise.all(entries.map((entry) => queuedBlock(tx, entry))));
+    /** @type {Item[]} */
+    const items = [];
+    /** @type {[Entry, BlockRecord | undefined][]} */
+    const empty = [];
+    let [last, size] = [entries[0], 0];
+    for (const [i, entry] of entries.entries()) {
+      const record = records[i];
+      // The first release kept no blocks. A deletion can be signed again, but a message cannot.
+      const blob = record?.blob ?? (record && isDeletion(entry) ? await this.#ownDeletion(entry, record) : undefined);
+      size += ((blob?.length ?? 0) * 4) / 3 + 8;
+      if (items.length > 0 && (size > MAX_SOCKET_PAYLOAD - 100 || entry.mode !== items[0].entry.mode)) break;
+      if (record && blob) items.push({ entry, record, blob, block: parseBlock(blob) });
+      else empty.push([entry, record]);
+      last = entry;
+    }
+    const noBlock = { cause: { code: 'NO_BLOCK', details: {} }, textKept: false };
+    if (empty.length > 0) {
+      await device.store.write((tx) => Promise.all(empty.map(([entry, record]) => dequeue(tx, entry, record && noBlock))));
+    }
+    return { items, last };
+  }
+
+  /** @param {Entry} entry @param {BlockRecord} record */
+  #ownDeletion(entry, record) {
+    const kind = entry.key === Key.boundary(record.peer) ? 'clear' : 'delete';
+    return this.#device.sign(deletionBlock(this.#device.me, kind, record));
+  }
+
+  /** Waits out short limits while they let something through, and otherwise goes on to the next entries. @param {Item[]} items */
+  async #carryPatiently(items) {
+    for (let stalls = 0; items.length > 0; ) {
+      await this.#carry(items);
+      await this.#settle(items);
+      const open = items.filter(({ error }) => error && classify(error) !== 'final');
+      const limited = open.filter(({ error }) => error?.code === 'RATE_LIMITED');
+      const pauseMs = retryAfterMs(limited[0]?.error) || 1000;
+      stalls = limited.length < items.length ? 0 : stalls + 1;
+      items = stalls < MAX_STALLS && pauseMs <= MAX_PAUSE_MS ? limited : [];
+      for (const { error } of open.filter((item) => !items.includes(item))) {
+        if (!this.obstacle || classify(error) === 'passing') this.obstacle = error;
+      }
+      if (items.length > 0) await sleep(pauseMs);
+    }
+  }
+
+  /** Gives each item an outcome or an error. @param {Item[]} items */
+  async #carry(items) {
+    await this.#restore(items, items[0].entry.mode !== 'move');
+    const unpaired = items.filter(({ outcome }) => outcome === 'unpaired');
+    for (const item of unpaired) await this.#submitAgain(item);
+    await this.#restore(unpaired.filter(({ alone }) => alone), false);
+
+    const replaced = [];
+    for (const item of items.filter(({ error }) => error)) {
+      if (await this.#findAnotherWay(item)) replaced.push(item);
+    }
+    for (const item of replaced) await this.#restore([item], false);
+  }
+
+  /** @param {Item[]} items @param {boolean} wholePairs */
+  async #restore(items, wholePairs) {
+    const { server } = this.#connection;
+    /** @type {Map<string, unknown>} by hash: why a file could not be uploaded, or undefined if it was */
+    const uploaded = new Map();
+    while (items.length > 0) {
+      const blobsB64 = items.map(({ blob }) => toBase64(blob));
+      const { outcomes, uploads = [], retryAfterMs } = await server.request('RestoreHistory', { blobsB64, wholePairs });
+      const targets = uploads.filter((/** @type {{hash: string}} */ { hash }) => !uploaded.has(hash));
+      const files = items.flatMap(({ block }) => block.attachments);
+      for (const target of targets) {
+        const file = files.find(({ hash }) => hash === target.hash);
+        if (file) uploaded.set(file.hash, await this.#upload(file, target).catch((error) => error));
+      }
+      for (const [i, item] of items.entries()) {
+        const outcome = outcomes[i] ?? 'INTERNAL_ERROR';
+        const failed = outcome === 'FILE_NOT_FOUND' && item.block.attachments.map(({ hash }) => uploaded.get(hash)).find(Boolean);
+        if (/^[a-z_]+$/.test(outcome)) setError(item).outcome = outcome;
+        else setError(item, failed || new ShineError(outcome, { details: { retryAfterMs } }));
+      }
+      // A reply names only so many files, so this goes on for as long as it names new ones.
+      const named = targets.some((/** @type {{hash: string}} */ { hash }) => uploaded.has(hash));
+      items = items.filter((_, i) => named && outcomes[i] === 'FILE_NOT_FOUND');
+    }
+  }
+
+  /** @param {Attachment} file @param {UploadTarget & {exists?: boolean}} target */
+  async #upload(file, target) {
+    const { httpUrl, maxFileSize } = this.#connection.server.info;
+    const { signal } = this.#device.life;
+    if (target.exists) return;
+    if (file.size > maxFileSize) throw new ShineError('TOO_LARGE');
+    const ciphertext = await this.#sources.find(file, signal);
+    if (!ciphertext) throw new ShineError('FILE_NOT_FOUND');
+    await upload(httpUrl, target, ciphertext, signal);
+  }
+
+  /**
+   * Both copies of one of the user's own blocks, at its version. It gives nothing if there would be no text.
+   * @param {Block} block the outgoing copy @param {Bytes} recipientKey @param {boolean} withFiles
+   */
+  async #sealAgain(block, recipientKey, withFiles) {
+    const { identity, identities } = this.#device;
+    const { text, problem } = await openText(block, identities);
+    const content = fromPlaintext(text, block);
+    if (problem || (!withFiles && !content.text.trim())) return undefined;
+    const fields = { ...block, type: block.type - 1, attachments: withFiles ? block.attachments : [] };
+    return sealPair(fields, withFiles ? text : toPlaintext({ ...content, files: [] }), recipientKey, identity.encryptionKey);
+  }
+
+  /** Submits the pair of which the server has lost the incoming copy, or else marks the item as alone. @param {Item} item */
+  async #submitAgain(item) {
+    const device = this.#device;
+    const { server } = this.#connection;
+    /** @param {boolean} withFiles */
+    const send = async (withFiles) => {
+      const blocks = await this.#sealAgain(item.block, await this.#contacts.encryptionKey(server, item.record.peer), withFiles);
+      if (!blocks) throw new ShineError('UNREADABLE');
+      for (const file of blocks[1].attachments) {
+        await this.#upload(file, await server.uploadTarget(file, toBase64(await device.sign(blocks[1]))));
+      }
+      await submit(device, this.#connection, blocks);
+    };
+    item.alone = !device.maySignAgain(item.record.wrote);
+    if (item.alone) return;
+    try {
+      await send(true).catch(async (error) => {
+        if (!ABOUT_FILES.includes(codeOf(error) ?? '')) throw error;
+        await send(false);
+        item.fileError = causeOf(error);
+      });
+      item.outcome = 'applied';
+    } catch (error) {
+      if (['OFFLINE', 'CANCELLED'].includes(codeOf(error) ?? '')) throw error;
+      item.alone = classify(error) === 'final' || codeOf(error) === 'KEY_CHANGED';
+      if (!item.alone) setError(item, error);
+    }
+  }
+
+  /** @param {Item} item that was refused @returns {Promise<boolean>} whether it now has another block to carry in its place */
+  async #findAnotherWay(item) {
+    const device = this.#device;
+    const { block, entry, error } = item;
+    if (error?.code === 'CANCELLED') throw error;
+    if (error?.code === 'BAD_SIGNATURE') {
+      const signer = signerOf(block).toLowerCase();
+      if (!this.#lags.has(signer)) this.#lags.set(signer, this.#contacts.lags(this.#connection.server, signer));
+      // A deletion cannot wait for its signer to put the record back, and either user may sign it.
+      if (isDeletion(entry) && !isMe(device.me, signer)) return this.#replace(item, await this.#ownDeletion(entry, item.record));
+      if (await this.#lags.get(signer)) setError(item, new ShineError('SIGNER_BEHIND', { details: { login: signer } }));
+      return false;
+    }
+    if (!isAboutFiles(item) || block.type !== Type.outgoing) return false;
+    const [, outgoing] = (await this.#sealAgain(block, device.identity.encryptionKey, false)) ?? [];
+    if (!outgoing) return false;
+    item.fileError = causeOf(error);
+    return this.#replace(item, await device.sign(outgoing));
+  }
+
+  /** @param {Item} item @param {Bytes} blob */
+  #replace(item, blob) {
+    Object.assign(item, { blob, block: parseBlock(blob) });
+    return true;
+  }
+
+  /** @param {Item[]} items */
+  async #settle(items) {
+    const { server, inbox } = this.#connection;
+    const taken = items.filter(({ error }) => !error);
+    const { mode } = items[0].entry;
+    const checkpoint = await this.#device.store.write(async (tx) => {
+      for (const item of items) await settleItem(tx, item);
+      // A server that has lost a block may have lost a change to its block list too.
+      if (mode === 'check' && taken.some(({ outcome }) => outcome === 'applied')) {
+        await updateServer(tx, server.url, { factsVersion: undefined });
+      }
+      return journal(tx, server.url, taken.map(({ entry }) => entry.key), mode);
+    });
+    this.carried += taken.length;
+    inbox.acknowledge(checkpoint, taken.length);
+  }
+}
+
+/** @param {Transaction} tx @param {Item} item */
+async function settleItem(tx, { entry, record, block, outcome, error, fileError, alone }) {
+  if (error && classify(error) === 'passing') return;
+  if (error && classify(error) === 'waiting') return keepWaiting(tx, entry, causeOf(error));
+  // A note means nothing to the user apart from its message, and what has expired is meant to go.
+  const isNamed = block.type !== Type.incomingReceipt && block.type !== Type.outgoingReceipt && error?.code !== 'EXPIRED';
+  const cause = error ? causeOf(error) : fileError;
+  await dequeue(tx, entry, cause && isNamed ? { cause, textKept: !error } : undefined);
+  if (!alone || outcome !== 'applied' || block.type !== Type.outgoing) return;
+  const message = await tx.get(Key.message(record.peer, record));
+  if (!message || message.read) return;
+  const lost = { code: 'LOST', details: { server: entry.server } };
+  await markUndelivered(tx, { ...idOf(block), type: Type.incoming, peer: record.peer, deletion: false, cause: lost });
+}

@@ -1,0 +1,231 @@
+// Whose key is whose. The first key seen for a login is pinned. Another is followed if the pinned key signed for it,
+// and is otherwise held until a person trusts it.
+
+import { ShineError } from '../errors.js';
+import { addEvents } from '../history/events.js';
+import { setFact } from '../history/facts.js';
+import { Key, allContacts, chatWith, isMe, updateChat } from '../history/records.js';
+import { signerOf, verifyBlock } from '../protocol/block.js';
+import { fromBase64, toBase64 } from '../protocol/bytes.js';
+import { encryptionKeyOf, keyFingerprint } from '../protocol/keys.js';
+import { withRecord, withTrustedRecord } from './keys.js';
+
+/**
+ * @import { Device } from '../history/device.js'
+ * @import { Server, User } from '../link/server.js'
+ * @import { Block } from '../protocol/block.js'
+ * @import { Bytes } from '../protocol/bytes.js'
+ * @import { Contact, KeyChange } from './keys.js'
+ */
+
+const FRESH_MS = 60_000;
+const MAX_CHANGES = 32;
+
+/** @param {Bytes} blob @param {string[]} keys @returns {Promise<string | undefined>} the first that signed it */
+async function signerAmong(blob, keys) {
+  for (const key of keys) if (await verifyBlock(blob, fromBase64(key))) return key;
+  return undefined;
+}
+
+/** The earlier keys, proven or not, in whose time a block is dated. @param {Contact} contact @param {Block} block @param {boolean} proven */
+function earlierAt({ previous }, block, proven) {
+  const latestMs = Math.max(block.timeMs, block.revisionTimeMs, block.reencryptedAtMs);
+  return previous.filter((key) => key.proven === proven && latestMs < key.untilMs).map((key) => key.clientKey);
+}
+
+/** The keys that are known to have been a user's at a block's time. @param {Contact | undefined} contact @param {Block} block */
+function keysAt(contact, block) {
+  if (!contact) return [];
+  const replaced = contact.previous.some(({ clientKey }) => clientKey === contact.clientKey);
+  return [...(replaced ? [] : [contact.clientKey]), ...earlierAt(contact, block, true)];
+}
+
+/** @param {Contact} contact @returns {KeyChange[]} */
+function heldKeysOf({ peer, login, clientKey, changedKey, doubtedKey, heldMs = 0 }) {
+  // Trusting a changed key often proves the earlier ones, so those are not put to the user before.
+  const newKey = changedKey ?? doubtedKey;
+  return newKey ? [{ peer, login, oldKey: clientKey, newKey, earlier: !changedKey, followed: false, timeMs: heldMs }] : [];
+}
+
+/** @param {string} typed a key, or its fingerprint in any spelling @param {string} clientKey */
+async function names(typed, clientKey) {
+  const digits = (/** @type {string} */ text) => text.replace(/[\s:-]/g, '').toUpperCase();
+  return typed === clientKey || digits(typed) === digits(await keyFingerprint(clientKey));
+}
+
+/** @param {Contact} contact */
+const keyChanged = ({ login }) => new ShineError('KEY_CHANGED', { details: { login } });
+
+export class Contacts {
+  /** @type {Map<string, string>} each contact's pinned key, for the recovery text */
+  pinned = new Map();
+  #device;
+  /** @type {Map<string, number>} when each user was last looked up */
+  #askedMs = new Map();
+
+  /** @param {Device} device */
+  constructor(device) {
+    this.#device = device;
+  }
+
+  /** Brings pinned up to date. @param {string[]} [peers] by default, all */
+  async load(peers) {
+    const { store, me } = this.#device;
+    const contacts = await store.read((tx) => (peers ? Promise.all(peers.map((peer) => tx.get(Key.contact(peer)))) : allContacts(tx)));
+    for (const contact of contacts) if (contact && !isMe(me, contact.peer)) this.pinned.set(contact.peer, contact.clientKey);
+  }
+
+  /** Asks nobody. @param {string} login @returns {Promise<Contact | undefined>} */
+  async known(login) {
+    const { store, me, clientKey } = this.#device;
+    if (!isMe(me, login)) return store.get(Key.contact(login.toLowerCase()));
+    const peer = me.login.toLowerCase();
+    const stored = await store.get(Key.contact(peer));
+    // What was known under an earlier key of this user's may have come from a thief.
+    return stored?.clientKey === clientKey ? stored : { peer, login: me.login, clientKey, previous: [] };
+  }
+
+  /** @returns {Promise<KeyChange[]>} */
+  async held() {
+    return (await this.#device.store.read(allContacts)).flatMap(heldKeysOf);
+  }
+
+  /** Asks a server, and throws if it knows no such user. @param {Server} server @param {string} login @param {boolean} [afresh] past the server's cache */
+  async lookUp(server, login, afresh = false) {
+    const { me, identities, account } = this.#device;
+    const user = await this.#record(server, login, afresh);
+    const own = { strict: true, sure: identities.map(({ publicKey }) => toBase64(publicKey)) };
+    return this.#change(user, (known) => withRecord(known, user, isMe(me, login) ? own : { strict: account.strictKeys }));
+  }
+
+  /** The X25519 key to encrypt to. It throws while a changed key is held. @param {Server} server @param {string} peer */
+  async encryptionKey(server, peer) {
+    if (isMe(this.#device.me, peer)) return this.#device.identity.encryptionKey;
+    const recent = performance.now() - (this.#askedMs.get(peer) ?? -Infinity) < FRESH_MS;
+    const known = recent ? await this.known(peer) : undefined;
+    const contact = known?.version !== undefined && !known.changedKey ? known : await this.lookUp(server, peer);
+    if (contact.changedKey) throw keyChanged(contact);
+    return encryptionKeyOf(fromBase64(contact.clientKey));
+  }
+
+  /** Whether a server has yet to hear of a key that this device knows. @param {Server} server @param {string} login */
+  async lags(server, login) {
+    const [known, user] = await Promise.all([this.known(login), this.#record(server, login, true)]);
+    if (!known) return false;
+    const hasKey = [user, ...user.previousKeys].some(({ clientKey }) => clientKey === known.clientKey);
+    return user.version < (known.version ?? 0) || (!hasKey && !known.version);
+  }
+
+  /**
+   * Gives a check of signatures for one batch, which asks about each signer at most once in each way. The check gives
+   * the key that signed a block, or nothing if it is to be rejected, and throws if it cannot be judged yet. A rejected
+   * block never comes again, so it rejects only after a look-up past every cache.
+   * @param {Server} server @returns {(block: Block, blob: Bytes) => Promise<string | undefined>}
+   */
+  signatureCheck(server) {
+    /** @type {Map<string, Promise<Contact | undefined>>} */
+    const answers = new Map();
+    /** @param {string} name @param {() => Promise<Contact | undefined>} ask */
+    const once = (name, ask) => answers.get(name) ?? answers.set(name, ask()).get(name);
+    return async (block, blob) => {
+      const login = signerOf(block).toLowerCase();
+      const signer = await signerAmong(blob, keysAt(await once(`known ${login}`, () => this.known(login)), block));
+      if (signer) return signer;
+      for (const afresh of [false, true]) {
+        const contact = /** @type {Contact} */ (await once(`${afresh} ${login}`, () => this.lookUp(server, login, afresh)));
+        const signer = await signerAmong(blob, keysAt(contact, block));
+        if (signer) return signer;
+        // While a key is held, only the server says that the pinned one was replaced.
+        const inQuestion = contact.changedKey ? [contact.changedKey, contact.clientKey] : [];
+        const doubted = await signerAmong(blob, earlierAt(contact, block, false));
+        if (!doubted && !(await signerAmong(blob, inQuestion))) continue;
+        await once(`hold ${doubted} ${login}`, () => this.#hold(contact, doubted));
+        throw keyChanged(contact);
+      }
+      return undefined;
+    };
+  }
+
+  /** Pins a held key. @param {Server} server @param {string} login @param {string} typed the key or its fingerprint, as the user saw it */
+  async trust(server, login, typed) {
+    const user = await this.#record(server, login, true);
+    const vouch = async (/** @type {Contact} */ known) => {
+      if (await names(typed, known.clientKey)) return known;
+      if (!isMe(this.#device.me, login) && (await names(typed, user.clientKey))) return withTrustedRecord(known, user);
+      for (const { clientKey } of known.previous) {
+        if (await names(typed, clientKey)) return withRecord(known, user, { strict: true, sure: [clientKey] });
+      }
+      throw keyChanged(known);
+    };
+    await this.#change(user, vouch, false);
+  }
+
+  /** @param {Server} server @param {string} login @param {boolean} afresh */
+  async #record(server, login, afresh) {
+    const { me } = this.#device;
+    const user = await server.user(isMe(me, login) ? me.login : login, afresh);
+    if (!user) throw new ShineError('USER_NOT_FOUND');
+    this.#askedMs.set(user.login.toLowerCase(), performance.now());
+    return user;
+  }
+
+  /** The user has to see the warning, even in a chat that was deleted. @param {Contact} contact @param {string} [doubtedKey] */
+  async #hold(contact, doubtedKey) {
+    await this.#device.store.write(async (tx) => (await chatWith(tx, contact.login)).listed || updateChat(tx, contact.login, { listed: true }));
+    return this.#change(contact, async (known) => ({ ...known, doubtedKey: known.doubtedKey ?? doubtedKey }));
+  }
+
+  /**
+   * Changes what is known of a user, and tells of each key that is newly followed or held.
+   * @param {Pick<User, 'login' | 'clientKey'>} user as first seen, if nothing is known @param {(known: Contact) => Promise<Contact>} change
+   * @param {boolean} [followed] false if a person makes the change
+   */
+  #change({ login, clientKey }, change, followed = true) {
+    const device = this.#device;
+    const peer = login.toLowerCase();
+    return device.store.lock(Key.contact(peer), async () => {
+      for (;;) {
+        const stored = await this.known(peer);
+        const known = stored ?? { peer, login, clientKey, previous: [] };
+        const contact = { ...(await change(known)) };
+        if (JSON.stringify(contact) === JSON.stringify(stored)) return contact;
+
+        const timeMs = device.now();
+        const [held] = heldKeysOf({ ...contact, heldMs: timeMs });
+        const news = held && held.newKey !== heldKeysOf(known)[0]?.newKey ? [held] : [];
+        if (news.length > 0) contact.heldMs = timeMs;
+        if (contact.clientKey !== known.clientKey) {
+          const line = { peer, login, oldKey: known.clientKey, newKey: contact.clientKey, earlier: false, followed, timeMs };
+          contact.changes = [...(known.changes ?? []), line].slice(-MAX_CHANGES);
+          if (followed) news.unshift(line);
+        }
+        if (!(await this.#store(stored, contact, news))) continue;
+        for (const keyChange of news) device.emit('key-changed', keyChange);
+        return contact;
+      }
+    });
+  }
+
+  /** @param {Contact | undefined} known @param {Contact} contact @param {KeyChange[]} news @returns {Promise<boolean>} false if a synced key came first */
+  #store(known, contact, news) {
+    const device = this.#device;
+    const { peer, clientKey } = contact;
+    const mine = isMe(device.me, peer);
+    return device.store.write(async (tx) => {
+      if (!mine && (await tx.get(Key.contact(peer)))?.clientKey !== known?.clientKey) return false;
+      const provisional = Boolean(await tx.get(Key.firstSync)) && (known ? contact.provisional : !mine);
+      tx.put(Key.contact(peer), { ...contact, provisional: provisional || undefined });
+      await addEvents(tx, news.map((keyChange) => ({ kind: 'key-changed', peer, keyChange })));
+      if (!mine && !contact.synced && !provisional && clientKey !== known?.clientKey) {
+        await setFact(tx, { kind: 'key', name: peer, value: clientKey, timeMs: device.now() });
+      }
+      // Blocks that were rejected as too late for an earlier key may count now.
+      const lengthened = contact.previous.some((key) =>
+        known?.previous.some((old) => old.proven && old.clientKey === key.clientKey && old.untilMs < key.untilMs),
+      );
+      const givenBack = clientKey !== known?.clientKey && known?.previous.some((old) => old.proven && old.clientKey === clientKey);
+      if (lengthened || givenBack) tx.put(Key.resend, true);
+      return true;
+    });
+  }
+}

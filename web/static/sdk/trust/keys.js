@@ -1,0 +1,96 @@
+// What a user's record proves about their keys, given what this device knew before.
+
+import { stepsFrom, vouchesFor } from '../protocol/chain.js';
+
+/**
+ * @import { User } from '../link/server.js'
+ *
+ * @typedef {{clientKey: string, untilMs: number, proven: boolean}} EarlierKey
+ * It is proven if more than a server's word shows that it was the user's. Otherwise a server could list a key of its
+ * own, and forge with it.
+ *
+ * @typedef {object} KeyChange
+ * @property {string} peer
+ * @property {string} login
+ * @property {string} oldKey the one that was pinned
+ * @property {string} newKey
+ * @property {boolean} earlier whether newKey is no successor, but an earlier key that is not proven
+ * @property {boolean} followed whether it was taken with no question, since the pinned key signed for it
+ * @property {number} timeMs when this device saw it
+ *
+ * @typedef {object} Contact
+ * @property {string} peer
+ * @property {string} login
+ * @property {string} clientKey the pinned one
+ * @property {string} [changedKey] the one that the server gives now, if it is held
+ * @property {string} [doubtedKey] an earlier key that is not proven, and under which blocks are waiting
+ * @property {number} [heldMs] since when either has been held
+ * @property {EarlierKey[]} previous
+ * @property {KeyChange[]} [changes] those that were followed or trusted, oldest first
+ * @property {boolean} [synced] whether another of the user's devices pinned it
+ * @property {boolean} [provisional] whether it was first seen before this new device had fetched its account state
+ * @property {number} [version] of the latest record that had the pinned key
+ * @property {boolean} [deleted]
+ */
+
+const MAX_EARLIER = 64;
+
+/**
+ * The earlier keys, once a record has been seen. A server's word can shorten the time of one, and never lengthen it.
+ * @param {User} user @param {string} pinned @param {EarlierKey[]} known @param {string[]} sure more keys that were the user's
+ */
+async function earlierKeys(user, pinned, known, sure) {
+  const proven = known.filter((key) => key.proven);
+  /** @type {Map<string, EarlierKey>} */
+  const keys = new Map();
+  let next = { clientKey: user.clientKey, proven: user.clientKey === pinned };
+  for (const previous of user.previousKeys) {
+    const { clientKey } = previous;
+    const old = proven.find((key) => key.clientKey === clientKey);
+    const vouched = next.proven && (await vouchesFor(user.login, next.clientKey, previous));
+    next = { clientKey, proven: vouched || Boolean(old) || clientKey === pinned || sure.includes(clientKey) };
+    const untilMs = vouched ? previous.untilMs : Math.min(previous.untilMs, old?.untilMs ?? Infinity);
+    if (!keys.has(clientKey)) keys.set(clientKey, { ...next, untilMs });
+  }
+  // A server that leaves a key out must not make this device forget that it was replaced.
+  for (const key of proven) if (!keys.has(key.clientKey)) keys.set(key.clientKey, key);
+  // An operator can give a user an earlier key back.
+  if (user.clientKey === pinned) keys.delete(pinned);
+  return [...keys.values()].slice(0, MAX_EARLIER);
+}
+
+/** @param {Contact} known @param {User} user @param {string} pinned @param {string[]} sure @returns {Promise<Contact>} */
+async function pinning(known, user, pinned, sure) {
+  const previous = await earlierKeys(user, pinned, known.previous, sure);
+  const doubtedKey = previous.find((key) => !key.proven && key.clientKey === known.doubtedKey)?.clientKey;
+  const changedKey = user.clientKey === pinned ? undefined : user.clientKey;
+  const version = Math.max(changedKey ? 0 : user.version, known.version ?? 0);
+  return { ...known, login: user.login, clientKey: pinned, changedKey, doubtedKey, previous, version, deleted: user.deleted };
+}
+
+/**
+ * What is known once a record has been seen. A key is followed if the pinned one signed each step to it, and else held.
+ * @param {Contact} known @param {User} user
+ * @param {{strict?: boolean, sure?: string[]}} [options] strict follows nothing; sure keys are known to have been the user's
+ */
+export async function withRecord(known, user, { strict = false, sure = [] } = {}) {
+  /** @param {string} clientKey */
+  const wasReplaced = (clientKey) =>
+    clientKey !== known.clientKey && known.previous.some((key) => key.proven && key.clientKey === clientKey);
+  // A server that lags must not lead this device back to a replaced key, which may be stolen.
+  if (user.version < (known.version ?? 0) && wasReplaced(user.clientKey)) return known;
+  const steps = strict ? undefined : await stepsFrom(user, known.clientKey);
+  if (!steps || steps.some(wasReplaced)) return pinning(known, user, known.clientKey, sure);
+  return pinning(known, user, user.clientKey, [...sure, ...steps, known.clientKey]);
+}
+
+/**
+ * What is known once a person has vouched for the record's key. The record then counts as it is, since an operator
+ * may have undone what a thief had signed.
+ * @param {Contact} known @param {User} user @param {string[]} [sure]
+ */
+export function withTrustedRecord(known, user, sure = []) {
+  const proven = known.previous.filter((key) => key.proven).map((key) => key.clientKey);
+  const afresh = { ...known, previous: [], version: 0, synced: undefined, provisional: undefined };
+  return pinning(afresh, user, user.clientKey, [...sure, ...proven, known.clientKey]);
+}
