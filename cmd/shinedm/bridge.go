@@ -8,13 +8,18 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/shine-dm/shinedm/lib/client"
 	"github.com/shine-dm/shinedm/lib/client/bridge"
 )
 
-const tokenVariable = "SHINEDM_BRIDGE_TOKEN"
+const (
+	tokenVariable = "SHINEDM_BRIDGE_TOKEN"
+	// bridgeMemory makes Go collect what one large request has left before the next one doubles it.
+	bridgeMemory = 96 << 20
+)
 
 type bridgeCmd struct {
 	Listen  string `default:"127.0.0.1:7080" env:"SHINEDM_BRIDGE_LISTEN" placeholder:"ADDRESS" help:"Where to take requests. They are plain HTTP, so keep it on loopback or behind TLS. Default: 127.0.0.1:7080."`
@@ -39,6 +44,9 @@ func (b *bridgeCmd) Run(ctx context.Context) error {
 	}
 	if b.Home == "" {
 		return errors.New("the bridge keeps its outbox on disk; set SHINEDM_HOME to a folder for it")
+	}
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(bridgeMemory)
 	}
 	b.StrictKeys, b.fromNow, b.unattended = true, b.FromNow, true
 	err = b.useStore(ctx, func(store client.Store) error {

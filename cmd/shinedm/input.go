@@ -33,9 +33,10 @@ func interruptible(ctx context.Context, read func() ([]byte, error)) (string, er
 	}
 }
 
-func readText(ctx context.Context, name string, r io.Reader) (string, error) {
+// readWith runs one of package form's readers on a file, which its errors call name.
+func readWith(ctx context.Context, read func(string, io.Reader) (string, error), name string, file *os.File) (string, error) {
 	return interruptible(ctx, func() ([]byte, error) {
-		text, err := form.ReadText(name, r)
+		text, err := read(name, file)
 		return []byte(text), err
 	})
 }
@@ -48,7 +49,22 @@ func messageText(ctx context.Context, argument *string) (string, error) {
 	if isTerminal(os.Stdin) {
 		fmt.Fprintln(os.Stderr, "Type the message, then press Enter and Ctrl-D.")
 	}
-	return readText(ctx, "standard input", os.Stdin)
+	return readWith(ctx, form.ReadText, "standard input", os.Stdin)
+}
+
+// watchInput returns a channel that says whether standard input holds anything. A pipe that stays open and empty
+// never tells. It takes a byte from the input, so it is for a command that has no other use for that.
+func watchInput() <-chan bool {
+	holds := make(chan bool, 1)
+	if isTerminal(os.Stdin) {
+		holds <- false
+		return holds
+	}
+	go func() {
+		n, _ := os.Stdin.Read(make([]byte, 1))
+		holds <- n > 0
+	}()
+	return holds
 }
 
 var errNoTerminal = errors.New("there is no terminal to ask on")

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/client/form"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
@@ -190,9 +191,9 @@ func (l *loginCmd) recoveryText(ctx context.Context, needed bool) (text string, 
 			return "", err
 		}
 		defer file.Close()
-		return readText(ctx, l.File, file)
+		return readWith(ctx, form.ReadRecovery, l.File, file)
 	case !isTerminal(os.Stdin):
-		return readText(ctx, "standard input", os.Stdin)
+		return readWith(ctx, form.ReadRecovery, "standard input", os.Stdin)
 	case !needed:
 		return "", nil
 	}

@@ -117,13 +117,6 @@ func (*chatsCmd) Help() string {
 	shinedm chats --json`
 }
 
-type chatJSON struct {
-	Peer      string        `json:"peer"`
-	Unread    int           `json:"unread"`
-	Last      *form.Message `json:"last,omitempty"`
-	ClearedAt time.Time     `json:"clearedAt,omitzero"`
-}
-
 func (k *chatsCmd) Run(ctx context.Context) error {
 	return k.thenShow(ctx, &k.home, func(c *client.Client, online bool) error {
 		chats, err := c.Chats(ctx)
@@ -143,13 +136,11 @@ func (k *chatsCmd) show(chats []client.Chat) error {
 		width = max(width, len(chat.Peer))
 	}
 	for _, chat := range chats {
-		value := chatJSON{Peer: chat.Peer, Unread: chat.Unread, ClearedAt: chat.ClearedAt.UTC()}
 		last := "(no messages)"
 		if chat.Last != nil {
-			value.Last = form.OfMessage(*chat.Last)
 			last = fmt.Sprintf("%s  %s: %.48s", localTime(chat.Last.Time), chat.Last.From, preview(*chat.Last))
 		}
-		if err := k.print(value, fmt.Sprintf("%-*s %3d unread  %s", width, chat.Peer, chat.Unread, last)); err != nil {
+		if err := k.print(form.OfChat(chat), fmt.Sprintf("%-*s %3d unread  %s", width, chat.Peer, chat.Unread, last)); err != nil {
 			return err
 		}
 	}

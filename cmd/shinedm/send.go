@@ -13,8 +13,12 @@ import (
 	"github.com/shine-dm/shinedm/lib/e2ee"
 )
 
-// forwardWait is how long send waits to hear whether another server took a message.
-const forwardWait = 3 * time.Second
+const (
+	// forwardWait is how long send waits to hear whether another server took a message.
+	forwardWait = 3 * time.Second
+	// pipeWait is how long it watches a silent pipe, which many programs leave open to those that they start.
+	pipeWait = time.Second
+)
 
 type sendCmd struct {
 	To    string   `arg:"" help:"The recipient's login or address. Join several with commas."`
@@ -33,18 +37,25 @@ Examples:
 	shinedm send bob,carol@c.example "The photos" --file one.jpg --file two.jpg
 	shinedm send bob "Yes" --reply 5c1e09ab
 	df -h | shinedm send bob
+	echo "The backup failed" | shinedm send bob - --file backup.log
 	shinedm send bob -- "-5 degrees outside"`
 }
 
 func (s *sendCmd) Run(ctx context.Context) error {
 	draft := client.Draft{ReplyTo: s.Reply}
+	sendsInput := false
 	for _, path := range s.File {
 		file, err := os.Open(path)
 		if err != nil {
 			return err
 		}
 		defer file.Close()
-		draft.Files = append(draft.Files, file)
+		draft.Files, sendsInput = append(draft.Files, file), sendsInput || isStandardInput(file)
+	}
+	if s.Text == nil && len(draft.Files) > 0 && !sendsInput {
+		if err := refusePipedText(ctx); err != nil {
+			return err
+		}
 	}
 	return s.use(ctx, func(c *client.Client) (err error) {
 		if s.Text != nil || len(draft.Files) == 0 {
@@ -65,6 +76,30 @@ func (s *sendCmd) Run(ctx context.Context) error {
 		s.awaitForwards(ctx, c, results)
 		return s.report(results)
 	})
+}
+
+func isStandardInput(file *os.File) bool {
+	info, err := file.Stat()
+	if err != nil {
+		return false
+	}
+	input, err := os.Stdin.Stat()
+	return err == nil && os.SameFile(info, input)
+}
+
+// refusePipedText keeps a text from being dropped because a file was given too.
+func refusePipedText(ctx context.Context) error {
+	const choice = `to send standard input as the message's text, add "-" after the recipient; to send the file alone, add ""`
+	select {
+	case piped := <-watchInput():
+		if piped {
+			return failWith(exitUsage, "nothing was sent, because there is text on standard input: %s", choice)
+		}
+	case <-time.After(pipeWait):
+		warn(fmt.Errorf("standard input is open, but is not read: %s", choice))
+	case <-ctx.Done():
+	}
+	return ctx.Err()
 }
 
 // fetchAnswered sees to it that a short id can be looked up.

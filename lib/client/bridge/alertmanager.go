@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/shine-dm/shinedm/lib/client"
-	"github.com/shine-dm/shinedm/lib/client/form"
 	"github.com/shine-dm/shinedm/lib/e2ee"
 )
 
@@ -30,14 +29,16 @@ type alert struct {
 }
 
 func (b *Bridge) sendAlerts(w http.ResponseWriter, r *http.Request) error {
-	var n notification
-	if err := readJSON(r.Body, &n, false); err != nil {
-		return asRefusal(err)
-	}
-	if len(n.Alerts) == 0 {
-		return badRequest("the JSON has no alerts; this route takes Alertmanager's webhook")
-	}
-	return b.queue(w, r, client.Draft{Text: n.text()}, form.Recipients(r.PathValue("to")))
+	return b.sendAs(w, r, func(content body) (client.Draft, []string, error) {
+		var n notification
+		if err := content.readJSON(&n, false); err != nil {
+			return client.Draft{}, nil, asRefusal(err)
+		}
+		if len(n.Alerts) == 0 {
+			return client.Draft{}, nil, badRequest("the JSON has no alerts; this route takes Alertmanager's webhook")
+		}
+		return client.Draft{Text: n.text()}, nil, nil
+	})
 }
 
 // text shows as many alerts as fit in one message, and counts the rest.

@@ -1,5 +1,6 @@
 // Package bridge lets programs that speak only HTTP send and receive encrypted messages.
-// It holds an account's key, so it belongs on the user's own machine. docs/bridge.md describes its routes.
+// It holds an account's key, so it belongs on the user's own machine.
+// docs/bridge.md and openapi.yaml describe its routes.
 package bridge
 
 import (
@@ -7,6 +8,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
+	_ "embed"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,8 +16,10 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/net/netutil"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shine-dm/shinedm/lib/client"
@@ -42,7 +46,46 @@ type Options struct {
 type Bridge struct {
 	options Options
 	client  *client.Client
-	routes  *http.ServeMux
+	mux     *http.ServeMux
+	// turn is held by the one request that may take much memory.
+	turn           chan struct{}
+	webhookTrouble atomic.Pointer[webhookTrouble]
+}
+
+// maxConnections bounds the memory of requests that are small, or that wait for their turn. Further callers wait.
+const maxConnections = 512
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+// A route answers a request, or returns the error to answer with.
+type route func(http.ResponseWriter, *http.Request) error
+
+func (b *Bridge) routes() map[string]route {
+	return map[string]route{
+		"POST /send":                     b.send,
+		"POST /send/{to...}":             b.send,
+		"POST /alertmanager/{to}":        b.sendAlerts,
+		"GET /tickets/{ticket}":          b.showTicket,
+		"DELETE /tickets/{ticket}":       b.withdraw,
+		"GET /chats":                     b.listChats,
+		"GET /chats/{peer}/messages":     b.showHistory,
+		"GET /messages/{id}":             b.showMessage,
+		"PATCH /messages/{id}":           b.edit,
+		"DELETE /messages/{id}":          b.delete,
+		"POST /messages/{id}/read":       b.markRead,
+		"PUT /messages/{id}/reaction":    b.react,
+		"DELETE /messages/{id}/reaction": b.takeBackReaction,
+		"GET /files/{id}/{index}":        b.serveFile,
+		"GET /status":                    b.showStatus,
+		"GET /openapi.yaml":              describe,
+	}
+}
+
+func describe(w http.ResponseWriter, _ *http.Request) error {
+	w.Header().Set("Content-Type", "application/yaml")
+	_, _ = w.Write(openAPI) // The caller has gone, and there is nobody else to tell.
+	return nil
 }
 
 // New checks the options.
@@ -55,17 +98,9 @@ func New(options Options) (*Bridge, error) {
 	}
 	options.WebhookSecret = cmp.Or(options.WebhookSecret, options.Token)
 	options.Wait = cmp.Or(options.Wait, 5*time.Second)
-	b := &Bridge{options: options, client: options.Client, routes: http.NewServeMux()}
-	for pattern, route := range map[string]func(http.ResponseWriter, *http.Request) error{
-		"POST /send":               b.send,
-		"POST /send/{to...}":       b.send,
-		"POST /alertmanager/{to}":  b.sendAlerts,
-		"GET /tickets/{ticket}":    b.showTicket,
-		"DELETE /tickets/{ticket}": b.withdraw,
-		"GET /files/{id}/{index}":  b.serveFile,
-		"GET /status":              b.showStatus,
-	} {
-		b.routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+	b := &Bridge{options: options, client: options.Client, mux: http.NewServeMux(), turn: make(chan struct{}, 1)}
+	for pattern, route := range b.routes() {
+		b.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			if err := route(w, r); err != nil {
 				refuse(w, err)
 			}
@@ -86,7 +121,7 @@ func (b *Bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refuse(w, &http.MaxBytesError{Limit: MaxRequestSize})
 	default:
 		r.Body = http.MaxBytesReader(w, r.Body, MaxRequestSize)
-		b.routes.ServeHTTP(w, r)
+		b.mux.ServeHTTP(w, r)
 	}
 }
 
@@ -99,7 +134,7 @@ func (b *Bridge) Run(ctx context.Context, listener net.Listener) error {
 		ErrorLog:    slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
 	group.Go(func() error {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		if err := server.Serve(netutil.LimitListener(listener, maxConnections)); !errors.Is(err, http.ErrServerClosed) {
 			return fmt.Errorf("taking requests: %w", err)
 		}
 		return nil

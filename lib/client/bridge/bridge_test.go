@@ -119,6 +119,7 @@ func (w *world) ask(status int, part, route, body string, headers ...string) str
 	}
 	defer response.Body.Close()
 	answer := string(must(io.ReadAll(response.Body)))
+	checkDescribed(w.t, response, answer)
 	if response.StatusCode != status || !strings.Contains(answer, part) {
 		w.t.Errorf("%s: got %d %s, want %d with %q", route, response.StatusCode, answer, status, part)
 	}
@@ -187,7 +188,7 @@ func TestBadRequestsAreRefusedAndSendNothing(t *testing.T) {
 	w.ask(400, "not UTF-8", "POST /send/bob", "caf\xe9")
 	w.ask(400, "not UTF-8", "POST /send/bob", "{\"text\":\"caf\xe9\"}", asJSON...)
 	w.ask(400, "unknown field", "POST /send/bob", `{"txet":"hello"}`, asJSON...)
-	w.ask(400, "more than one", "POST /send/bob", `{"text":"a"} {"text":"b"}`, asJSON...)
+	w.ask(400, "not one JSON value", "POST /send/bob", `{"text":"a"} {"text":"b"}`, asJSON...)
 	w.ask(400, "no alerts", "POST /alertmanager/bob", `{}`)
 	w.ask(404, "knows no user", "POST /send/nobody", "hello")
 	w.ask(404, "no message", "POST /send/bob", `{"text":"a","replyTo":"12345678"}`, asJSON...)
@@ -353,6 +354,7 @@ func TestTheWebhookGetsEachEventInOrder(t *testing.T) {
 	regretted := must(w.bob.Send(t.Context(), "bot", "regretted", must(fstest.MapFS{"a": {}}.Open("a"))))
 	must(w.bob.Send(t.Context(), "bot", "two", must(fstest.MapFS{"a": {Data: []byte("content")}}.Open("a"))))
 	rig.Eventually(t, "the webhook has failed in every way", func() bool { return tries.Load() > 3 })
+	w.ask(200, "the webhook answered", "GET /status", "")
 	w.stop()
 	rig.Must(t, w.bob.Delete(t.Context(), regretted.ID))
 	w.start("")
@@ -366,7 +368,10 @@ func TestTheWebhookGetsEachEventInOrder(t *testing.T) {
 	expect("deleted")
 	w.ask(200, "content", "GET /files/"+withFile.ID+"/0", "")
 	w.ask(404, "numbered from 0", "GET /files/"+withFile.ID+"/1", "")
-	w.ask(200, `"id":"`+poison.ShortID()+`","status":400`, "GET /status", "")
+	status := w.ask(200, `"id":"`+poison.ShortID()+`","status":400`, "GET /status", "")
+	if strings.Contains(status, "failingSince") {
+		t.Errorf("the webhook works again, but the status is %s", status)
+	}
 	if !strings.Contains(w.log.String(), "set aside") {
 		t.Errorf("the log has only: %s", &w.log)
 	}

@@ -1,34 +1,18 @@
 package bridge
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
+	"time"
 
-	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/e2ee"
 )
-
-// findMessage fetches what is waiting if the message is not stored yet. With a webhook the bridge is always up to date.
-func (b *Bridge) findMessage(ctx context.Context, id string) (client.Message, error) {
-	m, err := b.client.Message(ctx, id)
-	if errors.Is(err, client.ErrNotFound) && b.options.Webhook == "" {
-		if err = b.client.Sync(ctx); err == nil {
-			m, err = b.client.Message(ctx, id)
-		}
-	}
-	return m, err
-}
 
 // serveFile names no file and no type in its headers, since both would be the sender's text.
 func (b *Bridge) serveFile(w http.ResponseWriter, r *http.Request) error {
-	if b.options.Webhook == "" { // The message may have been deleted since it was stored.
-		if err := b.client.Sync(r.Context()); err != nil {
-			return err
-		}
-	}
-	m, err := b.client.Message(r.Context(), r.PathValue("id"))
+	m, err := b.currentMessage(r.Context(), r.PathValue("id"))
 	if err != nil {
 		return err
 	}
@@ -36,7 +20,15 @@ func (b *Bridge) serveFile(w http.ResponseWriter, r *http.Request) error {
 	if err != nil || index < 0 || index >= len(m.Files) {
 		return withStatus{http.StatusNotFound, fmt.Errorf("there is no such file: the message has %d, numbered from 0", len(m.Files))}
 	}
-	content, err := b.client.Download(r.Context(), m.Files[index])
+	file := m.Files[index]
+	if file.Encrypted.Size <= smallSize {
+		return b.writeFile(w, r, file)
+	}
+	return b.inTurn(r.Context(), func() error { return b.writeFile(w, r, file) })
+}
+
+func (b *Bridge) writeFile(w http.ResponseWriter, r *http.Request, file e2ee.File) error {
+	content, err := b.client.Download(r.Context(), file)
 	if err != nil {
 		return err
 	}
@@ -44,6 +36,13 @@ func (b *Bridge) serveFile(w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Content-Disposition", "attachment")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Content-Length", strconv.Itoa(len(content)))
-	_, _ = w.Write(content) // The caller has gone, and there is nobody else to tell.
+	connection := http.NewResponseController(w)
+	defer func() { _ = connection.SetWriteDeadline(time.Time{}) }()
+	for piece := range slices.Chunk(content, smallSize) {
+		_ = connection.SetWriteDeadline(time.Now().Add(stallLimit)) // A caller that stalls must not keep the turn.
+		if _, err := w.Write(piece); err != nil {
+			break // The caller has gone, and there is nobody else to tell.
+		}
+	}
 	return nil
 }

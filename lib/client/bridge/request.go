@@ -2,13 +2,19 @@ package bridge
 
 import (
 	"bytes"
+	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"mime"
-	"net/http"
+	"mime/multipart"
+	"net/url"
+	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -17,19 +23,28 @@ import (
 	"github.com/shine-dm/shinedm/lib/envelope"
 )
 
-// MaxRequestSize is the most bytes that a request's body may have, files included.
-const MaxRequestSize = 32 << 20
-
-// request is a message to send, in any of its three forms.
+// request is a message, in whichever form it came.
 type request struct {
-	To      names  `json:"to"`
-	Text    string `json:"text"`
-	ReplyTo string `json:"replyTo"`
-	Files   []struct {
-		Name string `json:"name"`
-		Data []byte `json:"data"`
-	} `json:"files"`
-	parts []fs.File
+	To      names      `json:"to"`
+	Text    string     `json:"text"`
+	ReplyTo string     `json:"replyTo"`
+	Files   []sentFile `json:"files"`
+
+	// The rest are Apprise's names.
+	Title       string `json:"title"`
+	Message     string `json:"message"`
+	Type        string `json:"type"`
+	Version     string `json:"version"`
+	Attachments []struct {
+		Filename string `json:"filename"`
+		Base64   []byte `json:"base64"`
+		Mimetype string `json:"mimetype"`
+	} `json:"attachments"`
+}
+
+type sentFile struct {
+	Name string `json:"name"`
+	Data []byte `json:"data"`
 }
 
 // names is a list of users. In JSON it may also be one string.
@@ -43,94 +58,177 @@ func (n *names) UnmarshalJSON(text []byte) error {
 	return json.Unmarshal(text, (*[]string)(n))
 }
 
-// readRequest takes any body that is neither JSON nor multipart as the text itself, because that is what curl -d sends.
-func readRequest(r *http.Request) (draft client.Draft, to []string, err error) {
+// readDraft returns the message in a body, and the recipients that the body names.
+func readDraft(content body) (draft client.Draft, to []string, err error) {
 	var req request
-	switch kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); kind {
-	case "application/json":
-		err = readJSON(r.Body, &req, true)
-	case "multipart/form-data":
-		err = req.readParts(r)
-	default:
-		req.Text, err = form.ReadText("the message", r.Body)
+	if err := req.read(content); err != nil {
+		return draft, nil, asRefusal(err)
 	}
+	if req.Text != "" && req.Message != "" {
+		return draft, nil, badRequest(`give either "text" or "message"`)
+	}
+	draft = client.Draft{Text: req.wholeText(), ReplyTo: req.ReplyTo}
 	for _, file := range req.Files {
-		req.parts = append(req.parts, newMemoryFile(file.Name, file.Data))
+		draft.Files = append(draft.Files, newMemoryFile(file.Name, file.Data))
 	}
-	to = form.Recipients(append([]string{r.PathValue("to")}, req.To...)...)
-	return client.Draft{Text: req.Text, ReplyTo: req.ReplyTo, Files: req.parts}, to, asRefusal(err)
+	for _, file := range req.Attachments {
+		draft.Files = append(draft.Files, newMemoryFile(file.Filename, file.Base64))
+	}
+	return draft, req.To, nil
 }
 
-// asRefusal gives a failure to read a request its status.
-func asRefusal(err error) error {
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); err == nil || tooLarge {
-		return err
+// wholeText puts a title on a line of its own, and any type but the ordinary one in front.
+func (req *request) wholeText() string {
+	lines := slices.DeleteFunc([]string{req.Title, req.Text, req.Message}, func(line string) bool { return line == "" })
+	text := strings.Join(lines, "\n")
+	if req.Type == "" || req.Type == "info" {
+		return text
 	}
-	if errors.Is(err, form.ErrTooLong) {
-		return withStatus{http.StatusRequestEntityTooLarge, err}
-	}
-	return withStatus{http.StatusBadRequest, err}
+	return fmt.Sprintf("[%s] %s", strings.ToUpper(req.Type), text)
 }
 
-// readJSON refuses unknown fields if strict is set, so that a misspelt one is not lost in silence.
-func readJSON(body io.Reader, into any, strict bool) error {
-	text, err := io.ReadAll(body)
+func (req *request) read(content body) (err error) {
+	switch {
+	case content.mediaType == "application/json":
+		return content.readJSON(req, true)
+	case content.mediaType == "application/x-www-form-urlencoded":
+		return req.readEncoded(content)
+	case content.mediaType == "multipart/form-data":
+		return req.readParts(content)
+	case strings.HasPrefix(content.mediaType, "multipart/"):
+		return unsupported("the Content-Type %.40q is not supported; use multipart/form-data", content.mediaType)
+	}
+	req.Text, err = form.ReadTextIn("the message", content, content.params["charset"])
+	return err
+}
+
+// readEncoded reads a form, or else the text itself, since curl -d and wget call any text a form.
+func (req *request) readEncoded(content body) error {
+	charset := content.params["charset"]
+	typed, err := form.ReadTextIn("the message", content, charset)
 	if err != nil {
 		return err
 	}
-	if !utf8.Valid(text) {
-		return errors.New("the JSON is not UTF-8")
+	fields, isForm := parseForm(typed)
+	if !isForm {
+		req.Text = typed
+		return nil
 	}
-	decoder := json.NewDecoder(bytes.NewReader(bytes.TrimPrefix(text, []byte("\ufeff"))))
-	if strict {
-		decoder.DisallowUnknownFields()
-	}
-	if err := decoder.Decode(into); err != nil {
-		return fmt.Errorf("reading the JSON: %w", err)
-	}
-	if decoder.More() {
-		return errors.New("the JSON has more than one value; send one message in each request")
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		for _, value := range fields[name] {
+			if err := req.setField(name, strings.NewReader(value), charsetOfFields(typed, charset)); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
 
-func (req *request) readParts(r *http.Request) error {
-	parts, err := r.MultipartReader()
+// charsetOfFields is the declared one for a form that is all escaped. Any other has been converted already.
+func charsetOfFields(whole, declared string) string {
+	if strings.ContainsFunc(whole, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		return ""
+	}
+	return declared
+}
+
+// parseForm reports whether text is NAME=VALUE pairs, properly escaped, of which one holds a message.
+func parseForm(text string) (fields url.Values, isForm bool) {
+	for pair := range strings.SplitSeq(text, "&") {
+		name, _, hasValue := strings.Cut(pair, "=")
+		if !hasValue || strings.ContainsAny(name, " \n") {
+			return nil, false
+		}
+	}
+	fields, err := url.ParseQuery(strings.ReplaceAll(text, ";", "%3B"))
+	return fields, err == nil && (fields.Has("text") || fields.Has("message"))
+}
+
+func unknownField(name string) error {
+	return fmt.Errorf("unknown field %.40q; a message has to, text, title, replyTo and files", name)
+}
+
+// setField takes one field of either kind of form.
+func (req *request) setField(name string, content io.Reader, charset string) error {
+	value, err := form.ReadTextIn(fmt.Sprintf("the field %.40q", name), content, charset)
 	if err != nil {
 		return err
 	}
+	if name == "to" {
+		req.To = append(req.To, value)
+		return nil
+	}
+	field := map[string]*string{
+		"text": &req.Text, "replyTo": &req.ReplyTo,
+		"title": &req.Title, "message": &req.Message, "type": &req.Type, "version": &req.Version,
+	}[name]
+	if field == nil {
+		return unknownField(name)
+	}
+	if *field != "" {
+		return fmt.Errorf("the field %q is repeated", name)
+	}
+	*field = value
+	return nil
+}
+
+func (req *request) readParts(content body) error {
+	parts := multipart.NewReader(content, content.params["boundary"])
 	for {
 		part, err := parts.NextPart()
 		if errors.Is(err, io.EOF) && errors.Unwrap(err) == nil { // A form that was cut short gives a wrapped one.
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("reading the form: %w", err)
 		}
-		if part.FileName() != "" {
-			if len(req.parts) == envelope.MaxAttachments {
-				return fmt.Errorf("a message takes at most %d files", envelope.MaxAttachments)
-			}
-			content, err := io.ReadAll(part)
-			if err != nil {
-				return fmt.Errorf("reading %.80q: %w", part.FileName(), err)
-			}
-			req.parts = append(req.parts, newMemoryFile(part.FileName(), content))
-			continue
-		}
-		value, err := form.ReadText(fmt.Sprintf("the field %.40q", part.FormName()), part)
-		switch name := part.FormName(); {
-		case err != nil:
+		if err := req.readPart(part, content.params["charset"]); err != nil {
 			return err
-		case name == "to":
-			req.To = append(req.To, value)
-		case name == "text" && req.Text == "":
-			req.Text = value
-		case name == "replyTo" && req.ReplyTo == "":
-			req.ReplyTo = value
-		default:
-			return fmt.Errorf("the field %.40q is unknown or repeated; a form has to, text, replyTo and files", name)
 		}
 	}
+}
+
+func (req *request) readPart(part *multipart.Part, formCharset string) error {
+	content, err := transferDecoded(part)
+	if err != nil {
+		return err
+	}
+	_, disposition, _ := mime.ParseMediaType(part.Header.Get("Content-Disposition"))
+	if _, isFile := disposition["filename"]; isFile {
+		return req.addFile(part.FileName(), content)
+	}
+	_, params, err := parseContentType(part.Header.Get("Content-Type"))
+	if err != nil {
+		return err
+	}
+	return req.setField(part.FormName(), content, cmp.Or(params["charset"], formCharset))
+}
+
+// transferDecoded undoes a part's Content-Transfer-Encoding. Package multipart has undone quoted-printable already.
+func transferDecoded(part *multipart.Part) (io.Reader, error) {
+	declared := part.Header.Get("Content-Transfer-Encoding")
+	switch strings.ToLower(declared) {
+	case "", "7bit", "8bit", "binary":
+		return part, nil
+	case "base64":
+		return base64.NewDecoder(base64.StdEncoding, part), nil
+	}
+	return nil, unsupported("the Content-Transfer-Encoding %.40q is not supported", declared)
+}
+
+func (req *request) addFile(name string, content io.Reader) error {
+	data, err := io.ReadAll(content)
+	if err != nil {
+		return fmt.Errorf("reading %.80q: %w", name, err)
+	}
+	if name == "" && len(data) == 0 { // A browser sends this for a file that was not chosen.
+		return nil
+	}
+	if len(req.Files) == envelope.MaxAttachments {
+		return fmt.Errorf("a message takes at most %d files", envelope.MaxAttachments)
+	}
+	req.Files = append(req.Files, sentFile{name, data})
+	return nil
 }
 
 // memoryFile is an fs.File, and its own fs.FileInfo.

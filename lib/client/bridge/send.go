@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/client/form"
 	"github.com/shine-dm/shinedm/lib/e2ee"
 )
 
@@ -59,31 +60,19 @@ func overall(results []result) int {
 	return status
 }
 
-func (b *Bridge) send(w http.ResponseWriter, r *http.Request) error {
-	draft, to, err := readRequest(r)
-	if err != nil {
-		return err
-	}
-	if draft.ReplyTo != "" && !strings.Contains(draft.ReplyTo, "|") {
-		answered, err := b.findMessage(r.Context(), draft.ReplyTo)
+func (b *Bridge) send(w http.ResponseWriter, r *http.Request) error { return b.sendAs(w, r, readDraft) }
+
+// sendAs stores the message that read finds in the body, durably, and then waits a little to see what becomes of it.
+func (b *Bridge) sendAs(w http.ResponseWriter, r *http.Request, read func(body) (client.Draft, []string, error)) error {
+	var tickets []client.Ticket
+	err := b.withBody(w, r, func(content body) error {
+		draft, to, err := read(content)
 		if err != nil {
 			return err
 		}
-		draft.ReplyTo = answered.ID
-	}
-	return b.queue(w, r, draft, to)
-}
-
-// queue stores the message durably before anything else, and then waits a little to see what becomes of it.
-func (b *Bridge) queue(w http.ResponseWriter, r *http.Request, draft client.Draft, to []string) error {
-	if len(draft.Text) > e2ee.MaxTextSize {
-		err := fmt.Errorf("the message is %d bytes long and the limit is %d; send it as a file instead", len(draft.Text), e2ee.MaxTextSize)
-		return withStatus{http.StatusRequestEntityTooLarge, err}
-	}
-	if len(to) > MaxRecipients {
-		return badRequest("a request names at most %d recipients, not %d", MaxRecipients, len(to))
-	}
-	tickets, err := b.client.Queue(r.Context(), r.Header.Get("Idempotency-Key"), draft, to...)
+		tickets, err = b.queue(r, draft, form.Recipients(append([]string{r.PathValue("to")}, to...)...))
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -98,6 +87,31 @@ func (b *Bridge) queue(w http.ResponseWriter, r *http.Request, draft client.Draf
 	}
 	answer(w, overall(results), map[string][]result{"results": results})
 	return nil
+}
+
+func (b *Bridge) queue(r *http.Request, draft client.Draft, to []string) ([]client.Ticket, error) {
+	if err := checkLength(draft.Text); err != nil {
+		return nil, err
+	}
+	if len(to) > MaxRecipients {
+		return nil, badRequest("a request names at most %d recipients, not %d", MaxRecipients, len(to))
+	}
+	if draft.ReplyTo != "" && !strings.Contains(draft.ReplyTo, "|") {
+		answered, err := b.findMessage(r.Context(), draft.ReplyTo)
+		if err != nil {
+			return nil, err
+		}
+		draft.ReplyTo = answered.ID
+	}
+	return b.client.Queue(r.Context(), r.Header.Get("Idempotency-Key"), draft, to...)
+}
+
+func checkLength(text string) error {
+	if len(text) <= e2ee.MaxTextSize {
+		return nil
+	}
+	err := fmt.Errorf("the message is %d bytes long and the limit is %d; send it as a file instead", len(text), e2ee.MaxTextSize)
+	return withStatus{http.StatusRequestEntityTooLarge, err}
 }
 
 func (b *Bridge) showTicket(w http.ResponseWriter, r *http.Request) error {

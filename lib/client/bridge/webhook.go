@@ -36,6 +36,13 @@ type asideEvent struct {
 	Time   time.Time        `json:"time"`
 }
 
+// webhookTrouble describes a run of failed posts, behind which later events wait.
+type webhookTrouble struct {
+	FailingSince time.Time `json:"failingSince"`
+	Tries        int       `json:"tries"`
+	Error        string    `json:"error"`
+}
+
 func (b *Bridge) postEvents(ctx context.Context) error {
 	// A redirect would turn the post into a GET, and lose the event.
 	web := &http.Client{Timeout: webhookTimeout, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
@@ -44,20 +51,42 @@ func (b *Bridge) postEvents(ctx context.Context) error {
 		if event.Kind == client.EventCaughtUp {
 			return nil
 		}
-		switch status, err := b.post(ctx, web, event); {
-		case err != nil:
-			return fmt.Errorf("%w: posting to the webhook: %w", client.ErrLater, err)
-		case status/100 == 2:
-			return nil
-		case status/100 != 4 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests:
-			return fmt.Errorf("%w: the webhook answered %d", client.ErrLater, status)
-		default:
-			if err := b.setAside(ctx, asideEvent{event.Kind, event.Peer, event.Message.ShortID(), status, time.Now().UTC()}); err != nil {
-				return fmt.Errorf("setting an event aside: %w", err)
-			}
-			return fmt.Errorf("%w: the webhook answered %d, so it is set aside; GET /status lists it", client.ErrSkip, status)
-		}
+		err := b.deliver(ctx, web, event)
+		b.noteTry(err)
+		return err
 	})
+}
+
+// deliver posts one event, and returns what Listen is to do about it.
+func (b *Bridge) deliver(ctx context.Context, web *http.Client, event client.Event) error {
+	status, err := b.post(ctx, web, event)
+	if err != nil {
+		return fmt.Errorf("%w: posting to the webhook: %w", client.ErrLater, err)
+	}
+	if status/100 == 2 {
+		return nil
+	}
+	if status/100 != 4 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests {
+		return fmt.Errorf("%w: the webhook answered %d", client.ErrLater, status)
+	}
+	aside := asideEvent{event.Kind, event.Peer, event.Message.ShortID(), status, time.Now().UTC()}
+	if err := b.setAside(ctx, aside); err != nil {
+		return fmt.Errorf("setting an event aside: %w", err)
+	}
+	return fmt.Errorf("%w: the webhook answered %d, so it is set aside; GET /status lists it", client.ErrSkip, status)
+}
+
+// noteTry keeps webhookTrouble up to date with what deliver has returned.
+func (b *Bridge) noteTry(err error) {
+	if !errors.Is(err, client.ErrLater) {
+		b.webhookTrouble.Store(nil)
+		return
+	}
+	trouble := webhookTrouble{FailingSince: time.Now().UTC(), Tries: 1, Error: err.Error()}
+	if before := b.webhookTrouble.Load(); before != nil {
+		trouble.FailingSince, trouble.Tries = before.FailingSince, before.Tries+1
+	}
+	b.webhookTrouble.Store(&trouble)
 }
 
 func (b *Bridge) post(ctx context.Context, web *http.Client, event client.Event) (status int, err error) {
@@ -105,22 +134,4 @@ func readSetAside(tx client.Tx) ([]asideEvent, error) {
 		err = json.Unmarshal(text, &events)
 	}
 	return events, err
-}
-
-func (b *Bridge) showStatus(w http.ResponseWriter, r *http.Request) (err error) {
-	var status struct {
-		Queued   int          `json:"queued"`
-		SetAside []asideEvent `json:"setAside"`
-	}
-	if status.Queued, err = b.client.Queued(r.Context()); err != nil {
-		return err
-	}
-	err = b.options.Store.View(r.Context(), func(tx client.Tx) (err error) {
-		status.SetAside, err = readSetAside(tx)
-		return err
-	})
-	if err == nil {
-		answer(w, http.StatusOK, status)
-	}
-	return err
 }

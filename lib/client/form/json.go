@@ -50,6 +50,14 @@ type Undelivered struct {
 	Cause string `json:"cause"`
 }
 
+// Chat is a client.Chat.
+type Chat struct {
+	Peer      string    `json:"peer"`
+	Unread    int       `json:"unread"`
+	Last      *Message  `json:"last,omitempty"`
+	ClearedAt time.Time `json:"clearedAt,omitzero"`
+}
+
 // Event is a client.Event. Its message's fields stand beside its own.
 type Event struct {
 	Event    client.EventKind `json:"event"`
@@ -78,6 +86,15 @@ func OfMessage(m client.Message) *Message {
 	}
 	if m.Err != nil {
 		out.Error = m.Err.Error()
+	}
+	return out
+}
+
+// OfChat returns c's form.
+func OfChat(c client.Chat) Chat {
+	out := Chat{Peer: c.Peer, Unread: c.Unread, ClearedAt: c.ClearedAt.UTC()}
+	if c.Last != nil {
+		out.Last = OfMessage(*c.Last)
 	}
 	return out
 }

@@ -1,15 +1,12 @@
 package form
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // MaxText is far over any message or recovery file, and keeps a mistaken pipe from filling memory.
@@ -18,22 +15,48 @@ const MaxText = 64 << 10
 // ErrTooLong says that an input has more than MaxText bytes.
 var ErrTooLong = errors.New("too long")
 
-// ReadText reads UTF-8, or UTF-16 with a byte order mark. Line ends become \n, and the last ones are dropped.
+// ReadText reads UTF-8, or UTF-16 or UTF-32 with a byte order mark. Line ends become \n, and the last ones are dropped.
 // name is what its errors call the input.
-func ReadText(name string, r io.Reader) (string, error) {
-	raw, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), MaxText+1))
-	switch text := string(raw); {
-	case err != nil:
+func ReadText(name string, r io.Reader) (string, error) { return ReadTextIn(name, r, "") }
+
+// ReadTextIn is ReadText for an input whose charset is declared, as [ToUTF8] takes it.
+func ReadTextIn(name string, r io.Reader, charset string) (string, error) {
+	raw, err := readAtMost(name, r)
+	if err != nil {
 		return "", err
-	case len(text) > MaxText:
-		return "", fmt.Errorf("%s is %w: it has over %d bytes", name, ErrTooLong, MaxText)
-	case strings.Contains(text, "\x00"):
-		return "", fmt.Errorf("%s has zero bytes in it, so it is not UTF-8 text; save or convert it as UTF-8", name)
-	case !utf8.ValidString(text):
-		return "", fmt.Errorf("%s is not UTF-8 text; save or convert it as UTF-8", name)
-	default:
-		return strings.TrimRight(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n"), nil
 	}
+	text, err := ToUTF8(name, raw, charset)
+	if err != nil {
+		return "", err
+	}
+	if bytes.ContainsRune(text, 0) {
+		return "", fmt.Errorf("%s has zero bytes in it, so it is not UTF-8 text; save or convert it as UTF-8", name)
+	}
+	return strings.TrimRight(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), "\n"), nil
+}
+
+// ReadRecovery reads a recovery text in any encoding. All that matters in one is ASCII, so the encoding need not be known:
+// zero bytes are those of UTF-16, and a byte that is not UTF-8 can only be a space or a quotation mark.
+func ReadRecovery(name string, r io.Reader) (string, error) {
+	raw, err := readAtMost(name, r)
+	if err != nil {
+		return "", err
+	}
+	if bytes.HasPrefix(raw, []byte(`{\rtf`)) {
+		return "", fmt.Errorf("%s is rich text; save it as plain text, or paste what it shows", name)
+	}
+	if text, err := ToUTF8(name, raw, ""); err == nil {
+		raw = text
+	}
+	return strings.TrimSpace(strings.ToValidUTF8(strings.ReplaceAll(string(raw), "\x00", ""), " ")), nil
+}
+
+func readAtMost(name string, r io.Reader) ([]byte, error) {
+	raw, err := io.ReadAll(io.LimitReader(r, MaxText+1))
+	if len(raw) > MaxText {
+		return nil, fmt.Errorf("%s is %w: it has over %d bytes", name, ErrTooLong, MaxText)
+	}
+	return raw, err
 }
 
 // Controls matches the controls, bar tab and line feed, and what reorders or breaks a line.

@@ -1,0 +1,308 @@
+openapi: 3.0.3
+info:
+  title: The shinedm bridge
+  version: "1"
+  description: >-
+    Sends and receives one account's encrypted messages over plain HTTP.
+    Later versions may add fields and kinds of event.
+servers:
+  - url: http://127.0.0.1:7080
+security:
+  - token: []
+paths:
+  /send:
+    post:
+      operationId: send
+      summary: Send a message to the users that the body names
+      parameters: [$ref: "#/components/parameters/idempotencyKey"]
+      requestBody: {$ref: "#/components/requestBodies/Message"}
+      responses: &sent
+        "200": {$ref: "#/components/responses/Results"}
+        "202": {$ref: "#/components/responses/Results"}
+        "207": {$ref: "#/components/responses/Results"}
+        4XX:
+          description: The request was refused, or every message failed in the same way.
+          content:
+            application/json:
+              schema:
+                oneOf: [$ref: "#/components/schemas/Error", $ref: "#/components/schemas/Results"]
+        5XX: {$ref: "#/components/responses/Error"}
+  /send/{to}:
+    post:
+      operationId: sendTo
+      summary: Send a message
+      parameters: [$ref: "#/components/parameters/to", $ref: "#/components/parameters/idempotencyKey"]
+      requestBody: {$ref: "#/components/requestBodies/Message"}
+      responses: *sent
+  /alertmanager/{to}:
+    post:
+      operationId: sendAlerts
+      summary: Send a notification of Prometheus Alertmanager as one message
+      parameters: [$ref: "#/components/parameters/to", $ref: "#/components/parameters/idempotencyKey"]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {type: object, required: [alerts], properties: {alerts: {type: array, items: {type: object}}}}
+      responses: *sent
+  /tickets/{ticket}:
+    parameters:
+      - {name: ticket, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: showTicket
+      summary: Show what has become of a message
+      responses: &ticket
+        "200":
+          description: The result as it is now.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Result"}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: withdraw
+      summary: Take a message out of the outbox
+      responses: *ticket
+  /chats:
+    get:
+      operationId: listChats
+      summary: List the conversations, the most recent first
+      responses:
+        "200":
+          description: The conversations.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [chats]
+                properties:
+                  chats: {type: array, items: {$ref: "#/components/schemas/Chat"}}
+        default: {$ref: "#/components/responses/Error"}
+  /chats/{peer}/messages:
+    get:
+      operationId: showHistory
+      summary: Show a page of a conversation, by default its end
+      parameters:
+        - {name: peer, in: path, required: true, schema: {type: string}}
+        - {name: before, in: query, description: The page ends before this message., schema: {type: string}}
+        - {name: after, in: query, description: The page starts after this message., schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: The messages, oldest first.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [messages]
+                properties:
+                  messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
+        default: {$ref: "#/components/responses/Error"}
+  /messages/{id}:
+    parameters: [$ref: "#/components/parameters/id"]
+    get:
+      operationId: showMessage
+      summary: Show a message
+      responses: &message
+        "200":
+          description: The message as it is now.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Message"}}}
+        default: {$ref: "#/components/responses/Error"}
+    patch:
+      operationId: edit
+      summary: Replace the text of one of the account's own messages
+      requestBody: {$ref: "#/components/requestBodies/Text"}
+      responses: *message
+    delete:
+      operationId: delete
+      summary: Delete a message for both people
+      responses: &done
+        "204": {description: Done.}
+        default: {$ref: "#/components/responses/Error"}
+  /messages/{id}/read:
+    parameters: [$ref: "#/components/parameters/id"]
+    post:
+      operationId: markRead
+      summary: Mark a conversation as read, up to and including this message
+      responses: *done
+  /messages/{id}/reaction:
+    parameters: [$ref: "#/components/parameters/id"]
+    put:
+      operationId: react
+      summary: Put an emoji on a message, in place of the account's earlier one
+      requestBody: {$ref: "#/components/requestBodies/Text"}
+      responses: *done
+    delete:
+      operationId: takeBackReaction
+      summary: Take the account's emoji off a message
+      responses: *done
+  /files/{id}/{index}:
+    get:
+      operationId: download
+      summary: Fetch one of a message's files, decrypted
+      parameters:
+        - $ref: "#/components/parameters/id"
+        - {name: index, in: path, required: true, description: It counts from 0., schema: {type: integer}}
+      responses:
+        "200":
+          description: The file.
+          content: {application/octet-stream: {schema: {type: string, format: binary}}}
+        default: {$ref: "#/components/responses/Error"}
+  /status:
+    get:
+      operationId: showStatus
+      summary: Show what waits and what has failed
+      responses:
+        "200":
+          description: The bridge's state.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /openapi.yaml:
+    get:
+      operationId: describe
+      summary: Fetch this description
+      responses:
+        "200":
+          description: This file.
+          content: {application/yaml: {schema: {type: object}}}
+        default: {$ref: "#/components/responses/Error"}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  parameters:
+    to: {name: to, in: path, required: true, description: "Logins or addresses, joined by commas.", schema: {type: string}}
+    id: {name: id, in: path, required: true, description: A message's id or baseKey., schema: {type: string}}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 500, default: 100}}
+    idempotencyKey:
+      name: Idempotency-Key
+      in: header
+      description: A repeat with the same key within 7 days sends nothing, and gives the same results.
+      schema: {type: string}
+  requestBodies:
+    Message:
+      required: true
+      content:
+        text/plain: {schema: {type: string}}
+        application/json:
+          schema:
+            type: object
+            properties:
+              to:
+                oneOf: [{type: string}, {type: array, items: {type: string}}]
+              text: {type: string}
+              title: {type: string, description: It becomes the text's first line.}
+              replyTo: {type: string}
+              files:
+                type: array
+                maxItems: 12
+                items: {type: object, properties: {name: {type: string}, data: {type: string, format: byte}}}
+        application/x-www-form-urlencoded:
+          schema:
+            type: object
+            required: [text]
+            properties: {to: {type: string}, text: {type: string}, title: {type: string}, replyTo: {type: string}}
+        multipart/form-data:
+          schema:
+            type: object
+            properties:
+              to: {type: string}
+              text: {type: string}
+              title: {type: string}
+              replyTo: {type: string}
+              file: {type: array, maxItems: 12, items: {type: string, format: binary}}
+    Text:
+      required: true
+      content:
+        text/plain: {schema: {type: string}}
+        application/json:
+          schema: {type: object, required: [text], properties: {text: {type: string}}}
+  responses:
+    Error:
+      description: The request was refused, or has failed. After a 503 it may be repeated.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+    Results:
+      description: 200 if all are sent, 202 if some are queued and none has failed, and 207 if they differ otherwise.
+      content: {application/json: {schema: {$ref: "#/components/schemas/Results"}}}
+  schemas:
+    Error:
+      type: object
+      required: [error]
+      properties: {error: {type: string}}
+    Results:
+      type: object
+      required: [results]
+      properties:
+        results: {type: array, items: {$ref: "#/components/schemas/Result"}}
+    Result:
+      type: object
+      required: [to, status, ticket]
+      properties:
+        to: {type: string}
+        status: {type: string, enum: [sent, queued, failed]}
+        id: {type: string}
+        baseKey: {type: string}
+        ticket: {type: string}
+        error: {type: string, description: "Why it has failed, or why it is still queued."}
+        undelivered: {$ref: "#/components/schemas/Undelivered"}
+    Undelivered:
+      type: object
+      description: The recipient's server did not take a message that the account's own had accepted.
+      required: [server, code, cause]
+      properties: {server: {type: string}, code: {type: string}, cause: {type: string}}
+    Reaction:
+      type: object
+      required: [from, emoji]
+      properties: {from: {type: string}, emoji: {type: string}}
+    Message:
+      type: object
+      required: [id, baseKey, from, to, outgoing, time, read, text]
+      properties: &messageFields
+        id: {type: string}
+        baseKey: {type: string}
+        from: {type: string}
+        to: {type: string}
+        outgoing: {type: boolean}
+        time: {type: string, format: date-time}
+        editedAt: {type: string, format: date-time}
+        read: {type: boolean}
+        text: {type: string}
+        files:
+          type: array
+          items:
+            type: object
+            required: [name, kind, size]
+            properties: {name: {type: string}, kind: {type: string}, size: {type: integer}}
+        replyTo: {type: string}
+        reactions: {type: array, items: {$ref: "#/components/schemas/Reaction"}}
+        undelivered: {$ref: "#/components/schemas/Undelivered"}
+        error: {type: string, description: Why the message cannot be read.}
+    Chat:
+      type: object
+      required: [peer, unread]
+      properties:
+        peer: {type: string}
+        unread: {type: integer}
+        last: {$ref: "#/components/schemas/Message"}
+        clearedAt: {type: string, format: date-time}
+    Status:
+      type: object
+      required: [queued, setAside]
+      properties:
+        queued: {type: integer, description: The length of the outbox.}
+        webhook:
+          type: object
+          description: It is there only while the webhook keeps failing, and so later events wait.
+          required: [failingSince, tries, error]
+          properties:
+            failingSince: {type: string, format: date-time}
+            tries: {type: integer}
+            error: {type: string}
+        setAside:
+          type: array
+          description: The last 1,000 events that the webhook refused.
+          items:
+            type: object
+            required: [event, peer, id, status, time]
+            properties:
+              event: {type: string}
+              peer: {type: string}
+              id: {type: string}
+              status: {type: integer}
+              time: {type: string, format: date-time}
