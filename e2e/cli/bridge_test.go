@@ -117,10 +117,8 @@ func TestTheAlertmanagerRecipe(t *testing.T) {
 	bot, bob := signUp(t, "alerts", server), signUp(t, "bob", server)
 	url, _, _ := bot.startBridge()
 
-	page, err := os.ReadFile(filepath.Join(rig.Root(), "docs", "bridge.md"))
-	rig.Must(t, err)
-	config := string(regexp.MustCompile("(?s)```yaml\n(.*?)```").FindSubmatch(page)[1])
-	config = strings.NewReplacer("http://127.0.0.1:7080", url, "/var/lib/shinedm-alerts", bot.home(), "route:\n", "route:\n  group_wait: 0s\n  group_interval: 1s\n").Replace(config)
+	config := strings.NewReplacer("/var/lib/shinedm-alerts", bot.home(), "route:\n", "route:\n  group_wait: 0s\n  group_interval: 1s\n").
+		Replace(recipe(t, "Prometheus Alertmanager", "yaml", url))
 	dir := t.TempDir()
 	rig.Must(t, os.WriteFile(filepath.Join(dir, "alertmanager.yml"), []byte(config), 0o600))
 	groups, _ := background(t, rig.Env(t), `Listening on" address=(127\.0\.0\.1:\d+)`, program,
