@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"golang.org/x/term"
 
 	"github.com/shine-dm/shinedm/lib/admin"
@@ -87,10 +88,12 @@ func (c *adminImportCmd) Run(ctx context.Context, at *adminCmd) error {
 	return withSeekable(source, func(export io.ReaderAt) error {
 		return at.withData(ctx, mayCreate, func(data admin.Data) error {
 			summary, err := backup.Import(ctx, data, export, time.Now)
-			if err == nil {
-				reportBackup("Imported", summary)
+			if err != nil {
+				return err
 			}
-			return err
+			reportBackup("Imported", summary)
+			reportAge(time.UnixMilli(summary.CreatedMs))
+			return nil
 		})
 	})
 }
@@ -110,6 +113,17 @@ func withSeekable(source *os.File, use func(io.ReaderAt) error) error {
 		return err
 	}
 	return use(spool)
+}
+
+// reportAge names what no device can put back, since only the operator did it.
+func reportAge(created time.Time) {
+	fmt.Fprintf(os.Stderr, `The export is from %s (%s).
+Users' devices put back their later messages, deletions, keys, blocks and sign-outs when they next connect.
+If this server has lost what you did since then, do it again with "shinedm admin":
+  user suspend, user resume, user remove, user set-key, user add, invite cancel
+Check "invite list" too: an invitation that was used or cancelled since then works again.
+Whoever registered since then must register again, with the same key.
+`, created.UTC().Format("2006-01-02 15:04 UTC"), humanize.Time(created))
 }
 
 func reportBackup(verb string, s backup.Summary) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"encoding/json"
@@ -170,17 +171,20 @@ func (c *adminUserRemoveCmd) Run(ctx context.Context, at *adminCmd) error {
 
 type adminUserSetKeyCmd struct {
 	Login        string   `arg:"" help:"The login."`
-	Key          string   `arg:"" help:"The user's new public key, in base64."`
-	DropKeys     uint8    `placeholder:"N" help:"Forget the user's N latest keys, the present one first, because a thief made them."`
-	AccessServer []string `placeholder:"URL" help:"Replace the access servers too, if a thief has changed them. Repeatable."`
+	Key          string   `arg:"" help:"The user's new public key, as 'shinedm account new-key' prints it."`
+	DropKeys     uint8    `placeholder:"N" help:"Undo the N latest key changes, because a thief made them."`
+	AccessServer []string `placeholder:"URL" help:"Replace the access servers too. Repeatable."`
 }
 
 func (*adminUserSetKeyCmd) Help() string {
 	return `Whoever holds the new key becomes this user, so make sure who is asking. It ends their sessions, and
-undoes a deletion. Their contacts are warned of a changed key.
+undoes a deletion. Each contact must trust the new key before messages flow again.
+
+With --drop-keys, the thief's keys are forgotten, the user's earlier messages verify again, and the
+access servers are those from before the first of these changes.
 
     shinedm admin user set-key alice PUBLIC_KEY
-    shinedm admin user set-key alice PUBLIC_KEY --drop-keys 1 --access-server chat.example`
+    shinedm admin user set-key alice PUBLIC_KEY --drop-keys 1`
 }
 
 func (c *adminUserSetKeyCmd) Run(ctx context.Context, at *adminCmd) error {
@@ -189,10 +193,33 @@ func (c *adminUserSetKeyCmd) Run(ctx context.Context, at *adminCmd) error {
 		return err
 	}
 	return at.withData(ctx, mustExist, func(data admin.Data) error {
-		err := data.SetKey(ctx, c.Login, admin.NewKey{Key: record.ClientKey, Drop: int(c.DropKeys), AccessServers: record.AccessServers}, time.Now())
-		if err == nil {
-			fmt.Printf("%s has the new key, and can log in with it.\n", record.Login)
+		change := admin.NewKey{Key: record.ClientKey, Drop: int(c.DropKeys), AccessServers: record.AccessServers}
+		if err := data.SetKey(ctx, c.Login, change, time.Now()); err != nil {
+			return err
 		}
-		return err
+		user, err := data.Store.User(ctx, strings.ToLower(record.Login))
+		if err != nil {
+			return err
+		}
+		fmt.Printf("%s has the new key, and can log in with it.\n", user.Login)
+		reportRecord(user)
+		return nil
 	})
+}
+
+// reportRecord shows what a thief may have left in a record, for the operator to go through with the user.
+func reportRecord(user store.User) {
+	servers := cmp.Or(strings.Join(user.AccessServers, " "), "none")
+	fmt.Fprintf(os.Stderr, "Access servers: %s. If those are not the user's, run this again with --access-server.\n", servers)
+	if len(user.PreviousKeys) == 0 {
+		return
+	}
+	fmt.Fprintln(os.Stderr, "If a thief made one of these previous keys, run this again with the option beside the last such:")
+	changes := 1 // The operator's own counts too.
+	for _, previous := range user.ListedKeys() {
+		if !previous.Passed {
+			changes++
+			fmt.Fprintf(os.Stderr, "  %s  --drop-keys %d\n", wire.EncodeBase64(previous.Key), changes)
+		}
+	}
 }

@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"maps"
@@ -142,41 +141,6 @@ func (d Data) Remove(ctx context.Context, typed string, now time.Time) error {
 	return core.EraseDeleted(ctx, d.Store, name, now.UnixMilli())
 }
 
-// NewKey is an operator's change of a user's key.
-type NewKey struct {
-	Key ed25519.PublicKey
-	// Drop is how many of the user's keys to forget, the present one first, because a thief made them.
-	Drop int
-	// AccessServers, unless empty, replace the user's.
-	AccessServers []string
-}
-
-// SetKey gives a user a key, ends their sessions, and undoes a deletion.
-func (d Data) SetKey(ctx context.Context, typed string, change NewKey, now time.Time) error {
-	_, err := d.changeUser(ctx, typed, now, func(u *store.User) error {
-		if u.FetchedMs != 0 && (!u.Removed || !u.ClientKey.Equal(change.Key) || change.Drop > 0 || len(change.AccessServers) > 0) {
-			return fmt.Errorf("the record of %s comes from a directory or another host, and is changed there", u.Login)
-		}
-		u.ReplaceKey(change.Key, now)
-		// Going back to an earlier key forgets all that came after it.
-		earlier := slices.IndexFunc(u.PreviousKeys, func(p store.PreviousKey) bool { return p.Key.Equal(change.Key) })
-		drop := max(change.Drop, earlier+1)
-		if u.PreviousKeys = slices.Clone(u.PreviousKeys[min(drop, len(u.PreviousKeys)):]); len(u.PreviousKeys) > 0 && drop > earlier+1 {
-			u.PreviousKeys[0].Signature = nil // A dropped key made it.
-		}
-		for i := range u.PreviousKeys { // The user must be free to replace the key again today.
-			u.PreviousKeys[i].ReplacedMs = 0
-		}
-		if len(change.AccessServers) > 0 {
-			u.AccessServers = change.AccessServers
-		}
-		u.SetDeleted(false, now)
-		u.Epoch++
-		return nil
-	})
-	return err
-}
-
 // changeUser also records the work that a change calls for, here and on the user's other servers.
 func (d Data) changeUser(ctx context.Context, typed string, now time.Time, change func(*store.User) error) (name string, err error) {
 	if name, err = d.nameOf(ctx, typed); err != nil {
@@ -189,7 +153,8 @@ func (d Data) changeUser(ctx context.Context, typed string, now time.Time, chang
 		}
 		jobs := store.AccountJobs(old, *u, now)
 		if u.FetchedMs == 0 {
-			u.Version, u.LastUpdate = u.Version+1, nil
+			// The time gets past what other servers have cached, also after this one was put back from a backup.
+			u.Version, u.LastUpdate = max(now.UnixMilli(), u.Version+1), nil
 			jobs = append(jobs, store.RefreshJobs(old, *u, "", now)...) // The server skips the one for itself.
 		}
 		return jobs, nil

@@ -22,7 +22,7 @@ const verifyRounds = 3
 func (d Data) Verify(ctx context.Context, deep bool) (faults []string, err error) {
 	for round := range verifyRounds {
 		a := &audit{Data: d, deep: deep, listed: map[envelope.Hash]listing{}, entries: map[string]int{}}
-		for _, step := range []func(context.Context) error{a.recount, a.checkMailboxes, a.checkFileRows, a.checkBytes, a.checkRows} {
+		for _, step := range []func(context.Context) error{a.recount, a.checkMailboxes, a.checkFileRows, a.checkBytes, a.checkRows, a.checkKeys} {
 			if err := step(ctx); err != nil {
 				return nil, err
 			}
@@ -131,6 +131,23 @@ func (a *audit) checkRows(ctx context.Context) error {
 		}
 		if !sound {
 			a.fault("row %q of %q is damaged", row.Name, row.List)
+		}
+		return nil
+	})
+}
+
+// checkKeys looks at the signatures that link each user's keys. Those of a cached record are its source's affair.
+func (a *audit) checkKeys(ctx context.Context) error {
+	return a.Store.EachUser(ctx, func(u store.User) error {
+		if u.FetchedMs != 0 {
+			return nil
+		}
+		next := u.ClientKey
+		for i, previous := range u.PreviousKeys {
+			if !previous.LeadsTo(u.Login, next) {
+				a.fault("user %s: a signature of previous key %d does not hold", u.Login, i+1)
+			}
+			next = previous.Key
 		}
 		return nil
 	})

@@ -31,7 +31,7 @@ func replaceKey(u *store.User, key ed25519.PublicKey, p *wire.UpdateUser, now ti
 	if p.Retired != nil {
 		present.Retired = *p.Retired
 	}
-	// A client of SHiNE, or one that follows an older manual, makes no statement or only the new key's.
+	// A single step may go unsigned by the old key. Contacts then hold the new one until a person trusts it.
 	chain, err := parseChain(u.Login, key, append(slices.Clip(p.PassedKeys), present), len(p.PassedKeys) > 0, now)
 	if err != nil {
 		return err
@@ -80,19 +80,13 @@ func parseChain(
 	if err != nil {
 		return nil, err
 	}
-	holds := func(signer ed25519.PublicKey, text, signature []byte) bool {
-		if len(signature) == 0 {
-			return !complete
-		}
-		return ed25519.Verify(signer, text, signature)
-	}
 	next := key
 	for _, old := range chain {
-		if !holds(next, wire.RetiredText(login, old.Key, old.UntilMs), old.Signature) {
-			return nil, wire.Unprocessable(wire.CodeBadSignature, "a previous key's signatureB64 is not that of the next key")
+		if complete && (len(old.Signature) == 0 || len(old.NextSignature) == 0) {
+			return nil, wire.Unprocessable(wire.CodeBadSignature, "each previous key needs signatureB64 and nextSignatureB64")
 		}
-		if !holds(old.Key, wire.NextKeyText(login, next), old.NextSignature) {
-			return nil, wire.Unprocessable(wire.CodeBadSignature, "a previous key's nextSignatureB64 does not name the next key")
+		if !old.LeadsTo(login, next) {
+			return nil, wire.Unprocessable(wire.CodeBadSignature, "a signature between a previous key and the next does not hold")
 		}
 		if old.UntilMs > now.Add(store.KeyOverlap+maxBlockLead).UnixMilli() {
 			return nil, wire.Unprocessable(wire.CodeTimeInFuture, "untilMs is too far ahead; check this device's clock")

@@ -86,7 +86,7 @@ func (c *Core) limitRestores(login string, blocks int) error {
 	if !c.allRestores.Allow(everyone, now, blocks) {
 		// Each device that is turned away gets a later turn than the last, so that a crowd does not come back at once.
 		turn := c.restoreTurns.Queue(everyone, now, blocks, longestRestoreTurn)
-		wait := max(turn, c.allRestores.Wait(everyone, now, blocks))
+		wait := c.allRestores.Wait(everyone, now, blocks) + turn
 		return wire.RateLimited(wait, "the server is taking in many histories; try again in a moment")
 	}
 	c.restores.Charge(login, now, blocks)

@@ -62,10 +62,19 @@ type PreviousKey struct {
 
 	// ReplacedMs is when Key stopped being the present key here.
 	ReplacedMs int64 `json:"replacedMs,omitempty"`
-	// AccessServers are those that the user listed at that moment.
-	AccessServers []string `json:"accessServers,omitempty"`
+	// AccessServers are those that the user listed at that moment. It is nil, and not empty, if they are unknown.
+	AccessServers []string `json:"accessServers,omitzero"`
 	// Passed says that Key was never the present key here: one update brought it together with the next.
 	Passed bool `json:"passed,omitempty"`
+}
+
+// LeadsTo reports whether those of p's two signatures that are there hold, with next as the key after it.
+func (p PreviousKey) LeadsTo(login string, next ed25519.PublicKey) bool {
+	holds := func(key ed25519.PublicKey, text, signature []byte) bool {
+		return len(signature) == 0 || len(key) == ed25519.PublicKeySize && ed25519.Verify(key, text, signature)
+	}
+	return holds(next, wire.RetiredText(login, p.Key, p.UntilMs), p.Signature) &&
+		holds(p.Key, wire.NextKeyText(login, next), p.NextSignature)
 }
 
 // keptKeys is how many previous keys are stored. Those that a thief has pushed off the published list must
@@ -84,7 +93,8 @@ func (u *User) ReplaceKey(key ed25519.PublicKey, now time.Time, passed ...Previo
 		return
 	}
 	old := PreviousKey{
-		Key: u.ClientKey, UntilMs: now.Add(KeyOverlap).UnixMilli(), ReplacedMs: now.UnixMilli(), AccessServers: u.AccessServers,
+		Key: u.ClientKey, UntilMs: now.Add(KeyOverlap).UnixMilli(), ReplacedMs: now.UnixMilli(),
+		AccessServers: append([]string{}, u.AccessServers...),
 	}
 	keys := slices.Concat(passed, []PreviousKey{old}, u.PreviousKeys)
 	for i := range passed {

@@ -44,6 +44,7 @@ func load(h *rig.Data, export []byte) (backup.Summary, error) {
 func mustLoad(h *rig.Data, export []byte) backup.Summary {
 	summary, err := load(h, export)
 	h.Must(err)
+	summary.CreatedMs = 0 // It differs in each run.
 	return summary
 }
 

@@ -25,6 +25,7 @@ type exporter struct {
 func Export(ctx context.Context, data admin.Data, w io.Writer, now time.Time) (Summary, error) {
 	buffer, digest := bufio.NewWriter(w), sha256.New()
 	e := &exporter{Data: data, lines: json.NewEncoder(io.MultiWriter(buffer, digest)), written: map[envelope.Hash]bool{}}
+	e.summary.CreatedMs = now.UnixMilli()
 	err := e.write("header", &header{Format: formatName, Version: formatVersion, CreatedMs: now.UnixMilli()})
 	// Users come after records, so that no record is exported without its users.
 	for _, part := range []func(context.Context) error{e.records, e.users, e.jobs, e.rows, e.identity} {

@@ -59,6 +59,8 @@ func (im *importer) check(ctx context.Context, export io.ReaderAt) (err error) {
 	inTail, addressed := false, false
 	err = im.export.check(func(l line, next int64) error {
 		switch l := l.(type) {
+		case *header:
+			im.summary.CreatedMs = l.CreatedMs
 		case *file:
 			im.files[l.Hash] = &placedFile{size: l.Size, offset: next}
 		case *record:

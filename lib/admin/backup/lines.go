@@ -83,4 +83,6 @@ type Summary struct {
 	LostFiles int
 	// SkippedSessions could not be imported. Their devices have to log in anew.
 	SkippedSessions int
+	// CreatedMs is when the export was begun.
+	CreatedMs int64
 }

@@ -36,7 +36,7 @@ type previousKey struct {
 	Signature     []byte            `json:"signature,omitempty"`
 	NextSignature []byte            `json:"nextSignature,omitempty"`
 	ReplacedMs    int64             `json:"replacedMs,omitempty"`
-	AccessServers []string          `json:"accessServers,omitempty"`
+	AccessServers []string          `json:"accessServers,omitzero"`
 	Passed        bool              `json:"passed,omitempty"`
 }
 

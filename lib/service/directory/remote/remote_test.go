@@ -3,10 +3,12 @@ package remote_test
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/coder/websocket"
@@ -26,7 +28,13 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // answer returns the URL of a server that describes itself with info, and sends reply when it is asked for alice.
 // Given no reply, it calls giveUp and stays silent. HOST in info stands for its host and port.
 func answer(t *testing.T, info, reply string, giveUp func()) string {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewServer(answering(t, info, reply, giveUp))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
+func answering(t *testing.T, info, reply string, giveUp func()) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		conn, err := websocket.Accept(w, r, nil)
 		if err != nil {
 			t.Error(err)
@@ -54,9 +62,7 @@ func answer(t *testing.T, info, reply string, giveUp func()) string {
 				giveUp()
 			}
 		}
-	}))
-	t.Cleanup(server.Close)
-	return server.URL
+	}
 }
 
 const self = "wss://self.example/ws"
@@ -139,6 +145,45 @@ func TestAFailureIsNeverNoSuchUser(t *testing.T) {
 	} {
 		if _, err := fetch(t, reply); err == nil || errors.Is(err, store.ErrNotFound) {
 			t.Errorf("%.80s: %v", reply, err)
+		}
+	}
+}
+
+func TestManyLookUpsOpenOneSocket(t *testing.T) {
+	record := ok(`"exists":true,"login":"alice","clientKey":"` + probe.NewKey().Text() + `"`)
+	for name, c := range map[string]struct {
+		httpURL     string
+		rpcStatus   int
+		wantSockets int32
+	}{
+		"a server of ours":               {"http://HOST", http.StatusOK, 1},
+		"a proxy that has no /rpc":       {"http://HOST", http.StatusNotFound, 5},
+		"a plain SHiNE server":           {"", http.StatusOK, 5},
+		"HTTP routes at another address": {"http://HOST/elsewhere", http.StatusOK, 5},
+	} {
+		var sockets atomic.Int32
+		socket := answering(t, `"httpUrl":"`+c.httpURL+`"`, record, nil)
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path != "/rpc" {
+				sockets.Add(1)
+				socket(w, r)
+				return
+			}
+			w.WriteHeader(c.rpcStatus)
+			_, _ = io.WriteString(w, record)
+		}))
+		t.Cleanup(server.Close)
+		source, err := remote.New(server.URL, self)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for range 5 {
+			if _, err := source.Fetch(t.Context(), "alice"); err != nil {
+				t.Errorf("%s: %v", name, err)
+			}
+		}
+		if got := sockets.Load(); got != c.wantSockets {
+			t.Errorf("%s: %d sockets, want %d", name, got, c.wantSockets)
 		}
 	}
 }
