@@ -72,10 +72,3 @@ func TestTheCheckerCatchesMutants(t *testing.T) {
 		})
 	}
 }
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}

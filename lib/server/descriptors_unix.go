@@ -26,7 +26,11 @@ type sparing struct {
 }
 
 func spareSomeDescriptors(listener net.Listener, log *slog.Logger) net.Listener {
-	return &sparing{TCPListener: listener.(*net.TCPListener), log: log}
+	tcp, usesDescriptors := listener.(*net.TCPListener)
+	if !usesDescriptors {
+		return listener
+	}
+	return &sparing{TCPListener: tcp, log: log}
 }
 
 func (l *sparing) Accept() (net.Conn, error) {

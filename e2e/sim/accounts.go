@@ -1,0 +1,105 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/shine-dm/shinedm/lib/client"
+)
+
+// replacement is a new key that its user has saved, and the device that is to announce it.
+type replacement struct {
+	next    client.Account
+	device  *device
+	running bool
+}
+
+func (w *world) replaceKey(random *rand.Rand) {
+	d, _ := w.someone(random)
+	w.replaceKeyOn(d)
+}
+
+// replaceKeyOn begins a replacement, or tries again one that has failed.
+func (w *world) replaceKeyOn(d *device) {
+	u := d.user
+	if u.replacing == nil {
+		d.enterKey()
+		next, err := u.account.WithNewKey()
+		w.must(err)
+		w.tap.addKey(u.login, next.Key)
+		u.replacing, u.signedOut = &replacement{next: next, device: d}, true
+	}
+	r := u.replacing
+	if r.running {
+		return
+	}
+	r.running = true
+	a := r.device.use("replaces the key", func(ctx context.Context, c *client.Client) error {
+		return keyWasReplaced(c.ReplaceKey(ctx, r.next))
+	})
+	r.running = false
+	if w.count("keys replaced", a); a.ok {
+		u.account, u.replacing = r.next, nil
+		r.device.enterKey()
+		r.device.sync()
+	}
+}
+
+func (w *world) move(random *rand.Rand) {
+	d, _ := w.someone(random)
+	u, to := d.user, w.chooseSites(random, d.user)
+	u.mayList = slices.Concat(u.mayList, to)
+	a := d.use(fmt.Sprint("moves to ", urls(to)), func(ctx context.Context, c *client.Client) error {
+		_, err := c.SetAccessServers(ctx, urls(to)...)
+		return err
+	})
+	if w.count("moves", a); a.ok {
+		u.moved = true
+	}
+}
+
+// leave deletes the first user's account.
+func (w *world) leave(random *rand.Rand) {
+	u := w.users[0]
+	if u.leaving != nil {
+		return
+	}
+	u.leaving = &act{}
+	u.leaving = pick(random, u.inUse()...).use("deletes the account", func(ctx context.Context, c *client.Client) error {
+		return c.DeleteAccount(ctx)
+	})
+	w.count("accounts deleted", u.leaving)
+}
+
+var errNotListed = errors.New("the device is not in the list")
+
+// revoke has a user lose a device, and sign it out from another.
+func (w *world) revoke(random *rand.Rand) {
+	d, _ := w.someone(random)
+	lost := pick(random, d.user.inUse()...)
+	if lost == d || d.user.replacing != nil && d.user.replacing.device == lost {
+		return
+	}
+	lost.lost = true
+	lost.kill()
+	lost.revocation = d.use("revokes "+lost.name, func(ctx context.Context, c *client.Client) error {
+		devices, err := c.Devices(ctx)
+		if err != nil {
+			return err
+		}
+		err = errNotListed
+		for _, listed := range devices {
+			if listed.Name != lost.name {
+				continue
+			}
+			if err = c.Revoke(ctx, listed.ID); err != nil {
+				return err
+			}
+		}
+		return err
+	})
+	w.count("devices revoked", lost.revocation)
+}

@@ -1,0 +1,238 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/shine-dm/shinedm/lib/client"
+)
+
+// screens is what all devices show at one moment.
+type screens struct {
+	*world
+	views map[*device]view
+	// told has the ids of the messages that their senders see as not delivered.
+	told map[string]bool
+}
+
+// checkScreens judges the devices of the users who are still there.
+func (w *world) checkScreens() error {
+	s := screens{world: w, views: w.views(), told: map[string]bool{}}
+	for _, v := range s.views {
+		for id, m := range v.messages {
+			s.told[id] = s.told[id] || m.Undelivered != nil
+		}
+	}
+	for _, u := range w.users {
+		if u.left {
+			continue
+		}
+		for _, d := range u.inUse() {
+			for _, check := range []func(*device) error{s.checkShown, s.checkMissing, s.checkAgreement, s.checkCrowd} {
+				if err := check(d); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// checkShown wants nothing on the screen that is unreadable, forged, deleted or there twice.
+func (s screens) checkShown(d *device) error {
+	seen := map[*message]bool{}
+	for _, id := range slices.Sorted(maps.Keys(s.views[d].messages)) {
+		shown := s.views[d].messages[id]
+		m := s.named(shown.Text)
+		switch {
+		case m == nil:
+			return fmt.Errorf("unreadable: %s shows %s as %q: %v", d.name, id, shown.Text, shown.Err) //nolint:errorlint // It may be nil.
+		case m.forgery != nil && m.forgery.theft == nil:
+			return fmt.Errorf("forged: %s shows %s, which an operator wrote", d.name, m.name)
+		case seen[m] && !m.mayBeQueuedTwice():
+			return fmt.Errorf("doubled: %s shows %s twice", d.name, m.name)
+		}
+		seen[m] = true
+		for _, x := range s.deletions {
+			if x.concerns(m) && x.covers(id, shown.Time) && s.holds(x, d.user, shown) {
+				return fmt.Errorf("revived: %s shows %s, although %s %s", d.name, m.name, x.device.name, x.what)
+			}
+		}
+		if err := s.checkVersion(d, m, shown); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mayBeQueuedTwice is true of an outbox that was put back from a backup, which cannot know what it sent later.
+func (m *message) mayBeQueuedTwice() bool {
+	return m.ticket != "" && slices.ContainsFunc(m.sending.device.rewinds, m.sending.began.Before)
+}
+
+// holds reports whether a deletion must have reached reader.
+func (s screens) holds(x *deletion, reader *user, shown client.Message) bool {
+	if !x.ok || x.forgery != nil || s.stranded(x.act, reader) {
+		return false
+	}
+	other := x.peer
+	if reader == x.peer {
+		other = x.by
+	}
+	return !s.beyondRepair(x.act, reader, func(v view) bool {
+		if x.id == "" {
+			return v.clearedAt[other].After(shown.Time)
+		}
+		_, stillShown := v.messages[x.id]
+		return v.sawOnce[x.id] && !stillShown
+	})
+}
+
+// stranded reports whether an act may wait, under a replaced key, for an author who can no longer sign it again.
+func (s screens) stranded(a *act, reader *user) bool {
+	author := a.device.user
+	return author != reader && author.left && author.signedOut
+}
+
+func (s screens) checkVersion(d *device, m *message, shown client.Message) error {
+	for _, e := range m.edits {
+		if !e.ok || e.id != shown.ID || !shown.EditedAt.Before(e.time) || d.user == m.to && s.told[e.id] {
+			continue
+		}
+		knows := func(v view) bool { return !v.messages[e.id].EditedAt.Before(e.time) }
+		if !s.beyondRepair(e.act, d.user, knows) && !s.stranded(e.act, d.user) && !s.mayBeDeleted(m, shown, d) {
+			return fmt.Errorf("lost edit: %s shows %q, although %s %s", d.name, shown.Text, e.device.name, e.what)
+		}
+	}
+	return nil
+}
+
+// checkMissing wants every accepted message, unless it may have been deleted or its sender was told.
+func (s screens) checkMissing(d *device) error {
+	for _, m := range s.messages {
+		_, shown := s.views[d].messages[m.id]
+		switch {
+		case shown || !m.sending.ok || m.forgery != nil || d.user != m.from && d.user != m.to:
+		case d.user == m.to && (s.told[m.id] || s.stranded(m.sending, d.user)):
+		case s.mayBeDeleted(m, client.Message{ID: m.id, Time: m.time}, d):
+		case s.beyondRepair(m.sending, d.user, func(v view) bool { return v.messages[m.id].ID != "" }):
+		default:
+			return fmt.Errorf("lost: %s lacks %s", d.name, m.name)
+		}
+	}
+	return nil
+}
+
+// mayBeDeleted counts a lying operator's clear only for a device that did not yet have
+// the message. A server can always withhold what it stores.
+func (s screens) mayBeDeleted(m *message, shown client.Message, d *device) bool {
+	return slices.ContainsFunc(s.deletions, func(x *deletion) bool {
+		if !x.concerns(m) || !x.mayCover(shown.ID, shown.Time) {
+			return false
+		}
+		_, had := x.before[d].messages[shown.ID]
+		byLiar := x.forgery != nil && x.forgery.theft == nil
+		return !byLiar || !had || !d.remembers(x.began)
+	})
+}
+
+// checkAgreement wants a user's devices to show the same, also of what failed or was beyond repair.
+func (s screens) checkAgreement(d *device) error {
+	for _, other := range d.user.inUse() {
+		for _, id := range slices.Sorted(maps.Keys(s.views[other].messages)) {
+			theirs, ours := s.views[other].messages[id], s.views[d].messages[id]
+			m := s.named(theirs.Text)
+			if m == nil || m.forgery != nil || ours.Text == theirs.Text || s.clearedByForgery(m, theirs) {
+				continue
+			}
+			return fmt.Errorf("disagreement: %s shows %q, and %s %q", other.name, theirs.Text, d.name, ours.Text)
+		}
+	}
+	return nil
+}
+
+func (s screens) clearedByForgery(m *message, shown client.Message) bool {
+	return slices.ContainsFunc(s.deletions, func(x *deletion) bool {
+		return x.forgery != nil && x.concerns(m) && x.mayCover(shown.ID, shown.Time)
+	})
+}
+
+func (s screens) checkCrowd(d *device) error {
+	if len(d.user.extras) == 0 {
+		return nil
+	}
+	return d.read(func(ctx context.Context, c *client.Client) error {
+		for _, login := range d.user.extras {
+			if shown, err := c.History(ctx, login, 0); err != nil || len(shown) != 1 {
+				return fmt.Errorf("lost in a crowd: %s shows %d messages to %s: %v", d.name, len(shown), login, err) //nolint:errorlint // It may be nil.
+			}
+		}
+		return nil
+	})
+}
+
+// checkFiles downloads what a new device shows.
+func (w *world) checkFiles(d *device) error {
+	for _, shown := range d.view().messages {
+		m := w.named(shown.Text)
+		// A file is only on servers, so it can go with a disk.
+		if m == nil || !m.hasFile || len(w.losses) > 0 {
+			continue
+		}
+		var content []byte
+		err := d.do(func(ctx context.Context, c *client.Client) (err error) {
+			if len(shown.Files) == 1 {
+				content, err = c.Download(ctx, shown.Files[0])
+			}
+			return err
+		})
+		if string(content) != m.name {
+			return fmt.Errorf("lost file: %s gets %q for that of %s: %v", d.name, content, m.name, err) //nolint:errorlint // It may be nil.
+		}
+	}
+	return nil
+}
+
+// checkBlocks wants the last block or unblock of each contact to hold.
+func (w *world) checkBlocks(d *device) error {
+	for _, last := range w.blockings {
+		rival := func(b *blocking) bool {
+			same := b.by == last.by && b.peer == last.peer
+			return same && b.blocked != last.blocked && b.ended.After(last.began.Add(-clockError))
+		}
+		if last.by != d.user || !last.ok || w.forgotten(last.act) || slices.ContainsFunc(w.blockings, rival) {
+			continue
+		}
+		var blocked []string
+		err := d.do(func(ctx context.Context, c *client.Client) (err error) {
+			blocked, err = c.Blocked(ctx)
+			return err
+		})
+		if err != nil || slices.Contains(blocked, last.peer.nameFor(d.user)) != last.blocked {
+			return fmt.Errorf("block undone: %s lists %v as blocked, although %s %s: %v", d.name, blocked, last.device.name, last.what, err) //nolint:errorlint // It may be nil.
+		}
+	}
+	return nil
+}
+
+// checkShutOut wants the devices that were revoked, and the thieves whose key was replaced, to stay out.
+func (w *world) checkShutOut() error {
+	for _, u := range w.users {
+		for _, d := range u.devices {
+			if d.revocation != nil && d.revocation.ok && !w.forgotten(d.revocation) && d.sync().ok {
+				return fmt.Errorf("revocation undone: %s still syncs", d.name)
+			}
+		}
+	}
+	for _, t := range w.thefts {
+		if t.thief.account.Key.Equal(t.victim.account.Key) || t.victim.left {
+			continue
+		}
+		if t.thief.use("signs in", func(ctx context.Context, c *client.Client) error { return c.Login(ctx) }).ok {
+			return fmt.Errorf("thief let in: the replaced key of %s still signs in", t.victim.login)
+		}
+	}
+	return nil
+}
