@@ -65,7 +65,7 @@ func (d Data) Invites(ctx context.Context, now time.Time) ([]Invite, error) {
 func (d Data) CancelInvite(ctx context.Context, typed string) error {
 	code, _, err := wire.TypedInvite(typed)
 	if err != nil {
-		return err
+		code = strings.TrimSpace(typed) // It may be an ID.
 	}
 	found := false
 	err = store.EachRowIn(ctx, d.Store, store.InviteList, func(row store.Row) (err error) {

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"regexp"
 	"fmt"
 	"net/url"
 	"strings"
@@ -22,8 +23,9 @@ func InviteLink(httpURL, code string) string {
 	return strings.TrimSuffix(httpURL, "/") + inviteLinkMark + code
 }
 
-// LinkedUser returns the user that a ChatLink names. Any other text comes back as it is.
+// LinkedUser returns the user that a ChatLink names. Any other text comes back without what pasting has added.
 func LinkedUser(text string) string {
+	text = pastedWord(text)
 	if _, escaped, isLink := strings.Cut(text, chatLinkMark); isLink {
 		if user, err := url.PathUnescape(escaped); err == nil {
 			return user
@@ -32,18 +34,26 @@ func LinkedUser(text string) string {
 	return text
 }
 
+var (
+	inviteCode = regexp.MustCompile(`^[A-Z2-7]{26}$`)
+	// lineBreak is where a mail has wrapped a link. Unpaste has made spaces of its quoting.
+	lineBreak = regexp.MustCompile(`\s*[\r\n]\s*`)
+)
+
 // TypedInvite reads an invitation's code or its link. server is the link's server, and empty for a code.
 func TypedInvite(text string) (code, server string, err error) {
-	text = strings.Trim(text, " \t\r\n\"'<>")
-	code = text
-	if httpURL, rest, isLink := strings.Cut(text, inviteLinkMark); isLink {
+	code = pastedWord(lineBreak.ReplaceAllString(Unpaste(text), ""))
+	if httpURL, rest, isLink := strings.Cut(code, inviteLinkMark); isLink {
 		code = rest
-		if server, err = TypedServerURL(strings.TrimSuffix(httpURL, "/") + "/ws"); err != nil {
+		server, err = TypedServerURL(strings.TrimSuffix(httpURL, "/") + "/ws")
+		if err != nil {
 			return "", "", err
 		}
 	}
-	if code == "" || strings.ContainsAny(code, "/#") {
-		return "", "", fmt.Errorf("that is no invitation: it is a code, or a link that ends in %sCODE", inviteLinkMark)
+	code = strings.ToUpper(strings.Join(strings.Fields(strings.TrimRight(code, ".) ")), ""))
+	if !inviteCode.MatchString(code) {
+		return "", "", fmt.Errorf("the invitation is malformed, or was cut short: "+
+			"it is a code of 26 letters and digits, or a link that ends in %sCODE", inviteLinkMark)
 	}
 	return code, server, nil
 }

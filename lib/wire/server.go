@@ -44,13 +44,14 @@ func ServerURL(text string) (string, error) {
 // TypedServerURL is ServerURL for what a person types. A bare loopback host means ws://,
 // as a server on this machine has no certificate. On the wire, every bare host means wss://.
 func TypedServerURL(text string) (string, error) {
+	text = pastedWord(text)
 	full, err := ServerURL(text)
 	if err != nil || strings.Contains(text, "://") {
 		return full, err
 	}
 	host, _, _ := net.SplitHostPort(HostPort(full))
 	if host == "localhost" || net.ParseIP(host).IsLoopback() {
-		return ServerURL("ws://" + strings.TrimSpace(text))
+		return ServerURL("ws://" + text)
 	}
 	return full, nil
 }
