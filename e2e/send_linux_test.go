@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"testing"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/shine-dm/shinedm/e2e/rig"
+	"github.com/shine-dm/shinedm/lib/check/probe"
 )
 
 var rounds = flag.Int("rounds", 7, "how often a benchmark of sending is repeated")
@@ -49,19 +48,17 @@ func BenchmarkIdleConnections(b *testing.B) {
 	const connections = 10_000
 	m := startMeasured(b)
 	before := m.memory().VmRSS
-	var group errgroup.Group
-	group.SetLimit(32)
-	for range connections {
-		c := m.dial()
-		group.Go(func() error {
-			user, err := c.Register(b.Context(), "idle")
-			if err == nil {
-				_, err = c.LogIn(b.Context(), user)
-			}
-			return err
-		})
+	conns := make([]*probe.Conn, connections)
+	for i := range conns {
+		conns[i] = m.dial()
 	}
-	rig.Must(b, group.Wait())
-	each := float64(m.memory().VmRSS-before) / connections / 1000
-	b.ReportMetric(each, "KB/connection")
+	rig.Load(b, connections, 32, func(i int) error {
+		user, err := conns[i].Register(b.Context(), "idle")
+		if err != nil {
+			return err
+		}
+		_, err = conns[i].LogIn(b.Context(), user)
+		return err
+	})
+	b.ReportMetric(float64(m.memory().VmRSS-before)/connections/1000, "KB/connection")
 }

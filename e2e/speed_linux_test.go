@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/bench"
@@ -98,24 +97,15 @@ func (m *measured) history(messages, nth int) probe.Session {
 	c, db := m.dial(), m.OpenStore()
 	session := got(c.LogIn(m.b.Context(), got(c.Register(m.b.Context(), "reader"))(m.b)))(m.b)
 	c.Close()
-	var group errgroup.Group
-	group.SetLimit(512)
-	for i := range messages {
+	rig.Load(m.b, messages, 512, func(i int) error {
 		id := envelope.ID{From: fmt.Sprint("user", i%1000), To: fmt.Sprint("user", i/7%1000), TimeMs: uint64(i)}
 		if i%nth == 0 {
 			id.To = session.User.Login
 		}
-		sub := store.Submission{Now: time.Now()}
-		for _, t := range []envelope.Type{envelope.MessageIncoming, envelope.MessageOutgoing} {
-			unsigned := got((&envelope.Block{ID: id, Type: t, Body: make([]byte, 200)}).Encode())(m.b)
-			sub.Blocks = append(sub.Blocks, got(envelope.Parse(append(unsigned, make([]byte, 64)...)))(m.b))
-		}
-		group.Go(func() error {
-			_, err := db.Commit(m.b.Context(), sub)
-			return err
-		})
-	}
-	rig.Must(m.b, group.Wait())
+		incoming := envelope.Block{ID: id, Type: envelope.MessageIncoming, Body: make([]byte, 200)}
+		outgoing := envelope.Block{ID: id, Type: envelope.MessageOutgoing, Body: make([]byte, 200)}
+		return rig.Commit(m.b, db, time.Now(), incoming, outgoing)
+	})
 	return session
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 )
 
@@ -68,8 +69,8 @@ func (w *writer) take(s step) error {
 	}
 	for _, t := range s.ends {
 		for _, m := range t.versions {
-			w.buried.LoadOrStore(probe.Base64(m.Incoming()), time.Now())
-			w.buried.LoadOrStore(probe.Base64(m.Outgoing()), time.Now())
+			w.buried.LoadOrStore(string(m.Incoming()), time.Now())
+			w.buried.LoadOrStore(string(m.Outgoing()), time.Now())
 		}
 		reply, err := w.submit(t.last().Edit("back from the dead").Pair())
 		if err != nil || reply.Bool("applied") {
@@ -125,9 +126,9 @@ type device struct {
 }
 
 func (w *world) newDevice(u probe.User) *device {
-	conn, session, _ := w.logIn(w.URL(), u)
-	conn.Close()
-	return &device{world: w, session: session}
+	conn := rig.Dial(w.t, w.URL())
+	defer conn.Close()
+	return &device{world: w, session: conn.NewSession(u)}
 }
 
 // visit logs in, takes the backlog, and stays a while for live events.
@@ -157,10 +158,10 @@ func (d *device) visit(ctx context.Context, stay time.Duration) error {
 			defer time.AfterFunc(stay, conn.Close).Stop()
 			continue
 		}
-		block := event.Payload.Text("blobB64")
+		block := string(event.Payload.Bytes("blobB64"))
 		d.received.add(block)
 		if at, ok := d.buried.Load(block); ok && at.(time.Time).Before(began) && event.Payload.Bool("backlog") {
-			d.t.Errorf("a login after its deletion was sent %s", describe(block))
+			d.t.Errorf("a login after its deletion was sent %s", rig.Describe([]byte(block)))
 		}
 		if _, err := conn.Do(ctx, probe.Ack(event)); err != nil {
 			return err

@@ -12,32 +12,20 @@ import (
 	"github.com/shine-dm/shinedm/e2e/storetest"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
-	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/localstack"
 	"github.com/shine-dm/shinedm/localstack/lambda"
 	"github.com/shine-dm/shinedm/localstack/proxy"
 )
 
 // seed stores n messages without the functions, which is quicker, and returns the recipient's copies.
-func (r *stack) seed(from, to probe.User, n int) (incoming []string) {
+func (r *stack) seed(from, to probe.User, n int) (incoming [][]byte) {
+	data := rig.DataOver(r.t, r.store, r.t.TempDir())
 	for i := range n {
 		m := probe.NewMessage(from, to, fmt.Sprint("message ", i))
-		in, err := envelope.Parse(m.Incoming())
-		r.check(err)
-		out, err := envelope.Parse(m.Outgoing())
-		r.check(err)
-		_, err = r.store.Commit(r.ctx, store.Submission{Blocks: []*envelope.Signed{in, out}, Now: time.Now()})
-		r.check(err)
-		incoming = append(incoming, probe.Base64(in.Raw))
+		data.Commit(m.Incoming(), m.Outgoing())
+		incoming = append(incoming, m.Incoming())
 	}
 	return incoming
-}
-
-func blobs(events []probe.Frame) (list []string) {
-	for _, event := range events {
-		list = append(list, event.Payload.Text("blobB64"))
-	}
-	return list
 }
 
 func by(function, operation string) func(proxy.Call) bool {
@@ -52,8 +40,7 @@ func TestALongBacklogGoesOnThroughSQS(t *testing.T) {
 	alice, bob := r.user("alice"), r.user("bob")
 	sent := r.seed(alice, bob, 1050) // one invocation sends at most 1,000
 
-	_, _, backlog := r.logIn(r.URL(), bob)
-	expectBlocks(t, "the backlog", blobs(backlog), sent)
+	rig.LogIn(t, r.URL(), bob).HoldsExactly(sent...)
 	if len(calls.where(by("WsFunction", "SendMessage"))) != 1 || len(calls.where(by("DeliverFunction", "PostToConnection"))) < 50 {
 		t.Error("ws did not hand the rest of the backlog to deliver")
 	}
@@ -80,13 +67,12 @@ func TestALongErasureGoesOnThroughSQS(t *testing.T) {
 	r.seed(alice, bob, 250)
 	clearing := probe.NewMessage(alice, bob, "")
 	clearing.TimeMs++
-	boundary := []string{probe.Base64(clearing.Block(envelope.ConversationDeletedByFrom))}
+	boundary := clearing.Block(envelope.ConversationDeletedByFrom)
 	r.do(clearing.Delete(envelope.ConversationDeletedByFrom))
 
-	_, _, backlog := r.logIn(r.URL(), bob)
-	expectBlocks(t, "the backlog during the erasure", blobs(backlog), boundary)
+	rig.LogIn(t, r.URL(), bob).HoldsExactly(boundary)
 	r.await("the erasure is done", func() bool { return r.outboxIsEmpty() && !r.Functions()["DeliverFunction"].Busy() })
-	expectBlocks(t, "the table", r.stored(), boundary)
+	rig.SameBlocks(t, "the table", rig.Blocks(t, r.store), [][]byte{boundary})
 	r.check(storetest.Audit(r.ctx, r.store))
 
 	erasers := invocations.where(func(i lambda.Invocation) bool {
@@ -107,16 +93,15 @@ func TestAPushReachesADeviceWhoseDisconnectNeverCame(t *testing.T) {
 		Hooks:      localstack.Hooks{OnCall: calls.add, DropDisconnect: true},
 	})
 	alice, bob := r.user("alice"), r.user("bob")
-	conn, _, _ := r.logIn(r.URL(), bob)
-	_, err := conn.Do(r.ctx, subscription(phone))
-	r.check(err)
+	conn := rig.LogIn(t, r.URL(), bob)
+	conn.HoldsExactly()
+	conn.Do(subscription(phone))
 
 	seen := probe.NewMessage(alice, bob, "while connected")
 	r.do(seen.Pair())
 	event, err := conn.Arrival(r.ctx, seen.Incoming())
 	r.check(err)
-	_, err = conn.Do(r.ctx, probe.Ack(event))
-	r.check(err)
+	conn.Do(probe.Ack(event))
 	r.await("the first message's push is dealt with", r.outboxIsEmpty)
 	conn.Close()
 	r.await("a post finds the connection gone", func() bool {
@@ -155,7 +140,8 @@ func TestAnEventLostWithItsFunctionComesByAPing(t *testing.T) {
 		return ""
 	}}})
 	alice, bob := r.user("alice"), r.user("bob")
-	conn, _, _ := r.logIn(r.URL(), bob)
+	conn := rig.LogIn(t, r.URL(), bob)
+	conn.HoldsExactly()
 
 	armed.Store(true)
 	m := probe.NewMessage(alice, bob, "committed, and then silence")
@@ -167,8 +153,6 @@ func TestAnEventLostWithItsFunctionComesByAPing(t *testing.T) {
 	}
 
 	time.Sleep(30 * time.Second) // the protocol's bound
-	_, err := conn.Do(r.ctx, probe.Request{Op: "Ping"})
-	r.check(err)
-	_, err = conn.Arrival(r.ctx, m.Incoming())
-	r.check(err)
+	conn.Do(probe.Request{Op: "Ping"})
+	conn.Receives(m.Incoming())
 }

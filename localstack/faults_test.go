@@ -144,7 +144,7 @@ func (c conversation) steps() (steps []step) {
 }
 
 // left returns the blocks that belong to a user in the end.
-func (c conversation) left(login string) (blocks []string) {
+func (c conversation) left(login string) (blocks [][]byte) {
 	if login != c.boundary.From.Login && login != c.boundary.To.Login {
 		return nil
 	}
@@ -152,14 +152,14 @@ func (c conversation) left(login string) (blocks []string) {
 		switch m := t.last(); {
 		case m.TimeMs < c.boundary.TimeMs:
 		case t.deletion != 0:
-			blocks = append(blocks, probe.Base64(t.versions[0].Block(t.deletion)))
+			blocks = append(blocks, t.versions[0].Block(t.deletion))
 		case login == m.To.Login:
-			blocks = append(blocks, probe.Base64(m.Incoming()))
+			blocks = append(blocks, m.Incoming())
 		default:
-			blocks = append(blocks, probe.Base64(m.Outgoing()))
+			blocks = append(blocks, m.Outgoing())
 		}
 	}
-	return append(blocks, probe.Base64(c.boundary.Block(envelope.ConversationDeletedByFrom)))
+	return append(blocks, c.boundary.Block(envelope.ConversationDeletedByFrom))
 }
 
 // TestFaults has alice write with bob, who is always away, and with carol, who uses another server.
@@ -176,12 +176,10 @@ func TestFaults(t *testing.T) {
 	alice, bob, carol := probe.NewUser("alice"), probe.NewUser("bob"), probe.NewUser("carol")
 	for _, add := range []probe.Request{alice.Add(), bob.Add(), carol.Add(peer)} {
 		r.do(add)
-		_, err := r.dial(peer).Do(r.ctx, add)
-		r.check(err)
+		rig.Dial(t, peer).Do(add)
 	}
-	conn, _, _ := r.logIn(r.URL(), bob)
-	_, err := conn.Do(r.ctx, subscription(phone))
-	r.check(err)
+	conn := rig.LogIn(t, r.URL(), bob)
+	conn.Do(subscription(phone))
 	conn.Close()
 	files := []probe.File{probe.NewFile(100), probe.NewFile(200)}
 	for _, f := range files {
@@ -201,20 +199,22 @@ func TestFaults(t *testing.T) {
 		return r.outboxIsEmpty()
 	})
 
-	var all []string
+	var all [][]byte
 	for _, d := range devices {
 		login := d.session.User.Login
 		left := slices.Concat(withBob.left(login), withCarol.left(login))
 		all = append(all, left...)
 		r.check(d.visit(r.ctx, 0))
-		expectBlocks(t, "a device of "+login, without(left, without(left, d.received.all())), left)
-		_, _, backlog := r.logIn(r.URL(), d.session.User)
-		expectBlocks(t, "the backlog of a new device of "+login, blobs(backlog), left)
+		for _, block := range left {
+			if !slices.Contains(d.received.all(), string(block)) {
+				t.Errorf("a device of %s was never sent %s", login, rig.Describe(block))
+			}
+		}
+		rig.LogIn(t, r.URL(), d.session.User).HoldsExactly(left...)
 	}
-	expectBlocks(t, "the table", r.stored(), all)
+	rig.SameBlocks(t, "the table", rig.Blocks(t, r.store), all)
 	r.check(storetest.Audit(r.ctx, r.store))
-	_, _, backlog := r.logIn(peer, carol)
-	expectBlocks(t, "carol's backlog on her own server", blobs(backlog), withCarol.left(carol.Login))
+	rig.LogIn(t, peer, carol).HoldsExactly(withCarol.left(carol.Login)...)
 	expectPushes(t, phone, withBob, bob)
 
 	faults.mu.Lock()

@@ -8,8 +8,6 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/client"
@@ -22,12 +20,7 @@ import (
 
 // sdk registers a user who has the Go SDK.
 func (r *stack) sdk(login string) *client.Client {
-	account, err := client.NewAccount(login, r.URL())
-	r.check(err)
-	c, err := client.New(r.ctx, account, client.Options{RetryFor: patience})
-	r.check(err)
-	r.t.Cleanup(func() { r.check(c.Close()) })
-	r.check(c.Register(r.ctx))
+	c, _ := rig.RegisterSDK(r.t, login, r.URL(), client.Options{RetryFor: patience})
 	return c
 }
 
@@ -47,20 +40,16 @@ func TestAThrottledClientWaitsAndKeepsItsConnection(t *testing.T) {
 	r.check(err)
 
 	before := connects()
-	var sends errgroup.Group
-	for i := range 12 {
-		sends.Go(func() error {
-			_, err := alice.Send(r.ctx, "alice", fmt.Sprint("note ", i))
-			return err
-		})
-	}
-	r.check(sends.Wait())
-	if stored := len(r.stored()); stored != 2*13 || connects() != before {
+	rig.Load(t, 12, 12, func(i int) error {
+		_, err := alice.Send(r.ctx, "alice", fmt.Sprint("note ", i))
+		return err
+	})
+	if stored := len(rig.Blocks(t, r.store)); stored != 2*13 || connects() != before {
 		t.Errorf("%d blocks are stored, after %d more connections", stored, connects()-before)
 	}
 
 	// The throttle is real: a client that does not know its frame fails on it.
-	conn := r.dial(r.URL())
+	conn := rig.Dial(t, r.URL()).Conn
 	for err == nil {
 		_, err = conn.Do(r.ctx, probe.Request{Op: "Ping"})
 	}
@@ -85,7 +74,7 @@ func TestABurstOfForwardsToOneConversationCommitsInTurn(t *testing.T) {
 
 	front.PointAt(strings.TrimPrefix(r.HTTPURL(), "http://"))
 	peer.Admin().Says("Resumed", "retry")
-	r.await("all have arrived", func() bool { return len(r.stored()) == count })
+	r.await("all have arrived", func() bool { return len(rig.Blocks(t, r.store)) == count })
 	if conflicts := len(calls.where(func(c proxy.Call) bool { return c.Conflicted })); conflicts > count/10 {
 		t.Errorf("%d forwards met %d conflicts, each of which is billed", count, conflicts)
 	}

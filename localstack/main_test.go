@@ -2,8 +2,6 @@ package localstack_test
 
 import (
 	"context"
-	"encoding/base64"
-	"fmt"
 	"slices"
 	"sync"
 	"testing"
@@ -14,7 +12,6 @@ import (
 
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
-	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/store/dynamo"
 	"github.com/shine-dm/shinedm/localstack"
@@ -47,17 +44,7 @@ func newStack(t *testing.T, options localstack.Options) *stack {
 
 func (r *stack) check(err error) {
 	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
-	}
-}
-
-func (r *stack) dial(url string) *probe.Conn {
-	r.t.Helper()
-	conn, err := probe.Dial(r.ctx, url)
-	r.check(err)
-	r.t.Cleanup(conn.Close)
-	return conn
+	rig.Must(r.t, err)
 }
 
 // do sends a request over /rpc, which must take it.
@@ -74,17 +61,6 @@ func (r *stack) user(prefix string) probe.User {
 	u := probe.NewUser(prefix)
 	r.do(u.Add())
 	return u
-}
-
-// logIn returns a new device of u at a server, and its backlog.
-func (r *stack) logIn(url string, u probe.User) (*probe.Conn, probe.Session, []probe.Frame) {
-	r.t.Helper()
-	conn := r.dial(url)
-	session, err := conn.LogIn(r.ctx, u)
-	r.check(err)
-	backlog, err := conn.Backlog(r.ctx)
-	r.check(err)
-	return conn, session, backlog
 }
 
 func (r *stack) await(what string, holds func() bool) {
@@ -105,19 +81,6 @@ func (r *stack) outboxIsEmpty() bool {
 	return !slices.ContainsFunc(lanes, func(lane store.Lane) bool { return lane.Kind() != store.LaneAccount })
 }
 
-// stored returns every block in the table, in base64.
-func (r *stack) stored() (blocks []string) {
-	r.check(r.store.EachRecord(r.ctx, func(_ store.Key, record store.Record) error {
-		for _, raw := range [][]byte{store.Raw(record.Incoming), store.Raw(record.Outgoing), store.Raw(record.Deletion)} {
-			if raw != nil {
-				blocks = append(blocks, probe.Base64(raw))
-			}
-		}
-		return nil
-	}))
-	return blocks
-}
-
 // tape collects what hooks report.
 type tape[T any] struct {
 	mu    sync.Mutex
@@ -136,28 +99,4 @@ func (t *tape[T]) where(match func(T) bool) []T {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return slices.DeleteFunc(slices.Clone(t.items), func(item T) bool { return !match(item) })
-}
-
-// expectBlocks compares two sets of blocks in base64.
-func expectBlocks(t *testing.T, where string, got, want []string) {
-	t.Helper()
-	for _, block := range without(want, got) {
-		t.Errorf("%s lacks %s", where, describe(block))
-	}
-	for _, block := range without(got, want) {
-		t.Errorf("%s should not have %s", where, describe(block))
-	}
-}
-
-func without(list, others []string) []string {
-	return slices.DeleteFunc(slices.Clone(list), func(item string) bool { return slices.Contains(others, item) })
-}
-
-func describe(block string) string {
-	raw, _ := base64.StdEncoding.DecodeString(block)
-	b, err := envelope.Parse(raw)
-	if err != nil {
-		return err.Error()
-	}
-	return fmt.Sprintf("%s, revision %d, %q", b.Key(), b.RevisionTimeMs, b.Body)
 }

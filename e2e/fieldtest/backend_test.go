@@ -138,12 +138,7 @@ func loadInBatches(t testing.TB, db *dynamodb.Client, table string, commits func
 	}
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check = rig.Must
 
 func equal[T comparable](t testing.TB, what string, got, want T) {
 	t.Helper()

@@ -1,12 +1,10 @@
 package fieldtest
 
 import (
-	"crypto/ed25519"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/rules"
@@ -21,22 +19,11 @@ const margin = 5 * time.Second
 func (s *server) fill(n int) {
 	s.t.Helper()
 	s.load(func(into store.Messages) {
-		var writers errgroup.Group
-		writers.SetLimit(32)
-		for range n {
+		rig.Load(s.t, n, 32, func(int) error {
 			m := s.message("")
-			writers.Go(func() error {
-				block := envelope.Block{ID: envelope.ID{From: "alice", To: "bob", TimeMs: m.TimeMs, Nonce: m.Nonce}, Type: envelope.MessageIncoming, Body: make([]byte, 100)}
-				raw, err := block.Encode()
-				if err != nil {
-					return err
-				}
-				signed := &envelope.Signed{Block: block, Raw: append(raw, make([]byte, ed25519.SignatureSize)...)}
-				_, err = into.Commit(s.t.Context(), store.Submission{Blocks: []*envelope.Signed{signed}, Now: s.now()})
-				return err
-			})
-		}
-		check(s.t, writers.Wait())
+			id := envelope.ID{From: "alice", To: "bob", TimeMs: m.TimeMs, Nonce: m.Nonce}
+			return rig.Commit(s.t, into, s.now(), envelope.Block{ID: id, Type: envelope.MessageIncoming, Body: make([]byte, 100)})
+		})
 	})
 }
 

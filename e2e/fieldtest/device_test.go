@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/core"
 	"github.com/shine-dm/shinedm/lib/store"
@@ -186,7 +187,7 @@ func (c *conn) want(blocks ...[]byte) []wire.Arrived {
 		check(t, err)
 		got = append(got, raw)
 	}
-	sameBlocks(t, "events for "+c.session.User.Login, got, blocks)
+	rig.SameBlocks(t, "events for "+c.session.User.Login, got, blocks)
 	return events
 }
 

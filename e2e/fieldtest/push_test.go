@@ -22,7 +22,7 @@ func TestAPushServiceFails(t *testing.T) {
 			browser.Answer(answer)
 			missed = append(missed, s.send("unannounced").Incoming())
 			s.work()
-			if log := s.log.take(); !strings.Contains(log, cause) || strings.Contains(log, browser.Subscription.Endpoint) {
+			if log := s.log.Take(); !strings.Contains(log, cause) || strings.Contains(log, browser.Subscription.Endpoint) {
 				t.Errorf("the log must say %q, and must not give the endpoint away:\n%s", cause, log)
 			}
 		}

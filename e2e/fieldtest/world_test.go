@@ -7,12 +7,11 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"slices"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/admin"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/core"
@@ -91,7 +90,7 @@ type server struct {
 	runner  *jobs.Runner
 	sweeper upkeep.Sweeper
 	planner upkeep.Planner
-	log     logBuffer
+	log     rig.Log
 
 	// As a peer:
 	down     bool
@@ -247,29 +246,7 @@ func (s *server) jobs(lane store.Lane) []store.Job {
 // wantStored compares every block in the store, in any order.
 func (s *server) wantStored(want ...[]byte) {
 	s.t.Helper()
-	var got [][]byte
-	check(s.t, s.store.EachRecord(s.t.Context(), func(_ store.Key, r store.Record) error {
-		got = append(got, store.Raw(r.Incoming), store.Raw(r.Outgoing), store.Raw(r.Deletion))
-		return nil
-	}))
-	sameBlocks(s.t, "stored blocks", slices.DeleteFunc(got, func(raw []byte) bool { return raw == nil }), want)
-}
-
-func sameBlocks(t testing.TB, what string, got, want [][]byte) {
-	t.Helper()
-	got, want = slices.SortedFunc(slices.Values(got), bytes.Compare), slices.SortedFunc(slices.Values(want), bytes.Compare)
-	if !slices.EqualFunc(got, want, bytes.Equal) {
-		t.Fatalf("%s:\n got %q\nwant %q", what, describe(t, got), describe(t, want))
-	}
-}
-
-func describe(t testing.TB, blocks [][]byte) (names []string) {
-	for _, raw := range blocks {
-		b, err := envelope.Parse(raw)
-		check(t, err)
-		names = append(names, b.Key()+" "+string(b.Body))
-	}
-	return names
+	rig.SameBlocks(s.t, "the store", rig.Blocks(s.t, s.store), want)
 }
 
 // spy stands between the core and the store.
@@ -317,23 +294,4 @@ func (s *spy) costOf(do func()) cost {
 	before := cost{s.reads.Load(), s.entries.Load(), s.records.Load()}
 	do()
 	return cost{s.reads.Load() - before.reads, s.entries.Load() - before.entries, s.records.Load() - before.records}
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-// take returns what was logged since the last call.
-func (b *logBuffer) take() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	defer b.text.Reset()
-	return b.text.String()
 }

@@ -130,11 +130,7 @@ func echo(ctx context.Context, recovery, path string) error {
 func TestTheManualsEchoBot(t *testing.T) {
 	t.Parallel()
 	url, alice := rig.StartServer(t).URL(), rig.CLI(t)
-	account, err := client.NewAccount("bot", url)
-	rig.Must(t, err)
-	registrar, err := client.New(t.Context(), account, client.Options{})
-	rig.Must(t, err)
-	rig.Must(t, errors.Join(registrar.Register(rig.Soon(t)), registrar.Close()))
+	_, account := rig.RegisterSDK(t, "bot", url, client.Options{})
 	alice.Says("", "register", "alice", "--server", url)
 	alice.Says("", "send", "bot", "hello")
 

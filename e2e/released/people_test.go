@@ -190,10 +190,8 @@ func openHome(t *testing.T, dir, recovery string) *client.Client {
 	rig.Must(t, err)
 	store, err := sqlitestore.Open(t.Context(), filepath.Join(dir, "history.db"))
 	rig.Must(t, err)
-	c, err := client.New(t.Context(), account, client.Options{Store: store})
-	rig.Must(t, err)
-	t.Cleanup(func() { _, _ = c.Close(), store.Close() })
-	return c
+	t.Cleanup(func() { rig.Must(t, store.Close()) })
+	return rig.OpenSDK(t, account, client.Options{Store: store})
 }
 
 func signIn(t *testing.T, recovery string) rig.Command {

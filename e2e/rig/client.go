@@ -2,14 +2,12 @@ package rig
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"testing"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
 	"github.com/shine-dm/shinedm/lib/check/probe"
+	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
@@ -91,15 +89,10 @@ func (c Client) Apply(requests ...probe.Request) {
 // Flood sends n requests, several at a time, and requires a 200 for each.
 func (c Client) Flood(n int, request func(i int) probe.Request) {
 	c.t.Helper()
-	var group errgroup.Group
-	group.SetLimit(16)
-	for i := range n {
-		group.Go(func() error {
-			_, err := c.Conn.Do(Soon(c.t), request(i))
-			return err
-		})
-	}
-	Must(c.t, group.Wait())
+	Load(c.t, n, 16, func(i int) error {
+		_, err := c.Conn.Do(Soon(c.t), request(i))
+		return err
+	})
 }
 
 // Refused requires a request to be refused with this status and code.
@@ -146,15 +139,48 @@ func (c Client) Backlog() map[string]string {
 // HoldsExactly requires a login's backlog to be these blocks.
 func (c Client) HoldsExactly(blocks ...[]byte) {
 	c.t.Helper()
-	got := c.Backlog()
-	want := make([]string, len(blocks))
-	for i, block := range blocks {
-		want[i] = string(block)
+	var got [][]byte
+	for _, block := range c.Backlog() {
+		got = append(got, []byte(block))
 	}
-	slices.Sort(want)
-	if !slices.Equal(slices.Sorted(maps.Values(got)), want) {
-		c.t.Errorf("the backlog is %q, want these %d blocks: %.120q", slices.Sorted(maps.Keys(got)), len(want), want)
+	SameBlocks(c.t, "the backlog", got, blocks)
+}
+
+// SameBlocks compares two lists of blocks in any order, and names each that is only in one.
+func SameBlocks(t testing.TB, where string, got, want [][]byte) {
+	t.Helper()
+	surplus := map[string]int{}
+	for _, raw := range got {
+		surplus[string(raw)]++
 	}
+	for _, raw := range want {
+		surplus[string(raw)]--
+	}
+	for raw, count := range surplus {
+		if count < 0 {
+			t.Errorf("%s lacks %s", where, Describe([]byte(raw)))
+		} else if count > 0 {
+			t.Errorf("%s should not have %s", where, Describe([]byte(raw)))
+		}
+	}
+}
+
+// Describe names a block in a test's failure.
+func Describe(raw []byte) string {
+	b, err := envelope.Parse(raw)
+	if err != nil {
+		return err.Error()
+	}
+	return fmt.Sprintf("%s, revision %d, %.60q", b.Key(), b.RevisionTimeMs, b.Body)
+}
+
+// Blocks returns every block that a store holds.
+func Blocks(t testing.TB, s store.Store) (all [][]byte) {
+	t.Helper()
+	for _, r := range Records(t, s) {
+		all = append(all, store.Raw(r.Incoming), store.Raw(r.Outgoing), store.Raw(r.Deletion))
+	}
+	return slices.DeleteFunc(all, func(raw []byte) bool { return raw == nil })
 }
 
 // Jobs returns all the work that a store's outbox holds.

@@ -26,6 +26,7 @@ type Relay struct {
 
 	address  string
 	cutAfter atomic.Int64
+	cutEvery atomic.Int64
 
 	mu      sync.Mutex
 	target  string
@@ -83,6 +84,12 @@ func (r *Relay) URL() string { return "ws://" + r.address + "/ws" }
 // PointAt sets the host and port where new connections go. With "" they are dropped.
 func (r *Relay) PointAt(target string) { r.locked(func() { r.target = target }) }
 
+// Target returns what PointAt has set.
+func (r *Relay) Target() (target string) {
+	r.locked(func() { target = r.target })
+	return target
+}
+
 // SetLink applies to open connections and new ones.
 func (r *Relay) SetLink(link Link) { r.locked(func() { r.link = link }) }
 
@@ -101,6 +108,12 @@ func (r *Relay) Cut() { r.eachOpen(func(c *relayed) { c.cut() }) }
 
 // CutAfter calls Cut once, when about n more bytes have passed in both directions together.
 func (r *Relay) CutAfter(n int64) { r.cutAfter.Store(n) }
+
+// CutEvery is CutAfter over and over. With 0 it stops.
+func (r *Relay) CutEvery(n int64) {
+	r.cutEvery.Store(n)
+	r.cutAfter.Store(n)
+}
 
 func (r *Relay) locked(do func()) {
 	r.mu.Lock()
@@ -193,6 +206,7 @@ func (r *Relay) write(c *relayed, underWay <-chan chunk, to net.Conn, count *ato
 			}
 			if left := r.cutAfter.Add(-size); left <= 0 && left+size > 0 {
 				r.Cut()
+				r.cutAfter.Store(r.cutEvery.Load())
 				return
 			}
 			count.Add(size)

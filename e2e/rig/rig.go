@@ -71,6 +71,14 @@ func (l *Log) String() string {
 	return l.buffer.String()
 }
 
+// Take returns what was written since it was last called.
+func (l *Log) Take() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	defer l.buffer.Reset()
+	return l.buffer.String()
+}
+
 func (l *Log) failOnRace(t testing.TB, who string) {
 	if _, report, raced := strings.Cut(l.String(), "WARNING: DATA RACE"); raced {
 		t.Errorf("%s has a data race:%.8000s", who, report)
