@@ -2,11 +2,13 @@
 
 import { Client, IndexedDbStore, ShineError } from '../sdk/index.js';
 import { html, render } from './libraries.js';
+import { watchAccount } from './state/account.js';
 import { CLIENT_OPTIONS, startClient } from './state/client.js';
 import { resumeDrafts } from './state/drafts.js';
 import { watchFiles } from './state/files.js';
 import { forgetNotifications, watchNotifications } from './state/notifications.js';
-import { watchRoute } from './state/route.js';
+import { preferences } from './state/preferences.js';
+import { deviceLink, watchRoute } from './state/route.js';
 import { startWorker } from './state/worker.js';
 import { explain } from './text.js';
 import { App } from './ui/app.js';
@@ -31,6 +33,7 @@ async function openStore() {
 function welcome(store) {
   const revoked = sessionStorage.getItem(REVOKED_SLOT) !== null;
   sessionStorage.removeItem(REVOKED_SLOT);
+  preferences.dismissed.value = '';
   forgetNotifications().catch(console.warn);
   const done = new AbortController();
   return new Promise((resolve) => {
@@ -41,7 +44,10 @@ function welcome(store) {
     }
     store.addEventListener('change', onChange, { signal: done.signal });
     show(html`<${Welcome} store=${store} revoked=${revoked} onDone=${resolve} />`);
-  }).finally(() => done.abort());
+  }).finally(() => {
+    done.abort();
+    deviceLink.value = undefined;
+  });
 }
 
 async function start() {
@@ -70,6 +76,7 @@ async function start() {
   navigator.storage?.persist();
 
   startClient(client);
+  watchAccount();
   resumeDrafts();
   watchRoute();
   watchFiles();

@@ -31,10 +31,17 @@ export const hostName = (url) => (URL.canParse(url) ? new URL(url).host : url);
 export function explain(error) {
   const { code, details = {} } = error ?? {};
   if (typeof code !== 'string') return t('unexpected', { code: String(error) });
-  const key = { HTTP_413: 'TOO_LARGE', HTTP_507: 'STORAGE_FULL', HTTP_429: 'RATE_LIMITED', UNKNOWN_USER: 'USER_NOT_FOUND' }[code] ?? code;
+  /** @type {Record<string, string>} */
+  const aliases = { HTTP_413: 'TOO_LARGE', HTTP_507: 'STORAGE_FULL', HTTP_429: 'RATE_LIMITED', UNKNOWN_USER: 'USER_NOT_FOUND' };
+  const key = code === 'OFFLINE' && details.server ? 'SERVER_OFFLINE' : (aliases[code] ?? code);
   if (!/^[A-Z_]+$/.test(key) || !Object.hasOwn(en, key)) return t(/^HTTP_5/.test(code) ? 'SERVER_BUSY' : 'unexpected', { code });
-  return t(/** @type {TextKey} */ (key), { ...details, server: hostName(details.server ?? ''), ...(details.limitBytes && { limit: formatSize(details.limitBytes) }) });
+  const limit = details.limitBytes ? formatSize(details.limitBytes) : details.limit;
+  const text = t(/** @type {TextKey} */ (key), { ...details, server: hostName(details.server ?? ''), limit });
+  return details.untilMs ? `${text} ${t('waitsUntil', { time: formatDateTime(details.untilMs) })}` : text;
 }
+
+/** When a message was written. @param {string} id */
+export const timeOf = (id) => Number(id.split('|')[2]);
 
 /** @param {number} bytes */
 export function formatSize(bytes) {

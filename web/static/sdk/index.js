@@ -2,6 +2,7 @@
 
 export { prepareAccount, registrationAt } from './account/enrol.js';
 export { isDeviceLink, openDeviceLink } from './account/device-link.js';
+export { makeSpareKey } from './account/spare-key.js';
 export { Client } from './client.js';
 export { ShineError } from './errors.js';
 export { skipIfFinal } from './link/failures.js';

@@ -1,20 +1,20 @@
-// Getting in, getting out, and the three ways in which an account changes.
+// Getting in, getting out, and leaving for good.
 
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
-import { running, startGroup, startNeighbours, startServer, startStack } from '../servers.js';
+import { running, startNeighbours, startServer } from '../servers.js';
 import { eventually } from '../waiting.js';
 import { cast, launchBrowser } from './person.js';
+import { onBoth, serve } from './stories.js';
 import { Tap } from './wire.js';
 
 const server = await startServer();
 const browser = await launchBrowser();
 after(() => Promise.all([browser.close(), server.stop()]));
 const people = (t, home = server) => cast(t, browser, home.url);
-const serve = async (t, ...flags) => (await running(t, Promise.all([startServer(...flags)])))[0];
 
 test('an invited person gets from the link to a first message, and others are told what to do', async (t) => {
-  const closed = await serve(t, '--registration', 'closed', '--quota', '1MiB');
+  const closed = await serve(t, startServer, '--registration', 'closed', '--quota', '1MiB');
   const { link } = JSON.parse(await closed.admin('invite', '--server', closed.url, '--json'));
   const { visitor } = people(t, closed);
   const [guest, stranger] = await Promise.all([visitor({ path: link }), visitor()]);
@@ -104,75 +104,8 @@ test('signing out erases the browser without waiting for a server that does not 
   assert.deepEqual(await alice.stored(), []);
 });
 
-/** Runs a story in each deployment. */
-function onBoth(name, story) {
-  test(name, (t) => story(t, startServer));
-  test(`${name}, on the Lambda stack`, (t) => story(t, startStack));
-}
-
-onBoth('a laptop is stolen', async (t, start) => {
-  const [home] = await running(t, Promise.all([start()]));
-  const { pair, visitor } = people(t, home);
-  const [[alice, bob], laptop, tablet] = await Promise.all([pair(), visitor(), visitor()]);
-  await laptop.addDevice(alice.recovery);
-  await alice.send('before the theft');
-  await bob.reads(['before the theft']);
-  await alice.settings('Devices', 'Replace the key', 'Continue');
-  const recovery = (await alice.saved(() => alice.confirm('Save as a file'))).content.toString();
-  await alice.page.getByLabel('I have saved the key').check();
-  await alice.confirm('Replace the key');
-  await alice.sees('The key is replaced');
-  await alice.closeDialogs();
-  await laptop.sees('This key has been replaced');
-
-  await alice.send('after it');
-  await bob.acceptKey();
-  await bob.send('welcome back');
-  await tablet.addDevice(recovery);
-  await tablet.openChat(bob.login);
-  const all = ['before the theft', 'after it', 'welcome back'];
-  await eventually(async () => (await tablet.storedTexts()).sort(), all.toSorted());
-  assert.deepEqual(await laptop.storedTexts(), ['before the theft']);
-
-  // The laptop is found again.
-  await laptop.button('Enter the new key').click();
-  await laptop.page.getByLabel('Recovery key').fill(recovery);
-  await laptop.confirm('Continue');
-  await eventually(async () => (await laptop.storedTexts()).length, 3);
-});
-
-onBoth('an access server closes down', async (t, start) => {
-  const [directory, old, fresh] = await running(t, startGroup(start));
-  const { user, visitor } = people(t, directory);
-  const [alice, bob, phone] = await Promise.all([user('Alice', { baseURL: old.url }), user('bob'), visitor()]);
-  await Promise.all([alice.openChat(bob.login), bob.openChat(alice.login)]);
-  await bob.send('before the move', [await bob.photo('sky.png')]);
-  await alice.button('Accept').click();
-  await alice.seesPhoto('sky.png');
-
-  // The directory is not one of her access servers, so a device that signs in there goes to the one that is.
-  await phone.addDevice(alice.recovery);
-  await phone.page.getByRole('link', { name: 'before the move' }).waitFor();
-
-  await old.stop();
-  await alice.sees(`Your messages go to ${old.host}, which cannot be reached`);
-  await alice.button('Servers').click();
-  await alice.page.getByLabel('Access servers').fill(fresh.host);
-  await alice.confirm('Save and copy the history');
-  await alice.sees('Done.');
-  await alice.closeDialogs();
-  await bob.send('after the move');
-  await alice.reads(['before the move', 'after the move']);
-
-  const tablet = await visitor({ baseURL: fresh.url });
-  await tablet.addDevice(alice.recovery);
-  await tablet.openChat(bob.login);
-  await tablet.reads(['before the move', 'after the move']);
-  await tablet.seesPhoto('sky.png');
-});
-
 onBoth('a user leaves', async (t, start) => {
-  const [home] = await running(t, Promise.all([start()]));
+  const home = await serve(t, start);
   const [alice, bob] = await people(t, home).pair();
   await alice.send('goodbye');
   await alice.settings('Delete account');
@@ -185,6 +118,9 @@ onBoth('a user leaves', async (t, start) => {
   await bob.send('wait');
   await bob.sees('That account has been deleted');
   await bob.reads(['goodbye', 'wait']);
+  await bob.page.reload();
+  await bob.page.locator('.request', { hasText: 'That account has been deleted' }).waitFor();
+  assert.equal(await bob.input.count(), 0);
 });
 
 test('two servers, each with its own bob: a link, a file, a refusal and a deletion', async (t) => {

@@ -132,6 +132,51 @@ export class Person {
     await this.online();
   }
 
+  /** Closes the chat. The browser keeps its data. */
+  async goAway() {
+    this.place = this.page.url();
+    await this.page.goto('about:blank');
+  }
+
+  async comeBack() {
+    await this.page.goto(this.place);
+    await this.online();
+  }
+
+  async replaceKey() {
+    await this.settings('Devices', 'Replace the key', 'Continue');
+    this.recovery = (await this.saved(() => this.confirm('Save as a file'))).content.toString();
+    await this.page.getByLabel('I have saved the key').check();
+    await this.confirm('Replace the key');
+    await this.sees('The key is replaced. Enter');
+    await this.closeDialogs();
+  }
+
+  /** The link and the code that Add a device shows. */
+  async deviceLink() {
+    await this.page.context().grantPermissions(['clipboard-read', 'clipboard-write']);
+    await this.settings('Devices', 'Add a device', 'Copy as a link');
+    await this.sees('Copied');
+    const code = await this.dialog.locator('code').textContent();
+    await this.closeDialogs();
+    return { link: await this.page.evaluate(() => navigator.clipboard.readText()), code };
+  }
+
+  /** In the open Servers dialog. */
+  async moveTo(servers) {
+    await this.page.getByLabel('Access servers').fill(servers);
+    await this.confirm('Save and copy the history');
+  }
+
+  /** Those of the open chat. */
+  async fingerprints() {
+    await this.menu('Key fingerprint');
+    await this.dialog.locator('code').first().waitFor();
+    const prints = await this.dialog.locator('code').allTextContents();
+    await this.closeDialogs();
+    return prints;
+  }
+
   async newTab() {
     const tab = new Person(await this.page.context().newPage());
     await tab.page.goto(this.page.url());

@@ -28,7 +28,7 @@ export class Tap {
       });
       server.onMessage((text) => {
         this.received.push(JSON.parse(text));
-        const frame = this.filter(JSON.parse(text));
+        const frame = this.filter(JSON.parse(text), () => Promise.all([server.close(), page.close()]));
         if (frame) page.send(JSON.stringify(frame));
       });
     });
@@ -46,6 +46,17 @@ export class Tap {
     const messageKey = `nobody|nobody|1|${this.received.push({})}|1`;
     this.#page.send(JSON.stringify({ op: 'SignedMessageArrived', event: true, payload: { ...payload, messageKey } }));
     return () => this.acks.some((ack) => ack.messageKey === messageKey);
+  }
+
+  /** Breaks the connection that brings the next answer to an op, and gives a way to see that this happened. */
+  loseAnswerTo(op) {
+    let lost = false;
+    this.filter = (frame, hangUp) => {
+      if (lost || frame.op !== op) return frame;
+      lost = true;
+      return void hangUp();
+    };
+    return () => lost;
   }
 
   async cut() {

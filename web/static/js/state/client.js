@@ -15,9 +15,8 @@ export const CLIENT_OPTIONS = { newestFirst: true };
 // After this long out of sight a page may have slept, and its connection may be dead.
 const AWAY_MS = 30_000;
 
-/** Where this page is served from, which is also its server. */
-export const PAGE_URL = new URL('.', location.href).href;
-export const SERVER = new URL('ws', PAGE_URL).href;
+/** The server that this page came from. */
+export const SERVER = new URL('ws', location.href).href;
 
 /** @type {Client} */
 export let client;
@@ -67,7 +66,10 @@ export function useStored(peer, read, key) {
   return value;
 }
 
-export const refreshChats = coalesced(async () => (chats.value = await client.chats()));
+export const refreshChats = coalesced(async () => {
+  // A stranger whom the user has blocked, on any device, is no longer a request to answer.
+  chats.value = (await client.chats()).filter(({ request, blocked }) => !(request && blocked));
+});
 
 /** @param {Client} opened */
 export function startClient(opened) {

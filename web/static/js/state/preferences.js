@@ -16,6 +16,11 @@ function preference(name) {
   return value;
 }
 
-export const preferences = { language: preference('language'), theme: preference('theme'), notifications: preference('notifications') };
+export const preferences = {
+  language: preference('language'),
+  theme: preference('theme'),
+  notifications: preference('notifications'),
+  dismissed: preference('dismissed'),
+};
 
 effect(() => void (document.documentElement.style.colorScheme = preferences.theme.value));

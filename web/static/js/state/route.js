@@ -1,5 +1,6 @@
 // Which chat is open, as the address bar has it, and where in that chat the user wants to be.
 
+import { isDeviceLink } from '../../sdk/index.js';
 import { signal } from '../libraries.js';
 import { client, refreshChats } from './client.js';
 import { attempt } from './notices.js';
@@ -11,6 +12,16 @@ export const openPeer = signal();
 
 /** A message to scroll to; with no id, the latest. The chat takes it when it is open. @type {Signal<{peer: string, id?: string, query?: string} | undefined>} */
 export const destination = signal();
+
+/** The device link that the page was last opened with. @type {Signal<string | undefined>} */
+export const deviceLink = signal();
+
+/** Takes a device link out of the address bar, and so out of the browser's history. */
+export function takeDeviceLink() {
+  if (!isDeviceLink(location.hash)) return;
+  deviceLink.value = location.href;
+  history.replaceState(null, '', location.pathname);
+}
 
 /** @param {string} user */
 export const chatHash = (user) => `#chat=${user}`;
@@ -32,6 +43,7 @@ export function leaveChat() {
 }
 
 async function follow() {
+  takeDeviceLink();
   const { hash } = location;
   // The first release wrote the login alone.
   const [, user] = /^#(?:chat=)?([^=]+)$/.exec(hash) ?? [];

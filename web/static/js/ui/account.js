@@ -1,23 +1,16 @@
-// The dialogs that change an account: its key, its servers, and its end.
+// The dialogs that change an account: its key, and its end.
 
 import { ShineError } from '../../sdk/index.js';
-import { html, signal, useState } from '../libraries.js';
+import { html, useState } from '../libraries.js';
 import { client } from '../state/client.js';
-import { confirmThat } from '../state/notices.js';
-import { explain, t } from '../text.js';
-import { Button, Field, Form } from './controls.js';
+import { confirmThat, report } from '../state/notices.js';
+import { t } from '../text.js';
+import { Field, Form } from './controls.js';
 import { Dialog, confirm } from './dialogs.js';
-import { RecoveryField, SaveKey } from './recovery.js';
+import { KeyEntry } from './key-entry.js';
+import { SaveKey } from './recovery.js';
 
-/**
- * @import { Restored } from '../../sdk/index.js'
- * @import { Signal } from '../libraries.js'
- *
- * @typedef {{close: () => void}} DialogProps
- */
-
-/** A restore goes on when its dialog is closed. @type {Signal<{blocks: number, failed: Restored['failed'], done: boolean} | undefined>} */
-const restoring = signal();
+/** @typedef {{close: () => void}} DialogProps */
 
 /** @param {string} title */
 export const confirmSignOut = (title) => confirm({ title, text: t('signOutText'), onConfirm: () => client.account.signOut() });
@@ -26,9 +19,17 @@ export const confirmSignOut = (title) => confirm({ title, text: t('signOutText')
 export function ReplaceKeyDialog({ close, onDone }) {
   const [recovery, setRecovery] = useState('');
   async function replace() {
-    await client.account.replaceKey();
+    let warning;
+    try {
+      await client.account.replaceKey();
+    } catch (error) {
+      // After this one the key has been replaced, so the dialog must not offer to do it again.
+      if (!(error instanceof ShineError) || error.code !== 'KEY_NOT_EVERYWHERE') throw error;
+      warning = error;
+    }
     close();
-    confirmThat(t('keyReplaced'));
+    if (warning) report(warning);
+    else confirmThat(t('keyReplaced'));
     onDone();
   }
   return html`<${Dialog} title=${t('replaceKey')} close=${close}>
@@ -38,44 +39,16 @@ export function ReplaceKeyDialog({ close, onDone }) {
   <//>`;
 }
 
-/** @param {DialogProps} props */
-export function EnterKeyDialog({ close }) {
-  const [recovery, setRecovery] = useState('');
-  return html`<${Dialog} title=${t('enterNewKey')} close=${close}>
-    <${Form} action=${t('continue')} onSubmit=${() => client.account.useKey(recovery).then(close)}><${RecoveryField} value=${recovery} onText=${setRecovery} /><//>
-  <//>`;
-}
-
-/** @param {() => Promise<Restored>} work */
-async function showRestoring(work) {
-  restoring.value = { blocks: 0, failed: {}, done: false };
-  try {
-    const { carried, failed } = await work();
-    restoring.value = { blocks: carried, failed, done: true };
-  } catch (error) {
-    restoring.value = undefined;
-    throw error;
+/** @param {DialogProps & {title?: string, link?: string}} props */
+export function EnterKeyDialog({ close, title = t('enterNewKey'), link }) {
+  /** @param {{recovery: string}} key */
+  async function onKey({ recovery }) {
+    await client.account.useKey(recovery);
+    close();
+    confirmThat(t('keyTaken'));
   }
-}
-
-/** @param {DialogProps} props */
-export function ServersDialog({ close }) {
-  const [servers, setServers] = useState(client.account.accessServers.join('\n'));
-  const tally = restoring.value;
-  const busy = tally?.done === false;
-  const move = () => showRestoring(() => client.account.setAccessServers(servers.split(/[\s,]+/).filter(Boolean)));
-  return html`<${Dialog} title=${t('servers')} close=${close}>
-    <${Form} action=${t('saveServers')} disabled=${busy} onSubmit=${move}>
-      <p>${t('serversText')}</p>
-      <${Field} label=${t('accessServers')} hint=${t('accessServersHint')} rows=${3} class="mono" required value=${servers} onInput=${(/** @type {any} */ event) => setServers(event.target.value)} />
-    <//>
-    <p class="muted">${t('restoreText')}</p>
-    <${Button} disabled=${busy} onClick=${() => showRestoring(() => client.account.restore())}>${t('restoreHistory')}<//>
-    ${tally &&
-    html`<div role="status" class="notice ${Object.keys(tally.failed).length === 0 ? 'good' : ''}">
-      <p>${t(tally.done ? 'restored' : 'restoring', { count: tally.blocks })}</p>
-      ${Object.entries(tally.failed).map(([code, count]) => html`<p>${t('notRestored', { count, reason: explain({ code }) })}</p>`)}
-    </div>`}
+  return html`<${Dialog} title=${title} close=${close}>
+    <${KeyEntry} action=${t('continue')} link=${link} earlier=${client.account.recovery} onKey=${onKey} />
   <//>`;
 }
 

@@ -1,36 +1,25 @@
 // The frame of the signed-in chat: what concerns the whole account, the list of chats, and the open one.
 
-import { html } from '../libraries.js';
-import { client, status } from '../state/client.js';
+import { html, useEffect } from '../libraries.js';
 import { announcement } from '../state/notifications.js';
-import { openPeer } from '../state/route.js';
-import { applyUpdate, update } from '../state/worker.js';
-import { explain, t } from '../text.js';
-import { EnterKeyDialog, ServersDialog, confirmSignOut } from './account.js';
-import { Button } from './controls.js';
+import { deviceLink, openPeer } from '../state/route.js';
+import { t } from '../text.js';
+import { EnterKeyDialog } from './account.js';
+import { Banners } from './banners.js';
 import { Conversation } from './conversation.js';
 import { Overlays, openDialog } from './dialogs.js';
 import { Sidebar } from './sidebar.js';
 
-function AccountBanner() {
-  const { state, error } = status.value;
-  if (!error || ['OFFLINE', 'REVOKED'].includes(error.code)) return null;
-  return html`<div class="banner" role="alert">
-    ${explain(error)}
-    ${error.code === 'SIGNED_OUT' && html`<${Button} onClick=${() => client.account.signInAgain()}>${t('signInAgain')}<//>`}
-    ${['KEY_REPLACED', 'WRONG_KEY'].includes(error.code) && html`<${Button} onClick=${() => openDialog(EnterKeyDialog)}>${t('enterNewKey')}<//>`}
-    ${error.code === 'NOT_ACCESS_SERVER' && html`<${Button} onClick=${() => openDialog(ServersDialog)}>${t('servers')}<//>`}
-    ${state === 'signedOut' && html`<${Button} onClick=${() => confirmSignOut(t('erase'))}>${t('erase')}<//>`}
-  </div>`;
-}
-
 export function App() {
   const peer = openPeer.value;
+  const link = deviceLink.value;
+  useEffect(() => {
+    // A browser that is signed in opens a device link to get the key that has replaced its own.
+    if (link) openDialog(EnterKeyDialog, { link });
+    deviceLink.value = undefined;
+  }, [link]);
   return html`<div class="app">
-    <div class="banners">
-      <${AccountBanner} />
-      ${update.value && html`<div class="banner good" role="status">${t('updateReady')}<${Button} onClick=${applyUpdate}>${t('update')}<//></div>`}
-    </div>
+    <${Banners} />
     <${Sidebar} />
     <main class="pane">
       ${peer ? html`<${Conversation} key=${peer} peer=${peer} />` : html`<div class="placeholder"><img src="icon.svg" alt="" width="72" height="72" />${t('pickChat')}</div>`}

@@ -6,13 +6,15 @@ import { draftOf } from '../state/drafts.js';
 import { goTo } from '../state/route.js';
 import { useMessageSearch } from '../state/search.js';
 import { explain, t } from '../text.js';
-import { ChatMenu, FingerprintDialog, confirmBlock, confirmDeleteChat } from './chat-actions.js';
+import { ChatMenu, confirmBlock, confirmDeleteChat } from './chat-actions.js';
 import { Composer } from './composer.js';
 import { Avatar, Button, IconButton, Name } from './controls.js';
 import { below, openDialog } from './dialogs.js';
 import { icon } from './icons.js';
+import { FingerprintDialog } from './keys.js';
 import { connectionText } from './sidebar.js';
 import { Timeline } from './timeline.js';
+import { WithheldDialog } from './withheld.js';
 
 /** @import { Chat } from '../../sdk/index.js' */
 
@@ -50,16 +52,23 @@ function SearchBar({ peer, close }) {
 function Warnings({ chat }) {
   const { peer, login, deletionError } = chat;
   const waiting = chat.pendingDeletions > 0 && !deletionError && status.value.state !== 'online';
+  const isWithheld = deletionError?.code === 'WITHHELD';
+  const goOn = () => (isWithheld ? openDialog(WithheldDialog) : client.retryDeletions(peer));
   return html`${chat.keyChanged &&
     html`<div class="banner" role="alert">${t('keyChanged', { login })}<${Button} onClick=${() => openDialog(FingerprintDialog, { chat })}>${t('checkKey')}<//></div>`}
     ${waiting && html`<div class="banner" role="status">${t('deletionPending', { login })}</div>`}
     ${deletionError &&
-    html`<div class="banner" role="alert">${t('deletionFailed', { login, reason: explain(deletionError) })}<${Button} onClick=${() => client.retryDeletions(peer)}>${t('retry')}<//></div>`}`;
+    html`<div class="banner" role="alert">
+      ${t('deletionFailed', { login, reason: explain(deletionError) })}
+      <${Button} onClick=${goOn}>${t(isWithheld ? 'review' : 'retry')}<//>
+    </div>`}`;
 }
 
 /** @param {{chat: Chat}} props */
 function Footer({ chat }) {
   const { peer, login } = chat;
+  const contact = useStored(peer, () => client.knownContact(peer));
+  if (contact?.deleted) return html`<div class="request"><p>${t('USER_DELETED')}</p></div>`;
   if (chat.blocked) return html`<div class="request"><p>${t('youBlocked', { login })}</p><${Button} onClick=${() => client.setBlocked(peer, false)}>${t('unblock')}<//></div>`;
   return html`${chat.request &&
     html`<div class="request">

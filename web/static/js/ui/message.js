@@ -65,6 +65,13 @@ function Quote({ message: { peer, quoted } }) {
 function Trouble({ message }) {
   const { id, peer, status, error, canSendTextAlone } = message;
   const reason = explain(error);
+  if (error?.code === 'WITHHELD') {
+    return html`<div class="trouble">
+      <span class="error" role="status">${t('notSent', { reason })}</span>
+      <${Button} onClick=${() => client.dismiss(id)}>${t('drop')}<//>
+      <${Button} onClick=${() => client.sendAgain(id)}>${t('send')}<//>
+    </div>`;
+  }
   const text = status === 'undelivered' ? t('notDelivered', { server: hostName(error?.details.server), reason }) : t(status === 'failed' ? 'notSent' : 'notSentYet', { reason });
   return html`<div class="trouble">
     <span class="error" role="status">${text}</span>

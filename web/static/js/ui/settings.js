@@ -1,18 +1,22 @@
 // Settings, and the lists of devices and blocked users.
 
 import { html, useEffect, useState } from '../libraries.js';
-import { PAGE_URL, client, status } from '../state/client.js';
-import { attempt } from '../state/notices.js';
+import { chatUrl } from '../state/account.js';
+import { client, onChange, status } from '../state/client.js';
+import { attempt, confirmThat } from '../state/notices.js';
 import { pushIsOn, pushIsSupported, setPush } from '../state/notifications.js';
 import { chatHash } from '../state/route.js';
 import { formatDateTime, formatSize, t } from '../text.js';
-import { DeleteAccountDialog, ReplaceKeyDialog, ServersDialog, confirmSignOut } from './account.js';
+import { DeleteAccountDialog, ReplaceKeyDialog, confirmSignOut } from './account.js';
 import { Avatar, Button, Item, LanguageChoice, Name, ThemeChoice, copy, useAction } from './controls.js';
 import { Dialog, confirm, openDialog } from './dialogs.js';
 import { QrCode } from './qr.js';
 import { RecoveryText } from './recovery.js';
+import { ServersDialog } from './servers.js';
 
 /** @typedef {{close: () => void}} DialogProps */
+
+const NEW_DEVICE_POLL_MS = 3000;
 
 /** An answer that is fetched when a dialog opens, and when the connection is back. @template T @param {() => Promise<T>} ask @returns {[T | undefined, () => Promise<unknown>]} */
 function useAnswer(ask) {
@@ -22,10 +26,22 @@ function useAnswer(ask) {
   return [answer, refresh];
 }
 
-/** @param {DialogProps} props */
-function AddDeviceDialog({ close }) {
+/** It closes once the new device has signed in. @param {DialogProps & {known: string[], onAdded: () => unknown}} props */
+function AddDeviceDialog({ close, known, onAdded }) {
   const [made, setMade] = useState(/** @type {{link: string, code: string} | undefined} */ (undefined));
-  useEffect(() => void attempt(async () => setMade(await client.account.deviceLink(PAGE_URL))), []);
+  useEffect(() => void attempt(async () => setMade(await client.account.deviceLink(chatUrl()))), []);
+  useEffect(() => {
+    async function look() {
+      const devices = await client.account.devices().catch(() => []);
+      const added = known.length > 0 && devices.find(({ id }) => !known.includes(id));
+      if (!added) return;
+      close();
+      confirmThat(t('deviceAdded', { device: added.name || t('unnamedDevice') }));
+      onAdded();
+    }
+    const timer = setInterval(look, NEW_DEVICE_POLL_MS);
+    return () => clearInterval(timer);
+  }, []);
   return html`<${Dialog} title=${t('addDevice')} close=${close}>
     <p>${t('addDeviceText')}</p>
     ${made && html`<${QrCode} text=${made.link} /><code class="secret code">${made.code}</code><${Button} onClick=${() => copy(made.link)}>${t('copyLink')}<//>`}
@@ -42,12 +58,12 @@ function DevicesDialog({ close }) {
     <ul>
       ${devices.map(
         ({ id, name, lastUsedMs, current }) => html`<li class="setting" key=${id}>
-          <span>${name || t('unnamedDevice')}<small>${current ? t('thisDevice') : t('lastUsed', { time: formatDateTime(lastUsedMs) })}</small></span>
+          <span>${name || t('unnamedDevice')} <code class="muted">${id.slice(0, 6)}</code><small>${current ? t('thisDevice') : t('lastUsed', { time: formatDateTime(lastUsedMs) })}</small></span>
           ${!current && html`<${Button} class="button caution" onClick=${() => revoke(id, name || t('unnamedDevice'))}>${t('revoke')}<//>`}
         </li>`,
       )}
     </ul>
-    <${Button} class="button primary" onClick=${() => openDialog(AddDeviceDialog)}>${t('addDevice')}<//>
+    <${Button} class="button primary" onClick=${() => openDialog(AddDeviceDialog, { known: devices.map(({ id }) => id), onAdded: refresh })}>${t('addDevice')}<//>
     <p class="muted">${t('lostDevice')}</p>
     <${Button} onClick=${() => openDialog(ReplaceKeyDialog, { onDone: refresh })}>${t('replaceKey')}<//>
   <//>`;
@@ -56,6 +72,8 @@ function DevicesDialog({ close }) {
 /** @param {DialogProps} props */
 function BlockedDialog({ close }) {
   const [logins, refresh] = useAnswer(() => client.blocked());
+  // Another device may block or unblock while this is open.
+  useEffect(() => onChange(({ kinds }) => kinds.includes('chat') && refresh()), []);
   return html`<${Dialog} title=${t('blockedUsers')} close=${close}>
     ${logins?.length === 0
       ? html`<p class="muted">${t('nobodyBlocked')}</p>`
@@ -80,7 +98,7 @@ export function SettingsDialog({ close }) {
   const name = client.address || client.login;
   const [print] = useAnswer(() => client.account.fingerprint());
   const [isKept = true] = useAnswer(async () => (await navigator.storage?.persisted()) ?? false);
-  const [usage] = useAnswer(async () => (status.value.state === 'online' && client.serverInfo?.features.includes('usage') ? client.account.usage() : undefined));
+  const [usage] = useAnswer(async () => (status.value.state === 'online' && !client.serverInfo?.plain ? client.account.usage() : undefined));
   return html`<${Dialog} title=${t('settings')} close=${close}>
     <div class="profile"><${Avatar} login=${name} /><div><strong><${Name} login=${name} /></strong><small class="mono">${print}</small></div></div>
     <div>
@@ -92,7 +110,7 @@ export function SettingsDialog({ close }) {
       ${!isKept && html`<p><small>${t('mayBeErased')}</small></p>`}
     </div>
     <div class="items">
-      <${Item} name="person" onClick=${() => copy(PAGE_URL + chatHash(name))}>${t('copyChatLink')}<//>
+      <${Item} name="person" onClick=${() => copy(chatUrl() + chatHash(name))}>${t('copyChatLink')}<//>
       <${Item} name="device" onClick=${() => openDialog(DevicesDialog)}>${t('devices')}<//>
       <${Item} name="key" onClick=${() => openDialog(RecoveryDialog)}>${t('recoveryKey')}<//>
       <${Item} name="block" onClick=${() => openDialog(BlockedDialog)}>${t('blockedUsers')}<//>

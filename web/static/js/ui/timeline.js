@@ -4,15 +4,16 @@ import { Component, createRef, html } from '../libraries.js';
 import { client, coalesced, onChatChange } from '../state/client.js';
 import { attempt } from '../state/notices.js';
 import { destination } from '../state/route.js';
-import { formatDateTime, formatDay, midnight, t } from '../text.js';
+import { formatDateTime, formatDay, midnight, t, timeOf } from '../text.js';
 import { IconButton, arrowKeys } from './controls.js';
+import { KeyLine } from './keys.js';
 import { MessageRow } from './message.js';
 
 /**
- * @import { Chat, Message, Page } from '../../sdk/index.js'
+ * @import { Chat, KeyChange, Message, Page } from '../../sdk/index.js'
  *
  * @typedef {{id?: string, query?: string, as: 'divider' | 'match' | 'end'}} Target Where to scroll once the next page is shown.
- * @typedef {Page & {loaded: boolean, firstUnread?: string, divider?: string, match?: Target, focused?: string, atEnd: boolean, unreadAbove: boolean}} State
+ * @typedef {Page & {keyChanges: KeyChange[], loaded: boolean, firstUnread?: string, divider?: string, match?: Target, focused?: string, atEnd: boolean, unreadAbove: boolean}} State
  * @typedef {{follow: boolean, anchors: [row: HTMLElement, top: number][]}} Snapshot
  */
 
@@ -24,14 +25,11 @@ const SEEN_PX = 16;
 // What flies past has not been read.
 const SEEN_MS = 200;
 
-/** @param {string} id */
-const timeOf = (id) => Number(id.split('|')[2]);
-
 const Base = /** @type {typeof Component<{chat: Chat}, State>} */ (Component);
 
 export class Timeline extends Base {
   /** @type {State} */
-  state = { messages: [], hasEarlier: false, hasLater: false, loaded: false, atEnd: true, unreadAbove: false };
+  state = { messages: [], keyChanges: [], hasEarlier: false, hasLater: false, loaded: false, atEnd: true, unreadAbove: false };
   /** @type {import('preact').RefObject<HTMLElement | null>} */
   #scroller = createRef();
   /** @type {Target | undefined} */
@@ -90,7 +88,11 @@ export class Timeline extends Base {
     }
     const rows = target || this.#follows ? [] : this.#visibleRows();
     const around = target ? target.id : rows[rows.length >> 1]?.dataset.id;
-    const [page, firstUnread] = await Promise.all([client.history(peer, { around, limit: around ? WINDOW : WINDOW / 2 }), client.firstUnread(peer)]);
+    const [page, firstUnread, keyChanges] = await Promise.all([
+      client.history(peer, { around, limit: around ? WINDOW : WINDOW / 2 }),
+      client.firstUnread(peer),
+      client.keyChanges(peer),
+    ]);
     if (!this.#scroller.current) return;
 
     // A message that has not changed keeps its object, so that its row is not drawn again.
@@ -101,7 +103,7 @@ export class Timeline extends Base {
     const match = target ? (target.as === 'match' ? target : undefined) : this.state.match;
     this.#arriving = target;
     // The next load starts from where this one leaves the screen.
-    await new Promise((resolve) => this.setState({ ...page, messages, firstUnread, divider, match, loaded: true }, () => resolve(undefined)));
+    await new Promise((resolve) => this.setState({ ...page, messages, keyChanges, firstUnread, divider, match, loaded: true }, () => resolve(undefined)));
   }
 
   /** Whether new messages move the view. What comes while nobody looks waits below it. */
@@ -175,15 +177,28 @@ export class Timeline extends Base {
   /** @param {FocusEvent} event */
   #onFocus = ({ target }) => this.setState({ focused: /** @type {HTMLElement} */ (target).closest('article')?.dataset.id });
 
+  /**
+   * The changes of the contact's key between two times.
+   * @param {number} afterMs
+   * @param {number} untilMs
+   */
+  #keyLines(afterMs, untilMs) {
+    return this.state.keyChanges
+      .filter(({ timeMs }) => timeMs > afterMs && timeMs <= untilMs)
+      .map((change) => html`<${KeyLine} key=${change.timeMs + change.newKey} chat=${this.props.chat} change=${change} />`);
+  }
+
   render() {
     const { chat } = this.props;
-    const { messages, hasEarlier, loaded, divider, match, focused, atEnd, unreadAbove } = this.state;
+    const { messages, hasEarlier, hasLater, loaded, divider, match, focused, atEnd, unreadAbove } = this.state;
     // The history is one stop for the Tab key, and the arrows move within it.
     const tabStop = [focused, match?.id, divider].find((id) => messages.some((message) => message.id === id)) ?? messages.at(-1)?.id;
     const rows = messages.flatMap((message, i) => {
       const day = midnight(message.timeMs);
       const startsDay = i > 0 ? day !== midnight(messages[i - 1].timeMs) : !hasEarlier;
+      const previousMs = messages[i - 1]?.timeMs ?? (hasEarlier ? Infinity : chat.clearedMs);
       return [
+        ...this.#keyLines(previousMs, message.timeMs),
         startsDay && html`<p class="day" key=${day}>${formatDay(message.timeMs)}</p>`,
         message.id === divider && html`<p class="divider" key="divider">${t('unreadMessages')}</p>`,
         html`<${MessageRow} key=${message.id} message=${message} isRequest=${chat.request} match=${message.id === match?.id ? match : undefined} isTabStop=${message.id === tabStop} />`,
@@ -195,6 +210,7 @@ export class Timeline extends Base {
           ${loaded && !hasEarlier && chat.clearedMs > 0 && html`<p class="cut">${t('cleared')} · ${formatDateTime(chat.clearedMs)}</p>`}
           ${loaded && messages.length === 0 && html`<p class="hint">${t('noMessages', chat)}</p>`}
           ${rows}
+          ${!hasLater && this.#keyLines(messages.at(-1)?.timeMs ?? chat.clearedMs, Infinity)}
         </div>
       </div>
       <div class="jumps">

@@ -1,20 +1,20 @@
 // The screens before a user is signed in.
 
-import { Client, isDeviceLink, openDeviceLink, parseRecovery, prepareAccount, registrationAt } from '../../sdk/index.js';
+import { Client, prepareAccount, registrationAt } from '../../sdk/index.js';
 import { html, useEffect, useState } from '../libraries.js';
 import { CLIENT_OPTIONS, SERVER } from '../state/client.js';
 import { attempt, notice } from '../state/notices.js';
+import { deviceLink, takeDeviceLink } from '../state/route.js';
 import { explain, t } from '../text.js';
 import { Button, Field, Form, InlineNotice, LanguageChoice } from './controls.js';
-import { Scanner, canScan } from './qr.js';
-import { RecoveryField, SaveKey } from './recovery.js';
+import { KeyEntry } from './key-entry.js';
+import { SaveKey } from './recovery.js';
 
 /**
  * @import { Store } from '../../sdk/index.js'
  * @import { Children } from '../libraries.js'
  *
  * @typedef {{login: string, invite?: string}} Wish
- * @typedef {(options: {recovery: string, login?: string}) => Promise<void>} SignIn
  */
 
 // The account that is being made, so that a reload shows its key again.
@@ -51,39 +51,13 @@ function NewAccount({ invite, onWish }) {
   <//>`;
 }
 
-/** @param {{signIn: SignIn, onLink: (link: string) => void}} props */
-function ExistingAccount({ signIn, onLink }) {
-  const [recovery, setRecovery] = useState('');
-  const [scanning, setScanning] = useState(false);
-  /** @param {string} text */
-  function take(text) {
-    setScanning(false);
-    if (isDeviceLink(text)) onLink(text);
-    else setRecovery(text);
-  }
-  if (scanning) return html`<${Scanner} onText=${take} onFailure=${() => setScanning(false)} /><${Button} onClick=${() => setScanning(false)}>${t('cancel')}<//>`;
-  const { login: named, seed } = parseRecovery(recovery);
-  return html`<${Form} action=${t('addThisDevice')} onSubmit=${(/** @type {Wish} */ { login }) => signIn({ recovery, login })}>
-    <${RecoveryField} value=${recovery} onText=${take}>${canScan() && html`<${Button} onClick=${() => setScanning(true)}>${t('scanCode')}<//>`}<//>
-    ${!(named && seed) && html`<${Field} name="login" label=${t('login')} required />`}
-  <//>`;
-}
-
 /** @param {string} hash */
 const invitationIn = (hash) => /^#invite=(.+)/.exec(hash)?.[1];
-
-/** Takes a device link out of the address bar. */
-function takeLink() {
-  const { href, pathname } = location;
-  if (!isDeviceLink(href)) return undefined;
-  history.replaceState(null, '', pathname);
-  return href;
-}
 
 /** @param {{store: Store, revoked: boolean, onDone: (client: Client) => void}} props */
 export function Welcome({ store, revoked, onDone }) {
   const [hasAccount, setHasAccount] = useState(revoked);
-  const [link, setLink] = useState(takeLink);
+  const link = deviceLink.value;
   const [hash, setHash] = useState(location.hash);
   const [prepared, setPrepared] = useState(/** @type {Wish & {recovery: string} | undefined} */ (undefined));
 
@@ -98,10 +72,11 @@ export function Welcome({ store, revoked, onDone }) {
     setPrepared(undefined);
   }
   useEffect(() => {
+    takeDeviceLink();
     const wish = sessionStorage.getItem(WISH_SLOT);
     if (wish) attempt(() => prepare(JSON.parse(wish)));
     function follow() {
-      if (isDeviceLink(location.hash)) return setLink(takeLink());
+      takeDeviceLink();
       setHash(location.hash);
       // A new invitation replaces one that may have been refused. The key that was made is kept for its login.
       if (invitationIn(location.hash)) dropWish();
@@ -113,17 +88,11 @@ export function Welcome({ store, revoked, onDone }) {
     };
   }, []);
 
-  /** @type {SignIn} */
+  /** @type {import('./key-entry.js').OnKey} */
   const signIn = async (options) => onDone(await Client.signIn(store, { server: SERVER, ...options, ...CLIENT_OPTIONS }));
 
-  if (link) {
-    return html`<${Card} title=${t('addThisDevice')}>
-      <${Form} action=${t('continue')} onSubmit=${async (/** @type {{code: string}} */ { code }) => signIn({ recovery: await openDeviceLink(link, code) })}>
-        <${Field} name="code" label=${t('linkCode')} hint=${t('linkCodeHint')} class="mono" autocapitalize="characters" required autofocus />
-      <//>
-      <${Button} class="link" onClick=${() => setLink(undefined)}>${t('goBack')}<//>
-    <//>`;
-  }
+  const keyEntry = html`<${KeyEntry} key=${link} action=${t('addThisDevice')} link=${link} onKey=${signIn} />`;
+  if (link) return html`<${Card} title=${t('addThisDevice')}>${keyEntry}<//>`;
   if (prepared) {
     const register = async () => onDone(await Client.register(store, { server: SERVER, ...prepared, ...CLIENT_OPTIONS }));
     return html`<${SaveKeyCard} recovery=${prepared.recovery} onContinue=${register} onBack=${dropWish} />`;
@@ -135,6 +104,6 @@ export function Welcome({ store, revoked, onDone }) {
       <${Button} aria-pressed=${!hasAccount} onClick=${() => setHasAccount(false)}>${t('newHere')}<//>
       <${Button} aria-pressed=${hasAccount} onClick=${() => setHasAccount(true)}>${t('haveAccount')}<//>
     </div>
-    ${hasAccount ? html`<${ExistingAccount} signIn=${signIn} onLink=${setLink} />` : html`<${NewAccount} invite=${invitationIn(hash)} onWish=${prepare} />`}
+    ${hasAccount ? keyEntry : html`<${NewAccount} invite=${invitationIn(hash)} onWish=${prepare} />`}
   <//>`;
 }

@@ -1,0 +1,86 @@
+// What concerns the whole account, above every screen of the chat.
+
+import { html, useEffect, useState } from '../libraries.js';
+import { dismiss, isDismissed, oldKeysMissing, unfinished, withheld } from '../state/account.js';
+import { client, status } from '../state/client.js';
+import { applyUpdate, update } from '../state/worker.js';
+import { explain, t } from '../text.js';
+import { EnterKeyDialog, confirmSignOut } from './account.js';
+import { Button } from './controls.js';
+import { openDialog } from './dialogs.js';
+import { ProgressDialog, progressText } from './progress.js';
+import { ServersDialog, UnknownAccountDialog } from './servers.js';
+import { WithheldDialog } from './withheld.js';
+
+/** @import { TextKey } from '../text.js' */
+
+// Most work is done sooner than this, and a banner would only flicker.
+const PATIENCE_MS = 1500;
+
+/**
+ * @param {TextKey} label
+ * @param {() => unknown} onClick
+ */
+const action = (label, onClick) => html`<${Button} onClick=${onClick}>${t(label)}<//>`;
+
+/** The way out of each trouble that has one. @type {Record<string, [TextKey, () => unknown]>} */
+const REMEDIES = {
+  SIGNED_OUT: ['signInAgain', () => client.account.signInAgain()],
+  KEY_REPLACED: ['enterNewKey', () => openDialog(EnterKeyDialog)],
+  WRONG_KEY: ['enterNewKey', () => openDialog(EnterKeyDialog)],
+  NOT_ACCESS_SERVER: ['servers', () => openDialog(ServersDialog)],
+  ACCOUNT_UNKNOWN: ['whatToDo', () => openDialog(UnknownAccountDialog)],
+};
+
+function Trouble() {
+  const { state, error } = status.value;
+  if (!error || ['OFFLINE', 'REVOKED'].includes(error.code)) return null;
+  return html`<div class="banner" role="alert">
+    ${explain(error)}
+    ${Object.hasOwn(REMEDIES, error.code) && action(...REMEDIES[error.code])}
+    ${state === 'signedOut' && action('erase', () => confirmSignOut(t('erase')))}
+  </div>`;
+}
+
+function Progress() {
+  const { done, left } = unfinished.value;
+  const [isSlow, setSlow] = useState(false);
+  useEffect(() => {
+    if (done) return setSlow(false);
+    const timer = setTimeout(() => setSlow(true), PATIENCE_MS);
+    return () => clearTimeout(timer);
+  }, [done]);
+
+  const details = action('details', () => openDialog(ProgressDialog));
+  if (!done) return isSlow && html`<div class="banner">${progressText(unfinished.value)}${details}</div>`;
+  const warning = `left ${left.length} ${left.at(-1)?.id}`;
+  if (left.length === 0 || isDismissed(warning)) return null;
+  return html`<div class="banner" role="alert">
+    ${t('leftCount', { count: left.length })}${details}${action('dismiss', () => dismiss(warning))}
+  </div>`;
+}
+
+function Withheld() {
+  const count = withheld.value.length;
+  if (count === 0) return null;
+  const review = action('review', () => openDialog(WithheldDialog));
+  return html`<div class="banner" role="alert">${t('withheldCount', { count })}${review}</div>`;
+}
+
+function OldKeys() {
+  if (!oldKeysMissing.value || isDismissed('old keys')) return null;
+  return html`<div class="banner" role="alert">
+    ${t('oldKeysMissing')}
+    ${action('enterWholeText', () => openDialog(EnterKeyDialog, { title: t('enterWholeText') }))}
+    ${action('dismiss', () => dismiss('old keys'))}
+  </div>`;
+}
+
+export const Banners = () =>
+  html`<div class="banners">
+    <${Trouble} />
+    <${Withheld} />
+    <${OldKeys} />
+    <${Progress} />
+    ${update.value && html`<div class="banner good" role="status">${t('updateReady')}${action('update', applyUpdate)}</div>`}
+  </div>`;
