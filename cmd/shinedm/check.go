@@ -24,7 +24,7 @@ type checkCmd struct {
 
 func (*checkCmd) Help() string {
 	return `Tries the protocol's ops, refusals and outcomes on a server, in about a minute. It registers
-about twenty users, who stay there with their messages, so registration must be open. A case marked
+about thirty users, who stay there with their messages, so registration must be open. A case marked
 [D] relies on a decision of this project; another SHiNE server may fail it and be right.
 
 Examples:
@@ -70,7 +70,7 @@ func (c *checkCmd) Run(ctx context.Context) error {
 	}
 	if !c.JSON {
 		if counts["skipped"] > 0 {
-			fmt.Printf("\n%d skipped: the server does not offer their features.", counts["skipped"])
+			fmt.Printf("\n%d skipped: they need additions that the server does not have.", counts["skipped"])
 		}
 		fmt.Printf("\n%d passed, %d failed, %d untried. [D] marks this project's own decisions.\n", counts["pass"], counts["fail"], counts["untried"])
 	}

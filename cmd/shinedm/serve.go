@@ -33,7 +33,7 @@ type serveCmd struct {
 	OutboundProxy     string       `env:"SHINEDM_OUTBOUND_PROXY" placeholder:"URL" help:"Reach peers and push services through this HTTP proxy."`
 
 	Quota            sizeLimit `env:"SHINEDM_QUOTA" placeholder:"SIZE" help:"The most that one signer may store (default: no limit)."`
-	AnonymousUploads sizeLimit `env:"SHINEDM_ANONYMOUS_UPLOADS" default:"10GiB" placeholder:"SIZE" help:"What may be uploaded in a day with no signed message, as older clients do (default: ${default}). 0 refuses all such uploads."`
+	AnonymousUploads sizeLimit `env:"SHINEDM_ANONYMOUS_UPLOADS" default:"10GiB" placeholder:"SIZE" help:"What may be uploaded in a day with no signed message, as SHiNE's own clients do (default: ${default}). 0 refuses all such uploads."`
 	Retention        age       `env:"SHINEDM_RETENTION" placeholder:"AGE" help:"Erase messages older than this from the server, such as 90d (default: never). Devices keep their copies."`
 	CollectAfter     age       `env:"SHINEDM_COLLECT_AFTER" placeholder:"AGE" help:"Remove files that no message lists, once they are this old (default: only by admin gc)."`
 	MinFree          sizeLimit `env:"SHINEDM_MIN_FREE" default:"512MiB" placeholder:"SIZE" help:"Refuse uploads that would leave less disk space than this (default: ${default})."`

@@ -13,10 +13,10 @@ func (t *trial) nextKey(u probe.User) (probe.Update, probe.User) {
 }
 
 // record waits until GetUser has this version of u, and returns it.
-func (t *trial) record(u probe.User, version int) (found object) {
+func (t *trial) record(u probe.User, version uint64) (found object) {
 	t.eventually("GetUser has the update", func() bool {
 		found = t.ok(t.anonymous(), op("GetUser", object{"login": u.Login}))
-		return found.Number("version") == uint64(version)
+		return found.Number("version") == version
 	})
 	return found
 }
@@ -38,13 +38,13 @@ func (t *trial) revokedFor(d *device, reason string) {
 }
 
 var accountCases = []Case{
-	{Name: "an update needs the next version and the present key, and may be repeated", run: func(t *trial) {
+	{Name: "an update needs a higher version and the present key, and may be repeated", run: func(t *trial) {
 		u, c := t.newUser(), t.anonymous()
 		t.expect(t.record(u, 0), object{"version": 0, "deleted": false})
 		update := probe.Update{User: u, Version: 1}
-		skipping, forged, unknown, badServer := update, update, update, update
-		skipping.Version, forged.User.Key, unknown.User, badServer.AccessServers = 2, probe.NewKey(), t.unknownUser(), []string{"ftp://"}
-		t.refused(c, skipping.Request(), 409, "VERSION_CONFLICT")
+		stale, forged, unknown, badServer := update, update, update, update
+		stale.Version, forged.User.Key, unknown.User, badServer.AccessServers = 0, probe.NewKey(), t.unknownUser(), []string{"ftp://"}
+		t.refused(c, stale.Request(), 409, "VERSION_CONFLICT")
 		t.refused(c, forged.Request(), 422, "BAD_SIGNATURE")
 		t.refused(c, update.Request().With(object{"deleted": true}), 422, "BAD_SIGNATURE")
 		t.refused(c, unknown.Request(), 404, "USER_NOT_FOUND")
@@ -65,10 +65,8 @@ var accountCases = []Case{
 		t.ok(t.anonymous(), update.Request())
 		t.revokedFor(stolen, "key_changed")
 
-		retired := update.Request().Payload["retired"].(object)
-		t.expect(t.record(alice, 1), object{"clientKey": alice.Key.Text(), "previousKeys": []object{
-			{"clientKey": old.Key.Text(), "untilMs": retired["untilMs"], "signatureB64": retired["signatureB64"]},
-		}})
+		retired := probe.Link(old.Login, old.Key, alice.Key, update.UntilMs)
+		t.expect(t.record(alice, 1), object{"clientKey": alice.Key.Text(), "previousKeys": []object{retired}})
 		t.refused(t.anonymous(), probe.Update{User: old, Version: 2}.Request(), 422, "BAD_SIGNATURE")
 		t.soonRefused(func() probe.Request { return t.message(old, old).Alone() }, 422, "BAD_SIGNATURE")
 		t.eventually("the new key is taken", func() bool { return t.call(t.anonymous(), t.message(alice, bob).Pair()).Status == 200 })

@@ -32,7 +32,7 @@ type Case struct {
 	Ours bool `json:"ownDecision"`
 	// Slow says that it may wait for 30 real seconds or more.
 	Slow bool `json:"slow"`
-	// Feature, if set, must be among the server's features, or the case is skipped.
+	// Feature, if set, names an addition of this project's. The case is skipped on a plain SHiNE server.
 	Feature string `json:"feature,omitempty"`
 
 	run func(*trial)
@@ -46,7 +46,7 @@ var Cases = slices.Concat(
 	topic("delivery", deliveryCases), topic("acks", ackCases), topic("files", fileCases),
 	feature("history", historyCases), feature("invites", inviteCases), feature("blocking", blockingCases),
 	feature("usage", usageCases), feature("warrants", warrantCases), feature("user-updates", accountCases),
-	feature("addresses", addressCases), feature("undelivered", undeliveredCases),
+	feature("addresses", addressCases), feature("undelivered", undeliveredCases), feature("user-updates", recordCases),
 )
 
 func topic(name string, cases []Case) []Case {
@@ -80,7 +80,7 @@ type Result struct {
 // ErrNoUsers says that a case needs a user whom the server would not register.
 var ErrNoUsers = errors.New("the server would not register a user for the test")
 
-// ErrNotOffered says that the server does not list a case's feature.
+// ErrNotOffered says that a case does not apply: the server has none of this project's additions, or no address host.
 var ErrNotOffered = errors.New("the server does not offer this feature")
 
 // Run tries cases on the server at a WebSocket URL and calls report, one call at a time,

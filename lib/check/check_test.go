@@ -108,6 +108,13 @@ func TestWithClosedRegistrationNoCaseFails(t *testing.T) {
 	}
 }
 
+func TestAPlainServerIsNotAskedForOurAdditions(t *testing.T) {
+	plain := distort(t, start(t, "open"), nil, []string{`"httpUrl"`, `"ignored"`})
+	if err := runOne(t, plain, "wholePairs"); !errors.Is(err, ErrNotOffered) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestAnInterruptedRunReportsNoFailures(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()

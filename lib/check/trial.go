@@ -50,7 +50,7 @@ func (t *trial) try(c Case) (err error) {
 			panic(caught)
 		}
 	}()
-	if offered, _ := t.info["features"].([]any); c.Feature != "" && !slices.Contains(offered, any(c.Feature)) {
+	if c.Feature != "" && t.info.Text("httpUrl") == "" {
 		return ErrNotOffered
 	}
 	c.run(t)

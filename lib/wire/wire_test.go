@@ -59,7 +59,7 @@ func TestChallengeIsFrom(t *testing.T) {
 		want           bool
 	}{
 		{"wss://chat.example/ws", "chat.example:443|x", true},
-		{"wss://chat.example/ws", "an older server's", true},
+		{"wss://chat.example/ws", "a SHiNE server's", true},
 		{"ws://localhost:7070/ws", "127.0.0.1:7070|x", true},
 		{"ws://[::1]:7070/ws", "localhost:7070|x", true},
 		{"wss://evil.example/ws", "chat.example:443|x", false},

@@ -9,8 +9,8 @@ import (
 type Update struct {
 	// User has the present key, which signs the update.
 	User    User
-	Version int
-	// NewKey, if set, replaces the present key. If UntilMs is set too, it vouches for that key until then.
+	Version uint64
+	// NewKey, if set, replaces the present key. If UntilMs is set too, the two keys sign for each other.
 	NewKey        Key
 	UntilMs       uint64
 	AccessServers []string
@@ -32,10 +32,19 @@ func (u Update) Request() Request {
 		"deleted": u.Deleted, "signatureB64": Base64(u.User.Key.Sign(signed)),
 	}
 	if u.UntilMs != 0 {
-		vouched := fmt.Appendf(nil, "PREVIOUS_KEY:%s:%s:%d", strings.ToLower(u.User.Login), u.User.Key.Text(), u.UntilMs)
-		payload["retired"] = Object{"untilMs": u.UntilMs, "signatureB64": Base64(key.Sign(vouched))}
+		payload["retired"] = Link(u.User.Login, u.User.Key, key, u.UntilMs)
 	}
 	return Request{"UpdateUser", payload}
+}
+
+// Link returns old as a previous key that next has replaced, with both signatures.
+func Link(login string, old, next Key, untilMs uint64) Object {
+	login = strings.ToLower(login)
+	return Object{
+		"clientKey": old.Text(), "untilMs": untilMs,
+		"signatureB64":     Base64(next.Sign(fmt.Appendf(nil, "PREVIOUS_KEY:%s:%s:%d", login, old.Text(), untilMs))),
+		"nextSignatureB64": Base64(old.Sign(fmt.Appendf(nil, "NEXT_KEY:%s:%s", login, next.Text()))),
+	}
 }
 
 // Restore returns the RestoreHistory request.
