@@ -77,10 +77,16 @@ var recordCases = []Case{
 		request := probe.Restore(
 			lost.Outgoing(), paired.Outgoing(), edited.Edit("a lost edit").Outgoing(), deleted.Outgoing(), received.Incoming(),
 		)
-		t.expect(t.ok(t.logIn(alice), request.With(object{"wholePairs": true})), object{
+		d := t.logIn(alice)
+		t.expect(t.ok(d, request.With(object{"wholePairs": true})), object{
 			"outcomes": []string{"unpaired", "applied", "unpaired", "deleted", "applied"}, "retryAfterMs": nil,
 		})
 		t.stored(alice, paired.Outgoing(), edited.Outgoing(), deleted.Block(5), received.Incoming())
+
+		t.step = "after the outgoing copy was restored by itself"
+		t.expect(t.ok(d, probe.Restore(lost.Outgoing())), object{"outcomes": []string{"applied"}})
+		again := probe.Restore(lost.Outgoing(), paired.Outgoing()).With(object{"wholePairs": true})
+		t.expect(t.ok(d, again), object{"outcomes": []string{"alone", "duplicate"}})
 	}},
 	{Name: "RestoreHistory says how long to wait for a block that may pass, and takes the rest", run: func(t *trial) {
 		alice, bob := t.couple()

@@ -159,12 +159,19 @@ func (r *restoring) restore(ctx context.Context, b *envelope.Signed) (store.Chan
 	needsPair := r.wholePairs && b.Type.IsOutgoing()
 	if needsPair || r.restriction != nil {
 		change, err := r.preview(ctx, sub)
-		if err != nil || change.Outcome != rules.Applied {
-			return change, err
+		if err != nil {
+			return store.Change{}, err
 		}
 		// An older version of the incoming copy is not the one that belongs to b.
-		if incoming := change.Old.Incoming; needsPair && (incoming == nil || incoming.Compare(b.Version) < 0) {
+		incoming := change.Old.Incoming
+		unpaired := needsPair && (incoming == nil || incoming.Compare(b.Version) < 0)
+		switch {
+		case unpaired && change.Outcome == rules.Applied:
 			return store.Change{Outcome: wire.Unpaired}, nil
+		case unpaired && change.Outcome == rules.Duplicate:
+			return store.Change{Outcome: wire.Alone}, nil
+		case change.Outcome != rules.Applied:
+			return change, nil
 		}
 		if err := r.checkRestriction(ctx, b, change); err != nil {
 			return store.Change{}, err

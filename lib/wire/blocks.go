@@ -73,6 +73,9 @@ type Restore struct {
 // Unpaired is the outcome of an outgoing copy that [Restore.WholePairs] has left out.
 const Unpaired = "unpaired"
 
+// Alone is the outcome, with [Restore.WholePairs], of an outgoing copy that is stored already without its incoming copy.
+const Alone = "alone"
+
 // Restored answers RestoreHistory.
 type Restored struct {
 	// Outcomes has a rules.Outcome or an error code for each block, in the request's order.
