@@ -5,14 +5,11 @@ import { randomBytes } from 'node:crypto';
 import { after, test } from 'node:test';
 import { Client, MemoryStore, openDeviceLink, prepareAccount } from 'shinedm';
 import { Key } from '../static/sdk/history/records.js';
-import { clients, everything, messages, reads, say, tap } from './clients.js';
+import { clients, everything, failsWith, messages, reads, say, tap } from './clients.js';
 import { startServer } from './servers.js';
-import { eventually } from './waiting.js';
 
 const server = await startServer();
 after(() => server.stop());
-
-const failsWith = (client, code) => eventually(() => client.status.error?.code, code);
 
 test('the key exists before the account, and a wrong sign-in says why', async (t) => {
   const store = new MemoryStore();

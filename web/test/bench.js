@@ -34,7 +34,7 @@ async function repeat(measure) {
   return values;
 }
 
-const server = await startServer();
+const server = await startServer('--rate-limit', '0');
 const browser = await launchBrowser();
 const { visitor } = cast({ after() {} }, browser, server.url);
 const [first, bob] = [await visitor(), await visitor()];

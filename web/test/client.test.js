@@ -242,3 +242,28 @@ test('the Go client and this one read each other', async (t) => {
   await alice.delete(sent.id);
   await carol.reads(alice.login, ['Ответ']);
 });
+
+test('an edit that is dated too far ahead says until when it waits, and holds up no other message', async (t) => {
+  const wire = tap(t);
+  const [alice, bob] = await clients(t, server).friends();
+  const { id } = await say(alice, bob.login, 'early');
+  await alice.flush();
+  const refusals = [{ ok: false, status: 422, error: 'TIME_IN_FUTURE', payload: { retryAfterMs: 3 * 3600_000 } }];
+  wire.filter = (frame) => (frame.op === 'SendMessagePair' ? { ...frame, ...refusals.pop() } : frame);
+  await alice.edit(id, 'edited');
+  await assert.rejects(alice.sent({ id }), ({ code, details }) => code === 'TIME_IN_FUTURE' && details.untilMs > Date.now());
+  assert.equal((await say(alice, bob.login, 'later')).status, 'sent');
+});
+
+test('at a plain SHiNE server, messages and files go, and none of our ops is asked for', async (t) => {
+  const wire = tap(t);
+  wire.filter = (frame) => (frame.op === 'GetServerInfo' ? { ...frame, payload: { url: frame.payload.url } } : frame);
+  const [alice, bob] = await clients(t, server).friends();
+  await say(alice, bob.login, 'hello', { files: [new File(['content'], 'a.txt')] });
+  await reads(bob, alice.login, ['hello']);
+  assert.equal(await (await bob.download((await messages(bob, alice.login))[0].files[0])).text(), 'content');
+  assert.equal((await alice.reconcile()).done, true);
+  await assert.rejects(alice.setBlocked(bob.login, true), { code: 'PLAIN_SERVER' });
+  const ours = ['RefreshUser', 'ListBlocked', 'ListUndelivered', 'RestoreHistory', 'ResendHistory'];
+  assert.deepEqual(ours.filter(wire.count), []);
+});

@@ -1,10 +1,12 @@
 // Clients for the SDK's tests, and a way to stand between them and their server.
 
+import assert from 'node:assert/strict';
 import { Client, MemoryStore } from 'shinedm';
 import { platform } from '../static/sdk/link/platform.js';
 import { eventually } from './waiting.js';
 
 let serial = 0;
+const stores = new WeakMap();
 
 /** The clients of one test. They are closed when it ends. */
 export function clients(t, server) {
@@ -13,8 +15,21 @@ export function clients(t, server) {
     client.start();
     return client;
   };
-  const user = async (name, options = {}) => keep(await Client.register(options.store ?? new MemoryStore(), { server: server.url, login: `${name}${++serial}`, ...options }));
-  const device = async (owner, options = {}) => keep(await Client.signIn(options.store ?? new MemoryStore(), { recovery: owner.account.recovery, ...options }));
+  const enrol = async (how, { store = new MemoryStore(), ...options }) => {
+    const client = keep(await Client[how](store, options));
+    stores.set(client, store);
+    return client;
+  };
+  const user = (name, options) => enrol('register', { server: server.url, login: `${name}${++serial}`, ...options });
+  const device = (owner, options) => enrol('signIn', { recovery: owner.account.recovery, ...options });
+
+  /** Another client on the same store, as after a reload or in a second tab. It has not started. */
+  async function reopen(client) {
+    const again = await Client.open(stores.get(client));
+    stores.set(again, stores.get(client));
+    t.after(() => again.close());
+    return again;
+  }
 
   /** Two users who have each written to the other, and have cleared nothing. */
   async function friends(aliceOptions, bobOptions) {
@@ -24,13 +39,30 @@ export function clients(t, server) {
     await Promise.all([alice.sync(), bob.sync()]);
     return [alice, bob];
   }
-  return { keep, user, device, friends };
+  return { keep, user, device, reopen, friends };
 }
 
 export const messages = async (client, peer) => (await client.history(peer, { limit: 10_000 })).messages;
 
 /** Waits until a chat has exactly these texts. */
 export const reads = (client, peer, texts) => eventually(async () => (await messages(client, peer)).map(({ text }) => text), texts);
+
+/** Sends what waits, and runs the loop to its end. */
+export async function settle(...all) {
+  for (const client of all) {
+    await client.flush();
+    assert.equal((await client.reconcile()).done, true);
+  }
+}
+
+export const closeAll = (...all) => Promise.all(all.map((client) => client.close()));
+
+export async function replaceKey(client) {
+  await client.account.prepareNewKey();
+  await client.account.replaceKey();
+}
+
+export const failsWith = (client, code) => eventually(() => client.status.error?.code, code);
 
 export const say = async (client, to, text, options) => client.sent(await client.send(to, text, options));
 

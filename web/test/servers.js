@@ -75,7 +75,7 @@ export async function backUp(server) {
 
 export async function startServer(...flags) {
   const data = scratch();
-  const serve = (listen) => start(program('SHINEDM_BIN'), ['serve', '--listen', listen, '--data', data, '--rate-limit', '0', ...flags]);
+  const serve = (listen) => start(program('SHINEDM_BIN'), ['serve', '--listen', listen, '--data', data, ...flags]);
   let running = await serve('127.0.0.1:0');
   const { url } = running;
   return {

@@ -7,6 +7,7 @@ import { messageKey, parseBlock, signBlock, signerOf, verifyBlock } from '../sta
 import { openBody } from '../static/sdk/protocol/body.js';
 import { fromBase64, toBase64 } from '../static/sdk/protocol/bytes.js';
 import { encryptionKeyOf, identityFromSeed } from '../static/sdk/protocol/keys.js';
+import { withRecord } from '../static/sdk/trust/keys.js';
 
 const load = (name) => JSON.parse(readFileSync(new URL(`../../testdata/vectors/${name}.json`, import.meta.url)));
 const blocks = load('blocks');
@@ -59,5 +60,15 @@ for (const vector of bodies.bodies) {
     assert.deepEqual(await open({}), { text: vector.text });
     assert.equal((await open({ nonce: 1 })).problem, 'undecryptable');
     assert.equal((await open({ revisionTimeMs: 1 })).problem, 'undecryptable');
+  });
+}
+
+for (const { name, user, pinnedB64, earlierB64, record, verdict } of load('key-chain').cases) {
+  test(`chain of keys: ${name}`, async () => {
+    const previous = earlierB64.map((clientKey) => ({ clientKey, untilMs: 1, proven: true }));
+    // A record under another login than was asked for never gets this far: Server.user drops it.
+    const contact = await withRecord({ clientKey: pinnedB64, previous }, { version: 0, previousKeys: [], ...record, login: user });
+    const expected = { same: [pinnedB64, undefined], followed: [record.clientKey, undefined], held: [pinnedB64, record.clientKey] };
+    assert.deepEqual([contact.clientKey, contact.changedKey], expected[verdict]);
   });
 }

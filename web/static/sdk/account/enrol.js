@@ -22,7 +22,8 @@ import { parseRecovery, recoveryText } from '../protocol/recovery.js';
  * @import { LoginOptions } from '../link/login.js'
  *
  * @typedef {{server: string, login: string, invite?: string}} Registration The invitation is a code or a link.
- * @typedef {{recovery: string, login?: string, server?: string, skipBacklog?: boolean}} Recovery The login and the server are for a text that lacks them.
+ * @typedef {{recovery: string, login?: string, server?: string, skipBacklog?: boolean}} Recovery The login and the
+ * server are for a text that lacks them.
  */
 
 /** @param {string} typed */
@@ -31,12 +32,19 @@ function checkedLogin(typed) {
   return typed.trim();
 }
 
-/** A server that calls itself by another name cannot be logged in to, and its name would stay in the record. @param {Server} server */
+/**
+ * A server that calls itself by another name cannot be logged in to, and its name would stay in the record.
+ * @param {Server} server
+ */
 export function checkName({ url, info }) {
   if (!sameServer(url, info.url)) throw new ShineError('WRONG_HOST', { details: { url: info.httpUrl } });
 }
 
-/** @template T @param {string} typed @param {(server: Server, holder: Server) => Promise<T>} work */
+/**
+ * @template T
+ * @param {string} typed
+ * @param {(server: Server, holder: Server) => Promise<T>} work
+ */
 const withRecordHolder = (typed, work) =>
   Server.visit(serverUrl(typed), async (server) => {
     checkName(server);
@@ -51,7 +59,12 @@ export const registrationAt = (server) =>
     return holder.info.plain ? 'closed' : 'invite';
   });
 
-/** The seed is stored before the name is taken, so an attempt that was cut short can be repeated. @param {Store} store @param {string} login @returns {Promise<Bytes>} */
+/**
+ * The seed is stored before the name is taken, so an attempt that was cut short can be repeated.
+ * @param {Store} store
+ * @param {string} login
+ * @returns {Promise<Bytes>}
+ */
 const preparedSeed = (store, login) =>
   store.write(async (tx) => {
     if (await tx.get(Key.account)) throw new ShineError('ALREADY_SIGNED_IN');
@@ -62,7 +75,9 @@ const preparedSeed = (store, login) =>
 
 /**
  * Checks that a login is free and makes its key, so that the user can save the key before the account exists.
- * @param {Store} store @param {Registration} registration @returns {Promise<string>} the recovery text
+ * @param {Store} store
+ * @param {Registration} registration
+ * @returns {Promise<string>} the recovery text
  */
 export async function prepareAccount(store, registration) {
   const login = checkedLogin(registration.login);
@@ -76,7 +91,8 @@ export async function prepareAccount(store, registration) {
 
 /**
  * Throws unless a record has the key of a recovery text. Signing in never changes a key.
- * @param {User} user @param {{seed: Bytes, retired: Bytes[]}} recovery
+ * @param {User} user
+ * @param {{seed: Bytes, retired: Bytes[]}} recovery
  */
 export async function checkRecovery(user, { seed, retired }) {
   const [clientKey, ...earlier] = await Promise.all([seed, ...retired].map(clientKeyOf));
@@ -87,7 +103,9 @@ export async function checkRecovery(user, { seed, retired }) {
 
 /**
  * A list of servers in which this one stands in place of its former addresses.
- * @param {string[]} accessServers @param {Server} server @param {string[]} [others] more addresses that are known to be its own
+ * @param {string[]} accessServers
+ * @param {Server} server
+ * @param {string[]} [others] more addresses that are known to be its own
  */
 export function renamed(accessServers, { info }, others = []) {
   const names = [...(info.formerUrls ?? []).map(serverUrl), ...others];
@@ -95,8 +113,12 @@ export function renamed(accessServers, { info }, others = []) {
 }
 
 /**
- * @param {Store} store @param {Server} server @param {string} login @param {ReturnType<typeof readRecovery>} recovery
- * @param {LoginOptions & {skipBacklog?: boolean}} options @param {boolean} [chosen] whether the user named this server
+ * @param {Store} store
+ * @param {Server} server
+ * @param {string} login
+ * @param {ReturnType<typeof readRecovery>} recovery
+ * @param {LoginOptions & {skipBacklog?: boolean}} options
+ * @param {boolean} [chosen] whether the user named this server
  */
 async function enrol(store, server, login, recovery, options, chosen = false) {
   const { seed, retired, contacts } = recovery;
@@ -117,7 +139,17 @@ async function enrol(store, server, login, recovery, options, chosen = false) {
   const sessions = lists(accessServers) ? { [url]: await createSession(server, user.login, identity, options) } : {};
   const servers = { server: url, recordServer, accessServers, version, former: [], roundMs: server.now() };
   /** @type {Account} */
-  const account = { login: user.login, seed, retired, keySaved: true, ...servers, sessions, clockOffsetMs, host: info.addressHost, info };
+  const account = {
+    login: user.login,
+    seed,
+    retired,
+    keySaved: true,
+    ...servers,
+    sessions,
+    clockOffsetMs,
+    host: info.addressHost,
+    info,
+  };
   if (!info.directory) account.confirmed = confirmedOf(user);
   await store.write(async (tx) => {
     // Another tab may have signed in meanwhile, and its history must not pass to this account.
@@ -133,7 +165,10 @@ async function enrol(store, server, login, recovery, options, chosen = false) {
 /** @param {string} [invite] a code or a link */
 export const inviteCode = (invite) => invite?.replace(/^.*#invite=/s, '').replace(/[\s"'<>]/g, '') || undefined;
 
-/** @param {Store} store @param {Registration & LoginOptions} registration */
+/**
+ * @param {Store} store
+ * @param {Registration & LoginOptions} registration
+ */
 export async function register(store, registration) {
   const login = checkedLogin(registration.login);
   const invite = inviteCode(registration.invite);
@@ -157,7 +192,11 @@ export function readRecovery(text) {
   return { seed, ...rest };
 }
 
-/** A server that is given is tried first, and then the one in the text. @param {Store} store @param {Recovery & LoginOptions} options */
+/**
+ * A server that is given is tried first, and then the one in the text.
+ * @param {Store} store
+ * @param {Recovery & LoginOptions} options
+ */
 export async function signIn(store, options) {
   const recovery = readRecovery(options.recovery);
   const { login: namedLogin = '', server: namedServer } = recovery;
@@ -165,11 +204,14 @@ export async function signIn(store, options) {
   if (await store.get(Key.account)) throw new ShineError('ALREADY_SIGNED_IN');
   /** @param {string} typed */
   const signInAt = (typed) =>
-    Server.visit(serverUrl(typed), (server) => enrol(store, server, login, recovery, options, typed === options.server));
+    Server.visit(serverUrl(typed), (server) =>
+      enrol(store, server, login, recovery, options, typed === options.server),
+    );
   try {
     await signInAt(options.server ?? namedServer ?? '');
   } catch (error) {
-    const elsewhere = options.server && namedServer && ['USER_NOT_FOUND', 'WRONG_KEY', 'OFFLINE'].includes(codeOf(error) ?? '');
+    const elsewhere =
+      options.server && namedServer && ['USER_NOT_FOUND', 'WRONG_KEY', 'OFFLINE'].includes(codeOf(error) ?? '');
     if (!elsewhere) throw error;
     await signInAt(namedServer).catch(() => Promise.reject(error));
   }

@@ -25,7 +25,8 @@ import { checkName, checkRecovery, inviteCode, readRecovery, renamed } from './e
  * @import { Contacts } from '../trust/contacts.js'
  *
  * @typedef {{id: string, name: string, lastUsedMs: number, current: boolean}} DeviceEntry
- * @typedef {Unfinished & {carried: number, failed: Record<string, number>}} Restored What was left is also counted by code.
+ * @typedef {Unfinished & {carried: number, failed: Record<string, number>}} Restored What was left is also counted by
+ * code.
  */
 
 const MAX_ACCESS_SERVERS = 8;
@@ -40,7 +41,12 @@ export class AccountSettings {
   /** @type {Bytes | undefined} the key whose text this client has given out */
   #prepared;
 
-  /** @param {Device} device @param {Session} session @param {Contacts} contacts @param {Loop} loop */
+  /**
+   * @param {Device} device
+   * @param {Session} session
+   * @param {Contacts} contacts
+   * @param {Loop} loop
+   */
   constructor(device, session, contacts, loop) {
     this.#device = device;
     this.#session = session;
@@ -86,7 +92,12 @@ export class AccountSettings {
     /** @type {{sessions: {sessionId: string, clientInfoFromClient: string, lastAuthenticatedAtMs: number}[]}} */
     const { sessions } = await server.request('ListSessions');
     return sessions
-      .map((s) => ({ id: s.sessionId, name: s.clientInfoFromClient, lastUsedMs: s.lastAuthenticatedAtMs, current: s.sessionId === id }))
+      .map((s) => ({
+        id: s.sessionId,
+        name: s.clientInfoFromClient,
+        lastUsedMs: s.lastAuthenticatedAtMs,
+        current: s.sessionId === id,
+      }))
       .sort((a, b) => Number(b.current) - Number(a.current) || b.lastUsedMs - a.lastUsedMs);
   }
 
@@ -108,12 +119,18 @@ export class AccountSettings {
     await this.#session.request('UpsertPushToken', { endpoint, p256dhKey: keys?.p256dh, authKey: keys?.auth });
   }
 
-  /** Makes the next key, and changes nothing else. @returns {Promise<string>} the recovery text to save before replaceKey */
+  /**
+   * Makes the next key, and changes nothing else.
+   * @returns {Promise<string>} the recovery text to save before replaceKey
+   */
   async prepareNewKey() {
     await this.#device.update((account) => (account.nextSeed ??= randomBytes(SEED_SIZE)));
     const { login, recordServer, seed, retired, nextSeed = seed } = this.#device.account;
     this.#prepared = nextSeed;
-    return recoveryText({ login, server: recordServer, seed: nextSeed, retired: [seed, ...retired] }, this.#contacts.pinned);
+    return recoveryText(
+      { login, server: recordServer, seed: nextSeed, retired: [seed, ...retired] },
+      this.#contacts.pinned,
+    );
   }
 
   /**
@@ -125,7 +142,9 @@ export class AccountSettings {
     const seed = this.#prepared ?? device.account.nextSeed;
     if (!seed) throw new ShineError('NO_NEW_KEY', { message: 'call prepareNewKey first, and save its text' });
     // A second try finds out whether it was only the answer that was lost.
-    await replaceKey(device, seed).catch((error) => (isPassing(error) && device.account.replacing ? replaceKey(device, seed) : Promise.reject(error)));
+    await replaceKey(device, seed).catch((error) =>
+      isPassing(error) && device.account.replacing ? replaceKey(device, seed) : Promise.reject(error),
+    );
     await this.#session.reconnect().catch(() => {});
     for (const server of this.accessServers) {
       const user = await Server.visit(server, (asked) => asked.user(device.account.login, true)).catch(() => undefined);
@@ -155,7 +174,8 @@ export class AccountSettings {
   /** For SIGNED_OUT: gives a device whose session a plain SHiNE server has lost a new one. It keeps the history. */
   async signInAgain() {
     const { error } = this.#session.status;
-    if (error?.code === 'SIGNED_OUT') await this.#device.keepSession(error.details.server, undefined, this.#device.clientKey);
+    if (error?.code === 'SIGNED_OUT')
+      await this.#device.keepSession(error.details.server, undefined, this.#device.clientKey);
     await this.#session.online();
   }
 
@@ -169,7 +189,10 @@ export class AccountSettings {
     const { login } = account;
     await withHolder(recordSources, async (holder) => {
       if ((await holder.user(login, true))?.clientKey === clientKey) return;
-      const previousKeys = await signChain(holder, login, { keys: identities.slice(0, MAX_CHAIN), untilMs: account.confirmed?.untilMs });
+      const previousKeys = await signChain(holder, login, {
+        keys: identities.slice(0, MAX_CHAIN),
+        untilMs: account.confirmed?.untilMs,
+      });
       await holder.request('AddUser', { login, clientKey, accessServers, previousKeys, invite: inviteCode(invite) });
     });
     await this.#session.reconnect();
@@ -184,19 +207,25 @@ export class AccountSettings {
   /**
    * Sets the access servers, and takes the history, its files and the account state to each. If it is cut short, any
    * later connection goes on with it. Its result says what is left.
-   * @param {string[]} typed @param {(unfinished: Unfinished) => void} [onProgress]
+   * @param {string[]} typed
+   * @param {(unfinished: Unfinished) => void} [onProgress]
    */
   async setAccessServers(typed, onProgress) {
     const device = this.#device;
     const servers = distinctServers(typed.map(serverUrl));
-    if (servers.length === 0 || servers.length > MAX_ACCESS_SERVERS) throw new ShineError('BAD_SERVER_COUNT', { details: { limit: MAX_ACCESS_SERVERS } });
+    if (servers.length === 0 || servers.length > MAX_ACCESS_SERVERS)
+      throw new ShineError('BAD_SERVER_COUNT', { details: { limit: MAX_ACCESS_SERVERS } });
     const accessServers = distinctServers(await Promise.all(servers.map((url) => this.#checkServer(url))));
     /** @param {import('../link/server.js').User} user */
     const move = async (user) => {
       const base = baseUpdate(device, user);
       // They are noted first, so that a lost answer cannot make this device forget them.
       await device.update((account) => {
-        const all = distinctServers([...base.accessServers, ...this.accessServers, ...account.former.map(({ server }) => server)]);
+        const all = distinctServers([
+          ...base.accessServers,
+          ...this.accessServers,
+          ...account.former.map(({ server }) => server),
+        ]);
         const dropped = all.filter((url) => !accessServers.some((kept) => sameServer(kept, url)));
         account.former = dropped.map((server) => ({ server, sinceMs: device.now() }));
       });
@@ -207,12 +236,17 @@ export class AccountSettings {
     return this.#reconcile(onProgress);
   }
 
-  /** A server of another directory would never hear of the move. @param {string} url @returns {Promise<string>} its own name for itself */
+  /**
+   * A server of another directory would never hear of the move.
+   * @param {string} url
+   * @returns {Promise<string>} its own name for itself
+   */
   #checkServer(url) {
     const { account, clientKey } = this.#device;
     return Server.visit(url, async (server) => {
       if (server.info.plain) throw new ShineError('PLAIN_SERVER', { details: { server: url } });
-      if ((await server.user(account.login, true))?.clientKey !== clientKey) throw new ShineError('OTHER_DIRECTORY', { details: { server: url } });
+      if ((await server.user(account.login, true))?.clientKey !== clientKey)
+        throw new ShineError('OTHER_DIRECTORY', { details: { server: url } });
       return server.info.url;
     });
   }
@@ -226,10 +260,12 @@ export class AccountSettings {
       const { url, info } = server;
       const names = known.filter(({ identity }) => identity && identity === info.identity).map((state) => state.url);
       const rename = (/** @type {string[]} */ urls) => renamed(urls, server, names);
-      if (!rename(device.recordSources).some((other) => sameServer(other, url))) throw new ShineError('OTHER_SERVER', { details: { server: url } });
+      if (!rename(device.recordSources).some((other) => sameServer(other, url)))
+        throw new ShineError('OTHER_SERVER', { details: { server: url } });
       await device.update((account) => {
         [account.server] = rename([account.server]);
         [account.recordServer] = rename([account.recordServer]);
+        if (account.confirmed) [account.confirmed.holder] = rename([account.confirmed.holder]);
       });
       await updateRecord(device, async (user) => {
         const base = baseUpdate(device, user);
@@ -240,7 +276,10 @@ export class AccountSettings {
     await this.#session.reconnect();
   }
 
-  /** Compares everything with each access server, and tries again what was given up. @param {(unfinished: Unfinished) => void} [onProgress] */
+  /**
+   * Compares everything with each access server, and tries again what was given up.
+   * @param {(unfinished: Unfinished) => void} [onProgress]
+   */
   async restore(onProgress) {
     const { server } = await this.#session.catchUp();
     if (server.info.plain) throw new ShineError('PLAIN_SERVER', { details: { server: server.url } });
@@ -254,7 +293,8 @@ export class AccountSettings {
     const { carried } = loop;
     const ended = new AbortController();
     const report = async () => void onProgress?.(await loop.unfinished());
-    const reporting = onProgress && this.#device.until(report, ended.signal).catch((error) => codeOf(error) || Promise.reject(error));
+    const reporting =
+      onProgress && this.#device.until(report, ended.signal).catch((error) => codeOf(error) || Promise.reject(error));
     const [unfinished] = await Promise.all([loop.run().finally(() => ended.abort()), reporting]);
     /** @type {Record<string, number>} */
     const failed = {};
@@ -268,7 +308,8 @@ export class AccountSettings {
     const { server } = await this.#session.online();
     const others = this.accessServers.filter((url) => !sameServer(url, server.url));
     const lists = server.info.plain ? [] : [await server.request('ListUndelivered')];
-    for (const url of others) lists.push(await this.#session.visit(url, (other) => other.server.request('ListUndelivered')).catch(() => ({})));
+    for (const url of others)
+      lists.push(await this.#session.visit(url, (other) => other.server.request('ListUndelivered')).catch(() => ({})));
     return lists.reduce((sum, { pending = 0 }) => sum + pending, jobs);
   }
 
@@ -284,11 +325,16 @@ export class AccountSettings {
       if (count === 0) break;
       if (performance.now() > endMs) throw new ShineError('FORWARDS_PENDING', { details: { count } });
     }
-    await updateRecord(device, async (user) => (user.deleted ? undefined : { ...baseUpdate(device, user), deleted: true }));
+    await updateRecord(device, async (user) =>
+      user.deleted ? undefined : { ...baseUpdate(device, user), deleted: true },
+    );
     await this.#erase();
   }
 
-  /** Erases the key and the history at once. With no connection the session stays on the server's list, but its key is gone. */
+  /**
+   * Erases the key and the history at once. With no connection the session stays on the server's list, but its key is
+   * gone.
+   */
   async signOut() {
     const server = this.#session.connection?.server;
     this.#session.leaving = true;

@@ -13,7 +13,7 @@ import { Key, chatWith, isMe, olderThan, otherLogin, putMessage, under } from '.
  * @import { Bytes } from '../protocol/bytes.js'
  * @import { Note } from '../protocol/notes.js'
  * @import { Transaction } from '../store/store.js'
- * @import { BlockRecord, ChatRecord, Draft, Job, Marks, Me, MessageRecord, Reaction } from './records.js'
+ * @import { BlockRecord, ChatRecord, Draft, Job, Marks, Me, MessageRecord, Reaction, Wrote } from './records.js'
  *
  * @typedef {object} Opened A block that belongs to this user, its signature checked and its body decrypted if that was possible.
  * @property {Block} block
@@ -22,7 +22,7 @@ import { Key, chatWith, isMe, olderThan, otherLogin, putMessage, under } from '.
  * @property {Note} [note]
  * @property {boolean} [unreadable] whether its body could not be decrypted
  * @property {string} [signer] the key that signed it
- * @property {string} [wrote] the same, if this device did
+ * @property {Wrote} [wrote] if this device did
  *
  * @typedef {{kind: 'message' | 'edited' | 'deleted' | 'cleared', peer: string, id: string}} Change
  */
@@ -114,7 +114,7 @@ async function storeMessage(tx, me, chat, { block, content = { text: '', files: 
 
   const [known, marks] = await Promise.all([tx.get(Key.message(peer, block)), tx.get(Key.marks(peer, block))]);
   /** @type {MessageRecord} */
-  const message = known ?? { peer, ...idOf(block), outgoing, ...marks };
+  const message = { ...(known ?? { peer, outgoing, ...marks }), ...idOf(block) };
   if (marks) tx.delete(Key.marks(peer, block));
   const version = { revisionTimeMs: block.revisionTimeMs, reencryptedAtMs: block.reencryptedAtMs };
   const old = message.stored;
@@ -124,6 +124,8 @@ async function storeMessage(tx, me, chat, { block, content = { text: '', files: 
   message.stored = { ...(keepOld ? old : content), ...version };
   if (message.unsent && compareVersions(message.unsent, version) <= 0) dropUnsent(tx, message);
   putMessage(tx, message);
+  // The chat may have been made by account state, or under a login as it was typed.
+  if (outgoing ? !old : !chat.listed) chat.login = otherLogin(me, block);
   if (known) return;
   if (isUnread(message)) setUnread(tx, chat, message, true);
   chat.listed = true;
@@ -217,7 +219,7 @@ export async function applyBlock(tx, me, opened, clientKey = '') {
   // For a deletion it replaces one, which may be under a key that has since been replaced.
   const completes = !isNew && blob && (!kept?.blob || (kept.unreadable && !unreadable) || kind === 'tombstone' || kind === 'boundary');
   if (!isNew && !completes) {
-    if (kept && wrote !== kept.wrote) tx.put(key, { ...kept, wrote });
+    if (kept && opened.wrote) tx.put(key, { ...kept, wrote });
     return { key };
   }
 

@@ -1,7 +1,7 @@
 // What every part of a client shares: the store, the account that it holds, and that account's keys.
 
 import { ShineError } from '../errors.js';
-import { distinctServers, sameServer } from '../protocol/address.js';
+import { distinctServers, hostOf, parseUser, sameServer } from '../protocol/address.js';
 import { signBlock } from '../protocol/block.js';
 import { toBase64 } from '../protocol/bytes.js';
 import { identityFromSeed } from '../protocol/keys.js';
@@ -15,12 +15,13 @@ import { withholdJobs } from './unsent.js';
  * @import { Bytes } from '../protocol/bytes.js'
  * @import { Identity } from '../protocol/keys.js'
  * @import { Store, Transaction } from '../store/store.js'
- * @import { Me } from './records.js'
+ * @import { Me, Wrote } from './records.js'
+ * @import { Action } from './writing.js'
  *
  * @typedef {{id: string, publicKey: string, signingKey: CryptoKey | Bytes}} SessionRecord
  * The key is a seed, unless the first release made it.
  *
- * @typedef {{version: number, accessServers: string[], untilMs: Record<string, number>}} Confirmed
+ * @typedef {{holder: string, version: number, accessServers: string[], untilMs: Record<string, number>}} Confirmed
  * The record as its holder last gave it under this device's key. It has the time of each previous key.
  *
  * @typedef {{server: string, sinceMs: number, excused?: boolean}} Former
@@ -54,9 +55,14 @@ import { withholdJobs } from './unsent.js';
 const MAX_LOST_SESSIONS = 32;
 
 /** @param {User} user @returns {Confirmed} */
-export function confirmedOf({ version, accessServers, clientKey, previousKeys }) {
+export function confirmedOf({ source, version, accessServers, clientKey, previousKeys }) {
   const earlier = previousKeys.filter((key) => key.clientKey !== clientKey).reverse();
-  return { version, accessServers, untilMs: Object.fromEntries(earlier.map((key) => [key.clientKey, key.untilMs])) };
+  return {
+    holder: source,
+    version,
+    accessServers,
+    untilMs: Object.fromEntries(earlier.map((key) => [key.clientKey, key.untilMs])),
+  };
 }
 
 /** @param {Account} account */
@@ -69,13 +75,16 @@ export class Device {
   identities = [];
   /** @type {{now(): number} | undefined} the latest connection, once there has been one */
   clock;
-  #events;
+  /** Where events go: the client. */
+  events = new EventTarget();
 
-  /** @param {Store} store @param {Account} account @param {EventTarget} events */
-  constructor(store, account, events) {
+  /**
+   * @param {Store} store
+   * @param {Account} account
+   */
+  constructor(store, account) {
     this.store = store;
     this.account = account;
-    this.#events = events;
   }
 
   get identity() {
@@ -94,6 +103,19 @@ export class Device {
   /** The server's time, so that a wrong clock on this device does no harm. */
   now() {
     return this.clock?.now() ?? Date.now() + this.account.clockOffsetMs;
+  }
+
+  /** The login or address that a person has typed. @param {string} typed */
+  nameOf(typed) {
+    const { host } = this.me;
+    const name = parseUser(typed, host);
+    if (hostOf(name) && !host) throw new ShineError('NO_ADDRESSES');
+    return name;
+  }
+
+  /** Runs one of the user's actions in a transaction. @template T @param {(action: Action) => Promise<T>} work */
+  act(work) {
+    return this.store.write((tx) => work({ tx, me: this.me, nowMs: this.now() }));
   }
 
   /** A user who lists none is served where they signed in. */
@@ -144,7 +166,8 @@ export class Device {
   /**
    * Makes a seed the account's key, and keeps every earlier one. Unless this store made the change, a thief may have
    * had the device, so what it has queued is withheld.
-   * @param {Bytes} seed @param {Bytes[]} [retired]
+   * @param {Bytes} seed
+   * @param {Bytes[]} [retired]
    */
   adoptKey(seed, retired = []) {
     const [oldKey, newSeed] = [this.clientKey, toBase64(seed)];
@@ -168,9 +191,9 @@ export class Device {
     });
   }
 
-  /** Whether this device may sign a block again unasked. @param {string} [wrote] the key under which it wrote the block, if it did */
+  /** Whether this device may sign a block again unasked. @param {Wrote} [wrote] */
   maySignAgain(wrote) {
-    return wrote !== undefined && [this.clientKey, ...(this.account.replacedHere ?? [])].includes(wrote);
+    return wrote !== undefined && [this.clientKey, ...(this.account.replacedHere ?? [])].includes(wrote.signer);
   }
 
   /** @param {string} url */
@@ -178,7 +201,11 @@ export class Device {
     return Object.entries(this.account.sessions).find(([server]) => sameServer(server, url))?.[1];
   }
 
-  /** @param {string} url @param {SessionRecord | undefined} session @param {string} clientKey the key that made it */
+  /**
+   * @param {string} url
+   * @param {SessionRecord | undefined} session
+   * @param {string} clientKey the key that made it
+   */
   async keepSession(url, session, clientKey) {
     await this.reload();
     if (clientKey !== this.clientKey) throw new ShineError('OFFLINE', { details: { server: url } });
@@ -201,21 +228,29 @@ export class Device {
     return signBlock(block, this.identity.signingKey);
   }
 
-  /** @param {string} type @param {unknown} [detail] */
+  /**
+   * @param {string} type
+   * @param {unknown} [detail]
+   */
   emit(type, detail) {
-    if (!this.life.signal.aborted) this.#events.dispatchEvent(new CustomEvent(type, { detail }));
+    if (!this.life.signal.aborted) this.events.dispatchEvent(new CustomEvent(type, { detail }));
   }
 
   /**
-   * Resolves with the first answer of read that is not undefined. It asks again after each change of the store or the status.
-   * @template T @param {() => Promise<T | undefined> | T | undefined} read @param {AbortSignal} [cancelled] @returns {Promise<T>}
+   * Resolves with the first answer of read that is not undefined. It asks again after each change of the store or the
+   * status.
+   * @template T
+   * @param {() => Promise<T | undefined> | T | undefined} read
+   * @param {AbortSignal} [cancelled]
+   * @returns {Promise<T>}
    */
   async until(read, cancelled) {
     for (;;) {
       const waited = new AbortController();
       const changed = new Promise((resolve) => {
-        for (const type of ['change', 'status']) this.#events.addEventListener(type, resolve, { signal: waited.signal });
-        for (const signal of [this.life.signal, cancelled]) signal?.addEventListener('abort', resolve, { signal: waited.signal });
+        for (const type of ['change', 'status']) this.events.addEventListener(type, resolve, { signal: waited.signal });
+        for (const signal of [this.life.signal, cancelled])
+          signal?.addEventListener('abort', resolve, { signal: waited.signal });
       });
       try {
         if (this.life.signal.aborted) throw new ShineError('CLOSED');

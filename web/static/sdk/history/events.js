@@ -13,7 +13,10 @@ import { Key, raise, under } from './records.js';
 /** No events are kept until this is first called. @param {Transaction} tx */
 export const startListening = async (tx) => tx.put(Key.listening, true);
 
-/** @param {Transaction} tx @param {StoredEvent[]} events */
+/**
+ * @param {Transaction} tx
+ * @param {StoredEvent[]} events
+ */
 export async function addEvents(tx, events) {
   if (events.length === 0 || !(await tx.get(Key.listening))) return;
   for (const event of events) {

@@ -16,7 +16,11 @@ import { Key, allContacts, chatWith, raise, under, updateChat } from './records.
  * @typedef {Fact & FactFields} FactRecord
  */
 
-/** Stores a fact, with its effect on chats and servers. @param {Transaction} tx @param {FactRecord} fact */
+/**
+ * Stores a fact, with its effect on chats and servers.
+ * @param {Transaction} tx
+ * @param {FactRecord} fact
+ */
 async function putFact(tx, fact) {
   const { kind, name, value } = fact;
   tx.put(Key.fact(kind, name), fact);
@@ -25,7 +29,11 @@ async function putFact(tx, fact) {
   if (kind === 'blocked' || kind === 'accepted') await updateChat(tx, name, { [kind]: value === '1' });
 }
 
-/** States a fact, which the loop then writes as a note. @param {Transaction} tx @param {Fact} fact its time is raised above the last one's */
+/**
+ * States a fact, which the loop then writes as a note.
+ * @param {Transaction} tx
+ * @param {Fact} fact its time is raised above the last one's
+ */
 export async function setFact(tx, fact) {
   const name = fact.kind === 'closed' ? fact.name : fact.name.toLowerCase();
   /** @type {FactRecord | undefined} */
@@ -39,14 +47,23 @@ export async function setFact(tx, fact) {
   await putFact(tx, { ...fact, name, timeMs, own, replaced: old?.note ? old : old?.replaced });
 }
 
-/** Makes a chat no request, on every device and after any clear. @param {Transaction} tx @param {string} login @param {number} timeMs */
+/**
+ * Makes a chat no request, on every device and after any clear.
+ * @param {Transaction} tx
+ * @param {string} login
+ * @param {number} timeMs
+ */
 export async function acceptChat(tx, login, timeMs) {
   // This keeps the spelling of the login, which a fact does not have.
   await updateChat(tx, login, { accepted: true });
   await setFact(tx, { kind: 'accepted', name: login, value: '1', timeMs });
 }
 
-/** A synced key only fills a gap, or corrects what a new device has pinned before it had its notes. @param {Transaction} tx @param {Fact} fact */
+/**
+ * A synced key only fills a gap, or corrects what a new device has pinned before it had its notes.
+ * @param {Transaction} tx
+ * @param {Fact} fact
+ */
 async function fillKey(tx, { name, value }) {
   if (!(isLogin(name) || isAddress(name)) || !isClientKey(value)) return;
   const [known, isFirstSync] = await Promise.all([tx.get(Key.contact(name)), tx.get(Key.firstSync)]);
@@ -55,14 +72,23 @@ async function fillKey(tx, { name, value }) {
   tx.put(Key.contact(name), { peer: name, login: known?.login ?? name, clientKey: value, previous: [], synced: true });
 }
 
-/** Pins a key from a recovery text. @param {Transaction} tx @param {string} peer @param {string} clientKey */
+/**
+ * Pins a key from a recovery text.
+ * @param {Transaction} tx
+ * @param {string} peer
+ * @param {string} clientKey
+ */
 export async function pinIfUnknown(tx, peer, clientKey) {
   if (await tx.get(Key.contact(peer))) return;
   tx.put(Key.contact(peer), { peer, login: peer, clientKey, previous: [] });
   await setFact(tx, { kind: 'key', name: peer, value: clientKey, timeMs: 1 });
 }
 
-/** Makes a new device's provisional pins its own. @param {Transaction} tx @param {number} timeMs */
+/**
+ * Makes a new device's provisional pins its own.
+ * @param {Transaction} tx
+ * @param {number} timeMs
+ */
 export async function endFirstSync(tx, timeMs) {
   if (!(await tx.get(Key.firstSync))) return;
   tx.delete(Key.firstSync);
@@ -75,7 +101,10 @@ export async function endFirstSync(tx, timeMs) {
 
 /**
  * Takes the facts of one of the user's notes. The later time wins, and then the greater value.
- * @param {Transaction} tx @param {Fact[]} facts @param {{timeMs: number, signer: string}} note @param {string} clientKey the user's present key
+ * @param {Transaction} tx
+ * @param {Fact[]} facts
+ * @param {{timeMs: number, signer: string}} note
+ * @param {string} clientKey the user's present key
  */
 export async function applyFacts(tx, facts, note, clientKey) {
   for (const given of facts) {
@@ -97,18 +126,29 @@ export async function applyFacts(tx, facts, note, clientKey) {
   }
 }
 
-/** @param {Transaction} tx @param {...string} kind all kinds, if none is given @returns {Promise<FactRecord[]>} */
+/**
+ * @param {Transaction} tx
+ * @param {...string} kind all kinds, if none is given
+ * @returns {Promise<FactRecord[]>}
+ */
 export const listFacts = (tx, ...kind) => tx.scan(under('fact', ...kind));
 
-/** The names for which a fact of this kind is set. @param {Transaction} tx @param {string} kind */
-export const namesWith = async (tx, kind) => (await listFacts(tx, kind)).filter(({ value }) => value === '1').map(({ name }) => name);
+/**
+ * The names for which a fact of this kind is set.
+ * @param {Transaction} tx
+ * @param {string} kind
+ */
+export const namesWith = async (tx, kind) =>
+  (await listFacts(tx, kind)).filter(({ value }) => value === '1').map(({ name }) => name);
 
 /** Rises with each change that servers must hear of. @param {Transaction} tx @returns {Promise<number>} */
 export const factsVersion = async (tx) => (await tx.get(Key.factsVersion)) ?? 0;
 
 /**
  * The facts that no lasting note carries. A key is written only by a device that pinned it, under the present key.
- * @param {Transaction} tx @param {{login: string, clientKey: string}} user @param {number} [oldestMs] notes before this will soon expire
+ * @param {Transaction} tx
+ * @param {{login: string, clientKey: string}} user
+ * @param {number} [oldestMs] notes before this will soon expire
  */
 export async function owedFacts(tx, { login, clientKey }, oldestMs = 0) {
   const sinceMs = Math.max((await chatWith(tx, login)).boundaryMs, oldestMs);

@@ -14,7 +14,7 @@ export async function busyLanes(tx) {
   const names = [];
   for (const lane of LANES) {
     const [first, before] = under(lane);
-    for (let from = first; ; ) {
+    for (let from = first; ;) {
       const [job] = await tx.scan([from, before], { limit: 1 });
       if (!job) break;
       names.push(`${lane}/${job.peer}`);
@@ -24,13 +24,25 @@ export async function busyLanes(tx) {
   return names;
 }
 
-/** The first job of a lane that waits neither for the user nor for its time. @param {Transaction} tx @param {string} name @param {number} nowMs @returns {Promise<Job | undefined>} */
+/**
+ * The first job of a lane that waits neither for the user nor for its time.
+ * @param {Transaction} tx
+ * @param {string} name
+ * @param {number} nowMs
+ * @returns {Promise<Job | undefined>}
+ */
 export async function nextJob(tx, name, nowMs) {
-  for (let range = under(name); ; ) {
+  for (let range = under(name); ;) {
     const [job] = await tx.scan(range, { limit: 1 });
     if (!job || (!job.error && !(job.notBeforeMs > nowMs))) return job;
     range = following(job.slot, range);
   }
+}
+
+/** Whether every job that is left waits for the user. @param {Transaction} tx */
+export async function isIdle(tx) {
+  for (const name of await busyLanes(tx)) if (await nextJob(tx, name, Infinity)) return false;
+  return true;
 }
 
 /** How many jobs will go with no word from the user. @param {Transaction} tx */
@@ -39,13 +51,21 @@ export async function countJobs(tx) {
   return jobs.flat().filter((job) => !job.error).length;
 }
 
-/** @param {Transaction} tx @param {Job} job @returns {Promise<MessageRecord & {unsent: Unsent} | undefined>} */
+/**
+ * @param {Transaction} tx
+ * @param {Job} job
+ * @returns {Promise<MessageRecord & {unsent: Unsent} | undefined>}
+ */
 export async function unsentOf(tx, job) {
   const message = await tx.get(Key.message(job.peer, job));
   return message?.unsent ? message : undefined;
 }
 
-/** Gives up a note. If it was a reaction, the one before it stands again. @param {Transaction} tx @param {Job} job */
+/**
+ * Gives up a note. If it was a reaction, the one before it stands again.
+ * @param {Transaction} tx
+ * @param {Job} job
+ */
 export async function dropNote(tx, job) {
   tx.delete(job.slot);
   if (!job.note?.react) return;
@@ -54,7 +74,12 @@ export async function dropNote(tx, job) {
   });
 }
 
-/** @param {Transaction} tx @param {Job} failed @param {Cause} cause @param {boolean} goesOn whether the job will be tried again by itself */
+/**
+ * @param {Transaction} tx
+ * @param {Job} failed
+ * @param {Cause} cause
+ * @param {boolean} goesOn whether the job will be tried again by itself
+ */
 export async function recordFailure(tx, { slot }, cause, goesOn) {
   /** @type {Job | undefined} */
   const job = await tx.get(slot);
@@ -63,7 +88,8 @@ export async function recordFailure(tx, { slot }, cause, goesOn) {
   const message = job.kind === 'message' && (await unsentOf(tx, job));
   // That there is no connection is plain from the status.
   const waiting = goesOn && cause.code !== 'OFFLINE' ? cause : undefined;
-  if (message) putMessage(tx, { ...message, unsent: { ...message.unsent, waiting, error: goesOn ? undefined : cause } });
+  if (message)
+    putMessage(tx, { ...message, unsent: { ...message.unsent, waiting, error: goesOn ? undefined : cause } });
   if (cause.details.untilMs) tx.put(slot, { ...job, notBeforeMs: cause.details.untilMs });
   if (goesOn) return;
   if (job.kind === 'note') await dropNote(tx, job);

@@ -22,8 +22,10 @@ import { Key, following, raise, under } from './records.js';
  * @property {number} checkpoint the highest that it has confirmed to that session
  * @property {number} [factsVersion] of the facts with which its block list and sessions last agreed
  *
- * @typedef {'move' | 'check' | 'rollback'} Mode In a move the server never had the block; otherwise it may have lost it.
- * @typedef {{server: string, key: string, mode: Mode, cause?: Cause}} Entry The key is a stored block's. With a cause, it waits.
+ * @typedef {'move' | 'check' | 'rollback'} Mode In a move the server never had the block; otherwise it may have lost
+ * it.
+ * @typedef {{server: string, key: string, mode: Mode, cause?: Cause}} Entry The key is a stored block's. With a cause,
+ * it waits.
  * @typedef {{id: string, peer: string, deletion: boolean, server: string, cause: Cause, textKept: boolean}} LeftBehind
  *
  * @typedef {object} Unfinished
@@ -50,28 +52,47 @@ export const isDeletion = ({ key }) => !key.startsWith('block/');
 /** @param {Entry} entry */
 const slotOf = (entry) => Key.carry(entry.server, isDeletion(entry), entry.key);
 
-/** @param {Transaction} tx @param {string} url @returns {Promise<ServerState | undefined>} */
+/**
+ * @param {Transaction} tx
+ * @param {string} url
+ * @returns {Promise<ServerState | undefined>}
+ */
 export const serverState = (tx, url) => tx.get(Key.server(url));
 
 /** Every server at which this device has logged in. @param {Transaction} tx @returns {Promise<ServerState[]>} */
 export const knownServers = (tx) => tx.scan(under('server'));
 
-/** @param {Transaction} tx @param {string} url @param {Partial<ServerState>} changes */
+/**
+ * @param {Transaction} tx
+ * @param {string} url
+ * @param {Partial<ServerState>} changes
+ */
 export async function updateServer(tx, url, changes) {
   tx.put(Key.server(url), { url, ...(await serverState(tx, url)), ...changes });
 }
 
-/** Only a rollback changes the mode of what is queued already. @param {Transaction} tx @param {string} server @param {string[]} keys @param {Mode} mode */
+/**
+ * Only a rollback changes the mode of what is queued already.
+ * @param {Transaction} tx
+ * @param {string} server
+ * @param {string[]} keys
+ * @param {Mode} mode
+ */
 export async function enqueue(tx, server, keys, mode) {
   const entries = keys.map((key) => ({ server, key, mode }));
   const queued = mode === 'rollback' ? [] : await Promise.all(entries.map((entry) => tx.get(slotOf(entry))));
   entries.forEach((entry, i) => queued[i] || tx.put(slotOf(entry), entry));
 }
 
-/** Queues the whole history. @param {Transaction} tx @param {string[]} servers @param {Mode} mode */
+/**
+ * Queues the whole history.
+ * @param {Transaction} tx
+ * @param {string[]} servers
+ * @param {Mode} mode
+ */
 export async function enqueueAll(tx, servers, mode) {
   for (const [kind, keyOf] of Object.entries(BLOCK_KEYS)) {
-    for (let range = under(kind); ; ) {
+    for (let range = under(kind); ;) {
       const keys = (await tx.scan(range, { limit: PAGE })).map(keyOf);
       if (keys.length === 0) break;
       for (const server of servers) await enqueue(tx, server, keys, mode);
@@ -80,7 +101,11 @@ export async function enqueueAll(tx, servers, mode) {
   }
 }
 
-/** Has everything compared again, what was given up included. @param {Transaction} tx @param {string[]} servers */
+/**
+ * Has everything compared again, what was given up included.
+ * @param {Transaction} tx
+ * @param {string[]} servers
+ */
 export async function checkAll(tx, servers) {
   tx.deleteRange(under('left'));
   await enqueueAll(tx, servers, 'check');
@@ -92,8 +117,11 @@ export const noteRollback = (tx) => tx.put(Key.rolledBack, true);
 
 /**
  * Compares a login with what is known of its server, and queues whatever that server may lack.
- * @param {Transaction} tx @param {Device} device @param {{url: string, info: ServerInfo}} server
- * @param {{id: string, checkpoint: number, confirmed: number}} login confirmed is the state's checkpoint from before the login
+ * @param {Transaction} tx
+ * @param {Device} device
+ * @param {{url: string, info: ServerInfo}} server
+ * @param {{id: string, checkpoint: number, confirmed: number}} login confirmed is the state's checkpoint from before
+ * the login
  */
 export async function noteLogin(tx, device, { url, info }, login) {
   const [stored, marked] = await Promise.all([serverState(tx, url), tx.get(Key.rolledBack)]);
@@ -111,7 +139,8 @@ export async function noteLogin(tx, device, { url, info }, login) {
   if (marked) tx.delete(Key.rolledBack);
 
   const journal = await tx.scan(Key.journalUpTo(url));
-  for (const { checkpoint, keys, mode } of journal) if (checkpoint > login.checkpoint) await enqueue(tx, url, keys, mode);
+  for (const { checkpoint, keys, mode } of journal)
+    if (checkpoint > login.checkpoint) await enqueue(tx, url, keys, mode);
   if (journal.length > 0) tx.deleteRange(Key.journalUpTo(url));
 
   if (sameSession && !wentBack && known?.identity === identity && known?.clientKey === clientKey) return;
@@ -120,8 +149,13 @@ export async function noteLogin(tx, device, { url, info }, login) {
 }
 
 /**
- * Notes blocks that a server has just given or taken. Until it confirms the checkpoint, only this shows that it lost them.
- * @param {Transaction} tx @param {string} url @param {string[]} keys @param {Mode} [mode] @returns {Promise<number>} the checkpoint to tell it
+ * Notes blocks that a server has just given or taken. Until it confirms the checkpoint, only this shows that it lost
+ * them.
+ * @param {Transaction} tx
+ * @param {string} url
+ * @param {string[]} keys
+ * @param {Mode} [mode]
+ * @returns {Promise<number>} the checkpoint to tell it
  */
 export async function journal(tx, url, keys, mode = 'check') {
   const checkpoint = await raise(tx, Key.checkpoint);
@@ -129,7 +163,11 @@ export async function journal(tx, url, keys, mode = 'check') {
   return checkpoint;
 }
 
-/** @param {Transaction} tx @param {string} url @param {{id: string, checkpoint: number}} login as the server has just confirmed */
+/**
+ * @param {Transaction} tx
+ * @param {string} url
+ * @param {{id: string, checkpoint: number}} login as the server has just confirmed
+ */
 export async function confirmCheckpoint(tx, url, { id, checkpoint }) {
   const known = await serverState(tx, url);
   if (known?.sessionId !== id) return;
@@ -140,7 +178,9 @@ export async function confirmCheckpoint(tx, url, { id, checkpoint }) {
 /**
  * Takes blocks that came from a server off its queue. After a rollback, another device may have restored one copy of
  * what this device wrote, which says nothing of the other copy.
- * @param {Transaction} tx @param {string} server @param {string[]} keys
+ * @param {Transaction} tx
+ * @param {string} server
+ * @param {string[]} keys
  */
 export async function noteArrivals(tx, server, keys) {
   if ((await readQueue(tx, server, 1)).length === 0) return;
@@ -152,7 +192,14 @@ export async function noteArrivals(tx, server, keys) {
   }
 }
 
-/** Deletions come first. @param {Transaction} tx @param {string} server @param {number} [limit] @param {Entry} [after] @returns {Promise<Entry[]>} */
+/**
+ * Deletions come first.
+ * @param {Transaction} tx
+ * @param {string} server
+ * @param {number} [limit]
+ * @param {Entry} [after]
+ * @returns {Promise<Entry[]>}
+ */
 export function readQueue(tx, server, limit, after) {
   const range = Key.queue(server);
   return tx.scan(after ? following(slotOf(after), range) : range, { limit });
@@ -161,7 +208,9 @@ export function readQueue(tx, server, limit, after) {
 /**
  * The block that an entry stands for. There is none if it has been erased since, or is a deletion that is still in
  * the outbox: that may be withheld, and only the outbox signs it.
- * @param {Transaction} tx @param {Entry} entry @returns {Promise<BlockRecord | undefined>}
+ * @param {Transaction} tx
+ * @param {Entry} entry
+ * @returns {Promise<BlockRecord | undefined>}
  */
 export async function queuedBlock(tx, entry) {
   const record = await tx.get(entry.key);
@@ -170,36 +219,58 @@ export async function queuedBlock(tx, entry) {
   return jobs.some((job) => baseKey(job) === baseKey(record)) ? record.before : record;
 }
 
-/** @param {Transaction} tx @param {Entry} entry @param {Cause} cause */
+/**
+ * @param {Transaction} tx
+ * @param {Entry} entry
+ * @param {Cause} cause
+ */
 export async function keepWaiting(tx, entry, cause) {
   const queued = await tx.get(slotOf(entry));
   if (queued && queued.cause?.code !== cause.code) tx.put(slotOf(entry), { ...queued, cause });
 }
 
-/** @param {Transaction} tx @param {Entry} entry @param {{cause: Cause, textKept: boolean}} [left] why the server does not have it whole */
+/**
+ * @param {Transaction} tx
+ * @param {Entry} entry
+ * @param {{cause: Cause, textKept: boolean}} [left] why the server does not have it whole
+ */
 export async function dequeue(tx, entry, left) {
   // A rollback that was noticed meanwhile has queued it again.
   if ((await tx.get(slotOf(entry)))?.mode === entry.mode) tx.delete(slotOf(entry));
   if (left) tx.put(Key.left(entry.server, entry.key), { ...entry, ...left });
 }
 
-/** Forgets what was to be carried to a server that is no longer listed. @param {Transaction} tx @param {string} server */
+/**
+ * Forgets what was to be carried to a server that is no longer listed.
+ * @param {Transaction} tx
+ * @param {string} server
+ */
 export async function dropQueue(tx, server) {
   for (const range of [Key.queue(server), Key.journalUpTo(server)]) tx.deleteRange(range);
   await updateServer(tx, server, { left: true });
 }
 
-/** @param {Transaction} tx @param {(Entry & {textKept?: boolean})[]} entries @returns {Promise<LeftBehind[]>} */
+/**
+ * @param {Transaction} tx
+ * @param {(Entry & {textKept?: boolean})[]} entries
+ * @returns {Promise<LeftBehind[]>}
+ */
 async function describe(tx, entries) {
   const records = await Promise.all(entries.map(({ key }) => tx.get(key)));
-  return entries.flatMap((entry, i) => {
+  const named = entries.flatMap((entry, i) => {
     const { server, cause, textKept = false } = entry;
     if (!records[i] || !cause) return [];
     return [{ id: baseKey(records[i]), peer: records[i].peer, deletion: isDeletion(entry), server, cause, textKept }];
   });
+  // A message to oneself has two copies here, and the outgoing one, which comes last, tells of its text.
+  return [...new Map(named.map((left) => [`${left.server} ${left.id}`, left])).values()];
 }
 
-/** @param {Transaction} tx @param {Device} device @returns {Promise<Unfinished>} */
+/**
+ * @param {Transaction} tx
+ * @param {Device} device
+ * @returns {Promise<Unfinished>}
+ */
 export async function readUnfinished(tx, device) {
   const listed = device.account.info?.plain ? [] : device.accessServers;
   const version = await factsVersion(tx);
@@ -208,8 +279,14 @@ export async function readUnfinished(tx, device) {
   const untold = version === 0 ? [] : states.filter((state) => state?.factsVersion !== version);
   const owed = await owedFacts(tx, { login: device.me.login, clientKey: device.clientKey });
   const facts = untold.length + owed.length;
-  const left = await describe(tx, (await tx.scan(under('left'))).filter(({ server }) => device.lists(server)));
-  const waiting = await describe(tx, entries.filter(({ cause }) => cause));
+  const left = await describe(
+    tx,
+    (await tx.scan(under('left'))).filter(({ server }) => device.lists(server)),
+  );
+  const waiting = await describe(
+    tx,
+    entries.filter(({ cause }) => cause),
+  );
   const former = device.formerServers;
   const moving = former.some(({ excused }) => !excused);
   const done = entries.length + facts === 0 && !moving;

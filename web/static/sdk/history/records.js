@@ -42,7 +42,7 @@ import { Type, idOf, newBlock } from '../protocol/block.js';
  * @property {Reply} [reply]
  * @property {string[]} uploads the ids of the files that the store keeps for it
  * @property {boolean} [attempted] whether the server may have it already
- * @property {string} [wrote] the key under which it was last submitted
+ * @property {Wrote} [wrote] how it was last submitted
  * @property {Cause} [error] a final refusal; it then waits for the user
  * @property {Cause} [waiting] why the last try failed
  *
@@ -53,8 +53,10 @@ import { Type, idOf, newBlock } from '../protocol/block.js';
  * @typedef {MessageId & Partial<Version> & {peer: string, type?: number, blob?: Bytes, unreadable?: boolean} & Origin} BlockRecord
  * A signed block as it came. A deletion that is unsent has no blob, and neither has what the first release stored.
  *
+ * @typedef {{signer: string, server: string}} Wrote Under which key, and where, this device submitted a block.
+ *
  * @typedef {object} Origin
- * @property {string} [wrote] the key under which this device wrote this version, if it did
+ * @property {Wrote} [wrote] if this device wrote this version
  * @property {BlockRecord} [before] the signed boundary whose place an unsent one has taken
  *
  * @typedef {'messages' | 'deletions' | 'notes'} Lane Each chat has these three. A lane's jobs go out in order.

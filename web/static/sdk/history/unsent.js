@@ -42,21 +42,36 @@ export async function withholdJobs(tx) {
   }
 }
 
-/** This user's own copy of an undelivered block. @param {Transaction} tx @param {Undelivered} entry @returns {Promise<BlockRecord | undefined>} */
+/**
+ * This user's own copy of an undelivered block.
+ * @param {Transaction} tx
+ * @param {Undelivered} entry
+ * @returns {Promise<BlockRecord | undefined>}
+ */
 export async function blockOf(tx, entry) {
   if (!entry.deletion) return tx.get(Key.block(entry.peer, { ...entry, type: 2 }));
-  const record = await tx.get(kindOf(entry) === 'boundary' ? Key.boundary(entry.peer) : Key.tombstone(entry.peer, entry));
+  const record = await tx.get(
+    kindOf(entry) === 'boundary' ? Key.boundary(entry.peer) : Key.tombstone(entry.peer, entry),
+  );
   return record?.timeMs === entry.timeMs ? record : undefined;
 }
 
-/** @param {Transaction} tx @param {Undelivered} entry */
+/**
+ * @param {Transaction} tx
+ * @param {Undelivered} entry
+ */
 export async function markUndelivered(tx, entry) {
   const key = Key.undelivered(entry.peer, entry);
   const old = await tx.get(key);
   if (old?.cause.code !== entry.cause.code || old.at !== entry.at) tx.put(key, entry);
 }
 
-/** Replaces what one server had listed. @param {Transaction} tx @param {string} at @param {Undelivered[]} entries */
+/**
+ * Replaces what one server had listed.
+ * @param {Transaction} tx
+ * @param {string} at
+ * @param {Undelivered[]} entries
+ */
 export async function setUndelivered(tx, at, entries) {
   const listed = new Set(entries.map(baseKey));
   for (const old of await tx.scan(under('undelivered'))) {
@@ -65,7 +80,12 @@ export async function setUndelivered(tx, at, entries) {
   for (const entry of entries) await markUndelivered(tx, { ...entry, at });
 }
 
-/** Has the outbox sign and send an undelivered block anew. @param {Transaction} tx @param {Undelivered} entry @param {number} nowMs */
+/**
+ * Has the outbox sign and send an undelivered block anew.
+ * @param {Transaction} tx
+ * @param {Undelivered} entry
+ * @param {number} nowMs
+ */
 export async function submitAgain(tx, entry, nowMs) {
   const { peer } = entry;
   if (!entry.deletion) {
@@ -79,11 +99,17 @@ export async function submitAgain(tx, entry, nowMs) {
   await addJob(tx, 'deletions', { kind, peer, ...idOf(entry), revisionTimeMs: kind === 'delete' ? nowMs : 0 });
 }
 
-/** @param {Transaction} tx @param {...string} peer all chats, if none is given @returns {Promise<Unsent[]>} */
+/**
+ * @param {Transaction} tx
+ * @param {...string} peer all chats, if none is given
+ * @returns {Promise<Unsent[]>}
+ */
 export async function listUnsent(tx, ...peer) {
   const jobs = [...(await tx.scan(under('messages', ...peer))), ...(await tx.scan(under('deletions', ...peer)))];
   const queued = new Set(jobs.map(baseKey));
-  const entries = (await tx.scan(under('undelivered', ...peer))).filter((entry) => !entry.dismissed && !queued.has(baseKey(entry)));
+  const entries = (await tx.scan(under('undelivered', ...peer))).filter(
+    (entry) => !entry.dismissed && !queued.has(baseKey(entry)),
+  );
   /** @type {Unsent[]} */
   const list = [];
   for (const item of [...jobs.filter((job) => job.error), ...entries]) {
@@ -101,17 +127,25 @@ export async function listUnsent(tx, ...peer) {
   return list;
 }
 
-/** @param {Action} action @param {string} id */
+/**
+ * @param {Action} action
+ * @param {string} id
+ */
 async function find({ tx, me }, id) {
   const peer = peerOf(me, parseKey(id));
   /** @type {Job | undefined} */
   const deletion = (await tx.scan(under('deletions', peer))).find((job) => baseKey(job) === id.toLowerCase());
-  const [message, entry] = await Promise.all([Key.message, Key.undelivered].map((key) => tx.get(key(peer, parseKey(id)))));
+  const [message, entry] = await Promise.all(
+    [Key.message, Key.undelivered].map((key) => tx.get(key(peer, parseKey(id)))),
+  );
   if (!deletion && !message && !entry) throw new ShineError('MESSAGE_GONE');
   return { deletion, message, entry };
 }
 
-/** @param {Action} action @param {string} id of a message, a deletion or a clear */
+/**
+ * @param {Action} action
+ * @param {string} id of a message, a deletion or a clear
+ */
 export async function sendUnsent(action, id) {
   const { tx, nowMs } = action;
   const { deletion, message, entry } = await find(action, id);
@@ -122,7 +156,11 @@ export async function sendUnsent(action, id) {
   return sendAgain(tx, message, nowMs);
 }
 
-/** A withheld deletion has had its effect on this device alone, so the server can undo that. @param {Transaction} tx @param {Job} job */
+/**
+ * A withheld deletion has had its effect on this device alone, so the server can undo that.
+ * @param {Transaction} tx
+ * @param {Job} job
+ */
 async function undoDeletion(tx, job) {
   const key = job.kind === 'clear' ? Key.boundary(job.peer) : Key.tombstone(job.peer, job);
   const record = await tx.get(key);
@@ -133,7 +171,10 @@ async function undoDeletion(tx, job) {
   tx.put(Key.resend, true);
 }
 
-/** @param {Action} action @param {string} id of a message, a deletion or a clear */
+/**
+ * @param {Action} action
+ * @param {string} id of a message, a deletion or a clear
+ */
 export async function dismissUnsent(action, id) {
   const { tx } = action;
   const { deletion, message, entry } = await find(action, id);

@@ -8,7 +8,10 @@ import { Key, under } from './records.js';
 
 /** @import { Transaction } from '../store/store.js' */
 
-/** Format 2 has account state, the state of each server, and a record for each undelivered block. @param {Transaction} tx */
+/**
+ * Format 2 has account state, the state of each server, and a record for each undelivered block.
+ * @param {Transaction} tx
+ */
 async function addAccountState(tx) {
   const { dropped, ...account } = await tx.get(Key.account);
   const former = dropped.map((/** @type {{server: string}} */ { server }) => ({ server, sinceMs: Date.now() }));
@@ -28,7 +31,8 @@ async function addAccountState(tx) {
   }
   for (const kind of ['blocking', 'blocklist']) tx.deleteRange(under(kind));
   for (const { peer, clientKey } of await tx.scan(under('contact'))) {
-    if (peer !== account.login.toLowerCase()) await setFact(tx, { kind: 'key', name: peer, value: clientKey, timeMs: 1 });
+    if (peer !== account.login.toLowerCase())
+      await setFact(tx, { kind: 'key', name: peer, value: clientKey, timeMs: 1 });
   }
 
   for (const entry of (await tx.get('undelivered')) ?? []) {

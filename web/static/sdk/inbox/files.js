@@ -11,23 +11,35 @@ import { platform } from '../link/platform.js';
  * @import { FileInfo } from '../protocol/attachments.js'
  * @import { Store } from '../store/store.js'
  *
- * @typedef {{httpUrl: () => Promise<string>, others: () => Promise<FileSources>}} Places The server in use, and the rest.
+ * @typedef {{httpUrl: () => Promise<string>, others: () => Promise<FileSources>}} Places The server in use, and the
+ * rest.
  * @typedef {{signal?: AbortSignal, onProgress?: (fraction: number) => void}} Transfer
  */
 
-/** @param {FileInfo} info @param {Places} places @param {Transfer} transfer */
+/**
+ * @param {FileInfo} info
+ * @param {Places} places
+ * @param {Transfer} transfer
+ */
 async function fetchCiphertext({ encHash: hash, encSize: size }, places, { signal, onProgress }) {
   const progress = (/** @type {number} */ loaded) => onProgress?.(loaded / size);
   try {
     return await download(await places.httpUrl(), { hash, size }, signal, progress);
   } catch (error) {
-    const found = codeOf(error) === 'FILE_NOT_FOUND' && (await (await places.others()).find({ hash, size }, signal, progress));
+    const found =
+      codeOf(error) === 'FILE_NOT_FOUND' && (await (await places.others()).find({ hash, size }, signal, progress));
     if (!found) throw error;
     return found;
   }
 }
 
-/** @param {Store} store @param {FileRef} file @param {Places} places @param {Transfer} transfer @returns {Promise<Blob>} */
+/**
+ * @param {Store} store
+ * @param {FileRef} file
+ * @param {Places} places
+ * @param {Transfer} transfer
+ * @returns {Promise<Blob>}
+ */
 export async function fetchFile(store, file, places, transfer) {
   /** @type {Blob | undefined} */
   const kept = await store.get(Key.file(file.id));

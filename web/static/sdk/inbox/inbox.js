@@ -25,7 +25,8 @@ import { openDelivery } from './open.js';
 // The most that one AckSessionDelivery takes.
 const BATCH = 100;
 const PARALLEL_ACKS = 8;
-// While a long backlog pours in, each step of storing waits behind it. Batches start small, so that the first messages show soon.
+// While a long backlog pours in, each step of storing waits behind it. Batches start small, so that the first messages
+// show soon.
 const FIRST_BATCH = 5;
 
 export class Inbox {
@@ -54,7 +55,13 @@ export class Inbox {
   #retrying;
   #acking;
 
-  /** Use before. @param {Device} device @param {Contacts} contacts @param {Server} server @param {Server} keyServer */
+  /**
+   * Use before.
+   * @param {Device} device
+   * @param {Contacts} contacts
+   * @param {Server} server
+   * @param {Server} keyServer
+   */
   constructor(device, contacts, server, keyServer) {
     this.#device = device;
     this.#contacts = contacts;
@@ -70,7 +77,9 @@ export class Inbox {
 
   /**
    * The inbox for a login that is about to begin.
-   * @param {Device} device @param {Contacts} contacts @param {Server} server
+   * @param {Device} device
+   * @param {Contacts} contacts
+   * @param {Server} server
    * @param {Server} [listed] a listed server, which is asked for keys in place of a former one
    */
   static async before(device, contacts, server, listed = server) {
@@ -80,14 +89,18 @@ export class Inbox {
     return inbox;
   }
 
-  /** Begins to store, once it has noted what the server or this store has lost. @param {{id: string, checkpoint: number}} login */
+  /**
+   * Begins to store, once it has noted what the server or this store has lost.
+   * @param {{id: string, checkpoint: number}} login
+   */
   async open({ id, checkpoint }) {
     const device = this.#device;
     this.#sessionId = id;
     if (!this.#isFormer && !this.#server.info.plain) {
       await device.store.write(async (tx) => {
         await noteLogin(tx, device, this.#server, { id, checkpoint, confirmed: this.#confirmed });
-        // A store that has not reached the session's checkpoint is an old copy, and lacks blocks that were acknowledged.
+        // A store that has not reached the session's checkpoint is an old copy, and lacks blocks that were
+        // acknowledged.
         if (checkpoint <= ((await tx.get(Key.checkpoint)) ?? 0)) return;
         tx.put(Key.resend, true);
         tx.put(Key.checkpoint, checkpoint);
@@ -146,7 +159,12 @@ export class Inbox {
     return this.#retrying.idle();
   }
 
-  /** Notes how far the store has come. @param {number} checkpoint @param {number} blocks how many it was raised for @param {Ack[]} [acks] */
+  /**
+   * Notes how far the store has come.
+   * @param {number} checkpoint
+   * @param {number} blocks how many it was raised for
+   * @param {Ack[]} [acks]
+   */
   acknowledge(checkpoint, blocks, acks = []) {
     this.#acks.push(...acks);
     if (!this.#server.info.plain) this.#checkpoint.stored = Math.max(this.#checkpoint.stored, checkpoint);
@@ -154,7 +172,9 @@ export class Inbox {
     this.#acking.wake();
   }
 
-  /** A checkpoint costs the server a write, so after a connection's first it goes once for each ping or batch of blocks. */
+  /**
+   * A checkpoint costs the server a write, so after a connection's first it goes once for each ping or batch of blocks.
+   */
   get #owesCheckpoint() {
     const { stored, told, toldMs, untoldBlocks } = this.#checkpoint;
     return told < stored && (untoldBlocks >= BATCH || performance.now() - toldMs >= this.#server.pingIntervalMs);
@@ -168,11 +188,15 @@ export class Inbox {
     while (this.#owesAcks) {
       const checkpoint = this.#owesCheckpoint ? this.#checkpoint.stored : undefined;
       const due = this.#acks.slice(0, BATCH * PARALLEL_ACKS);
-      const batches = Array.from({ length: Math.ceil(due.length / BATCH) || 1 }, (_, i) => due.slice(i * BATCH, (i + 1) * BATCH));
+      const batches = Array.from({ length: Math.ceil(due.length / BATCH) || 1 }, (_, i) =>
+        due.slice(i * BATCH, (i + 1) * BATCH),
+      );
       await Promise.all(batches.map((acks) => this.#server.request('AckSessionDelivery', { acks, checkpoint })));
       this.#acks.splice(0, due.length);
       if (!checkpoint) continue;
-      await this.#device.store.write((tx) => confirmCheckpoint(tx, this.#server.url, { id: this.#sessionId, checkpoint }));
+      await this.#device.store.write((tx) =>
+        confirmCheckpoint(tx, this.#server.url, { id: this.#sessionId, checkpoint }),
+      );
       Object.assign(this.#checkpoint, { told: checkpoint, toldMs: performance.now(), untoldBlocks: 0 });
     }
     this.#device.emit('status');
@@ -220,8 +244,12 @@ export class Inbox {
   /** @param {Delivery[]} batch @returns {Promise<Delivery[]>} those that cannot be judged yet */
   async #store(batch) {
     const findSigner = this.#contacts.signatureCheck(this.#keyServer);
-    const results = await Promise.allSettled(batch.map(({ blobB64 }) => openDelivery(this.#device, blobB64, findSigner)));
-    const judged = results.flatMap((result, i) => (result.status === 'fulfilled' ? [{ delivery: batch[i], opened: result.value }] : []));
+    const results = await Promise.allSettled(
+      batch.map(({ blobB64 }) => openDelivery(this.#device, blobB64, findSigner)),
+    );
+    const judged = results.flatMap((result, i) =>
+      result.status === 'fulfilled' ? [{ delivery: batch[i], opened: result.value }] : [],
+    );
     if (judged.length > 0) await this.#commit(judged);
     return batch.filter((_, i) => results[i].status === 'rejected');
   }
@@ -251,7 +279,15 @@ export class Inbox {
       throw error;
     });
     this.received += judged.filter(({ delivery }) => delivery.backlog).length;
-    this.acknowledge(checkpoint, judged.length, judged.map(({ delivery: { messageKey, revisionTimeMs, reencryptedAtMs } }) => ({ messageKey, revisionTimeMs, reencryptedAtMs })));
+    this.acknowledge(
+      checkpoint,
+      judged.length,
+      judged.map(({ delivery: { messageKey, revisionTimeMs, reencryptedAtMs } }) => ({
+        messageKey,
+        revisionTimeMs,
+        reencryptedAtMs,
+      })),
+    );
     for (const change of live) device.emit('message', change);
   }
 }

@@ -1,4 +1,5 @@
-// Turns a delivery into a block that can be applied. It trusts nothing but the block, and that once its signature holds.
+// Turns a delivery into a block that can be applied. It trusts nothing but the block, and that once its signature
+// holds.
 
 import { isMe } from '../history/records.js';
 import { fromPlaintext } from '../protocol/attachments.js';
@@ -15,7 +16,11 @@ import { parseNote } from '../protocol/notes.js';
  * @import { Identity } from '../protocol/keys.js'
  */
 
-/** Decrypts with the present key or a retired one. @param {Block} block @param {Identity[]} identities */
+/**
+ * Decrypts with the present key or a retired one.
+ * @param {Block} block
+ * @param {Identity[]} identities
+ */
 export async function openText(block, identities) {
   let opened = await openBody(block.body, identities[0], block);
   for (const identity of identities.slice(1)) {
@@ -26,7 +31,9 @@ export async function openText(block, identities) {
 
 /**
  * It gives nothing if the block is rejected, and throws if it cannot be judged yet.
- * @param {Device} device @param {string} blobB64 @param {(block: Block, blob: Bytes) => Promise<string | undefined>} findSigner
+ * @param {Device} device
+ * @param {string} blobB64
+ * @param {(block: Block, blob: Bytes) => Promise<string | undefined>} findSigner
  * @returns {Promise<Opened | undefined>}
  */
 export async function openDelivery(device, blobB64, findSigner) {
@@ -42,6 +49,7 @@ export async function openDelivery(device, blobB64, findSigner) {
   const kind = kindOf(block);
   if (kind !== 'message' && (kind !== 'receipt' || readByReceipt(block))) return { block, blob, signer };
   const { text, problem } = await openText(block, device.identities);
-  const meaning = kind === 'receipt' ? { note: parseNote(text) } : { content: { ...fromPlaintext(text, block), problem } };
+  const meaning =
+    kind === 'receipt' ? { note: parseNote(text) } : { content: { ...fromPlaintext(text, block), problem } };
   return { block, blob, signer, ...meaning, unreadable: Boolean(problem) };
 }

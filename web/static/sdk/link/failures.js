@@ -14,7 +14,8 @@ const WAITING = ['KEY_CHANGED', 'QUOTA_EXCEEDED', 'USER_SUSPENDED', 'USER_NOT_FO
 
 /**
  * A passing failure ends by itself, and a waiting one with a person's help. Only a final one is ever given up.
- * @param {unknown} error @returns {'passing' | 'waiting' | 'final'}
+ * @param {unknown} error
+ * @returns {'passing' | 'waiting' | 'final'}
  */
 export function classify(error) {
   if (!(error instanceof ShineError)) return 'final';

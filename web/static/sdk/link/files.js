@@ -14,7 +14,9 @@ const ALREADY_THERE = 412;
 /**
  * Runs a transfer until it ends, is cancelled or stops moving.
  * @template T
- * @param {AbortSignal | undefined} cancelled @param {Progress} onProgress @param {string} cutCode the error for a broken connection
+ * @param {AbortSignal | undefined} cancelled
+ * @param {Progress} onProgress
+ * @param {string} cutCode the error for a broken connection
  * @param {(signal: AbortSignal, onProgress: Progress) => Promise<T>} transfer
  */
 async function watched(cancelled, onProgress, cutCode, transfer) {
@@ -42,20 +44,33 @@ async function watched(cancelled, onProgress, cutCode, transfer) {
 }
 
 /**
- * @param {string} httpUrl @param {UploadTarget} target as the server named it @param {Blob} ciphertext
- * @param {AbortSignal} [cancelled] @param {Progress} [onProgress]
+ * @param {string} httpUrl
+ * @param {UploadTarget} target as the server named it
+ * @param {Blob} ciphertext
+ * @param {AbortSignal} [cancelled]
+ * @param {Progress} [onProgress]
  */
 export function upload(httpUrl, target, ciphertext, cancelled, onProgress = () => {}) {
-  const headers = Object.fromEntries(Object.entries(target.headers ?? {}).filter(([name]) => !/^(content-length|host)$/i.test(name)));
+  const headers = Object.fromEntries(
+    Object.entries(target.headers ?? {}).filter(([name]) => !/^(content-length|host)$/i.test(name)),
+  );
   return watched(cancelled, onProgress, 'UPLOAD_CUT', async (signal, progress) => {
-    const response = await platform.upload({ method: target.method, url: new URL(target.url, httpUrl).href, headers }, ciphertext, signal, progress);
+    const response = await platform.upload(
+      { method: target.method, url: new URL(target.url, httpUrl).href, headers },
+      ciphertext,
+      signal,
+      progress,
+    );
     if (!response.ok && response.status !== ALREADY_THERE) throw await refusalOf(response);
   });
 }
 
 /**
- * @param {string} httpUrl @param {{hash: string, size: number}} file
- * @param {AbortSignal} [cancelled] @param {Progress} [onProgress] @returns {Promise<Blob>}
+ * @param {string} httpUrl
+ * @param {{hash: string, size: number}} file
+ * @param {AbortSignal} [cancelled]
+ * @param {Progress} [onProgress]
+ * @returns {Promise<Blob>}
  */
 export function download(httpUrl, { hash, size }, cancelled, onProgress = () => {}) {
   return watched(cancelled, onProgress, 'OFFLINE', async (signal, progress) => {
@@ -89,12 +104,18 @@ export class FileSources {
 
   /**
    * It gives nothing if no server that answers has the file, and throws if a transfer broke off.
-   * @param {{hash: string, size: number}} file @param {AbortSignal} [cancelled] @param {Progress} [onProgress]
+   * @param {{hash: string, size: number}} file
+   * @param {AbortSignal} [cancelled]
+   * @param {Progress} [onProgress]
    */
   async find(file, cancelled, onProgress) {
     let failure;
     for (const url of this.#servers) {
-      if (!this.#httpUrls.has(url)) this.#httpUrls.set(url, Server.visit(url, async ({ info }) => info.httpUrl).catch(() => undefined));
+      if (!this.#httpUrls.has(url))
+        this.#httpUrls.set(
+          url,
+          Server.visit(url, async ({ info }) => info.httpUrl).catch(() => undefined),
+        );
       const httpUrl = await this.#httpUrls.get(url);
       try {
         if (httpUrl) return await download(httpUrl, file, cancelled, onProgress);

@@ -19,7 +19,8 @@ import { Server } from './server.js';
  * @property {number} [version] by default, the time
  * @property {boolean} [deleted]
  *
- * @typedef {(user: User) => Promise<Update | undefined>} RecordChange It gives nothing if the record is as it should be.
+ * @typedef {(user: User) => Promise<Update | undefined>} RecordChange It gives nothing if the record is as it should
+ * be.
  */
 
 export const SOLANA = 'solana';
@@ -29,7 +30,10 @@ const MAX_CONFLICTS = 4;
 const RETIRED_LEAD_MS = 5 * 60_000;
 const NOTICE_MS = 5000;
 
-/** Follows a server's directory to the server that holds its users' records, or reads them from Solana. @param {string} url */
+/**
+ * Follows a server's directory to the server that holds its users' records, or reads them from Solana.
+ * @param {string} url
+ */
 async function dialHolder(url) {
   for (let hops = 0; hops < MAX_DIRECTORY_HOPS; hops++) {
     const server = await Server.dial(url);
@@ -41,7 +45,11 @@ async function dialHolder(url) {
   throw new ShineError('DIRECTORY_LOOP', { details: { server: url } });
 }
 
-/** @template T @param {string[]} servers through which to look for the holder, best first @param {(holder: Server) => Promise<T>} work */
+/**
+ * @template T
+ * @param {string[]} servers through which to look for the holder, best first
+ * @param {(holder: Server) => Promise<T>} work
+ */
 export async function withHolder(servers, work) {
   let failure;
   for (const url of servers) {
@@ -51,7 +59,12 @@ export async function withHolder(servers, work) {
   throw failure;
 }
 
-/** Throws unless this key can act for the user. @param {User | undefined} user @param {string} clientKey @returns {User} */
+/**
+ * Throws unless this key can act for the user.
+ * @param {User | undefined} user
+ * @param {string} clientKey
+ * @returns {User}
+ */
 export function checkRecord(user, clientKey) {
   if (!user) throw new ShineError('ACCOUNT_UNKNOWN');
   if (user.deleted) throw new ShineError('ACCOUNT_DELETED');
@@ -60,15 +73,27 @@ export function checkRecord(user, clientKey) {
   throw new ShineError(replaced ? 'KEY_REPLACED' : 'WRONG_KEY');
 }
 
-/** Links each key to the one after it. @param {Server} holder @param {string} login @param {Pick<Update, 'keys' | 'untilMs'>} update */
+/**
+ * Links each key to the one after it.
+ * @param {Server} holder
+ * @param {string} login
+ * @param {Pick<Update, 'keys' | 'untilMs'>} update
+ */
 export function signChain(holder, login, { keys, untilMs = {} }) {
   const latestMs = holder.now() + RETIRED_LEAD_MS;
   return Promise.all(
-    keys.slice(1).map((old, i) => retire(login, old, keys[i], Math.min(untilMs[toBase64(old.publicKey)] ?? latestMs, latestMs))),
+    keys
+      .slice(1)
+      .map((old, i) => retire(login, old, keys[i], Math.min(untilMs[toBase64(old.publicKey)] ?? latestMs, latestMs))),
   );
 }
 
-/** @param {Server} holder @param {User} user @param {Update} update @returns {Promise<User>} the record as it then is */
+/**
+ * @param {Server} holder
+ * @param {User} user
+ * @param {Update} update
+ * @returns {Promise<User>} the record as it then is
+ */
 async function submitUpdate(holder, user, update) {
   if (holder.info.directory === SOLANA) throw new ShineError('ON_CHAIN');
   const { login } = user;
@@ -78,11 +103,21 @@ async function submitUpdate(holder, user, update) {
   const signatureB64 = await signText(keys[keys.length - 1].signingKey, text);
   const chain = await signChain(holder, login, update);
   const fields = { login, version, clientKey, accessServers, deleted };
-  await holder.request('UpdateUser', { ...fields, signatureB64, retired: chain.at(-1), passedKeys: chain.slice(0, -1) });
-  return { ...fields, previousKeys: [...chain, ...user.previousKeys] };
+  await holder.request('UpdateUser', {
+    ...fields,
+    signatureB64,
+    retired: chain.at(-1),
+    passedKeys: chain.slice(0, -1),
+  });
+  return { ...user, ...fields, previousKeys: [...chain, ...user.previousKeys] };
 }
 
-/** @param {Server} holder @param {string} login @param {RecordChange} change @returns {Promise<User[]>} the record before and after */
+/**
+ * @param {Server} holder
+ * @param {string} login
+ * @param {RecordChange} change
+ * @returns {Promise<User[]>} the record before and after
+ */
 async function changeAt(holder, login, change) {
   for (let conflicts = 0; ; conflicts++) {
     const user = await holder.user(login, true);
@@ -97,7 +132,9 @@ async function changeAt(holder, login, change) {
 }
 
 /**
- * @param {string[]} servers through which to look for the record, best first @param {string} login @param {RecordChange} change
+ * @param {string[]} servers through which to look for the record, best first
+ * @param {string} login
+ * @param {RecordChange} change
  * @returns {Promise<User>} the holder's record afterwards
  */
 export const changeRecord = (servers, login, change) =>
@@ -105,7 +142,12 @@ export const changeRecord = (servers, login, change) =>
     const [before, after] = await changeAt(holder, login, change);
     if (before === after) return after;
     // The holder tells them too, but in its own time. So one that cannot be reached is no failure.
-    const others = distinctServers([...before.accessServers, ...after.accessServers]).filter((url) => !sameServer(url, holder.url));
-    await atMost(NOTICE_MS, Promise.allSettled(others.map((url) => Server.visit(url, (server) => server.user(login, true)))));
+    const others = distinctServers([...before.accessServers, ...after.accessServers]).filter(
+      (url) => !sameServer(url, holder.url),
+    );
+    await atMost(
+      NOTICE_MS,
+      Promise.allSettled(others.map((url) => Server.visit(url, (server) => server.user(login, true)))),
+    );
     return after;
   });

@@ -25,7 +25,8 @@ import { SILENCE_MS, Socket } from './socket.js';
  * @property {string[]} [formerUrls]
  * @property {number} [retentionMs]
  *
- * @typedef {{login: string, clientKey: string, accessServers: string[], version: number, deleted: boolean, previousKeys: PreviousKey[]}} User
+ * @typedef {{login: string, clientKey: string, accessServers: string[], version: number, deleted: boolean, previousKeys: PreviousKey[], source: string}} User
+ * A user's record. Its source is the server that gave it.
  */
 
 // API Gateway closes a socket on a frame over 32 KB, and browsers do not split frames that small.
@@ -152,6 +153,7 @@ export class Server {
     /** @type {PreviousKey[]} */
     const previousKeys = (user.previousKeys ?? []).slice(0, MAX_PREVIOUS_KEYS);
     return {
+      source: this.url,
       login: user.login,
       clientKey: padded(user.clientKey),
       accessServers: (user.accessServers ?? []).map(serverUrl),

@@ -54,7 +54,11 @@ export class Session {
   #attempts = { begun: 0, failed: 0 };
   #wake = () => {};
 
-  /** @param {Device} device @param {Hooks} hooks @param {LoginOptions} options */
+  /**
+   * @param {Device} device
+   * @param {Hooks} hooks
+   * @param {LoginOptions} options
+   */
   constructor(device, hooks, options) {
     this.#device = device;
     this.#hooks = hooks;
@@ -87,7 +91,10 @@ export class Session {
     if (this.connection) this.#check(this.connection.server, true);
   }
 
-  /** The connection. If there is none, it tries once to make one, and throws why that failed. @returns {Promise<Connection>} */
+  /**
+   * The connection. If there is none, it tries once to make one, and throws why that failed.
+   * @returns {Promise<Connection>}
+   */
   async online() {
     const { begun } = this.#attempts;
     this.start();
@@ -104,7 +111,10 @@ export class Session {
     return this.online();
   }
 
-  /** @param {string} op @param {object} [payload] */
+  /**
+   * @param {string} op
+   * @param {object} [payload]
+   */
   async request(op, payload) {
     return (await this.online()).server.request(op, payload);
   }
@@ -120,7 +130,9 @@ export class Session {
 
   /**
    * Logs in at a server other than the one in use, stores what waits there, and runs work.
-   * @template T @param {string} url @param {(connection: Connection) => Promise<T>} work
+   * @template T
+   * @param {string} url
+   * @param {(connection: Connection) => Promise<T>} work
    */
   visit(url, work) {
     return Server.visit(url, async (server) => {
@@ -164,7 +176,9 @@ export class Session {
     const next = () => {
       const { server, recordServer } = device.account;
       const preferred = device.lists(server) ? [server] : [];
-      return distinctServers([...preferred, ...device.accessServers, server, recordServer]).find((url) => !tried.has(serverName(url)));
+      return distinctServers([...preferred, ...device.accessServers, server, recordServer]).find(
+        (url) => !tried.has(serverName(url)),
+      );
     };
     let failure;
     let anotherAnswered = false;
@@ -224,19 +238,25 @@ export class Session {
     }
     if (listed) await this.#hooks.checkAccount(server);
     if (listed && !device.lists(server.url)) throw new ShineError('NOT_ACCESS_SERVER');
-    const login = stored && checkpoint !== undefined ? { id: stored.id, checkpoint } : await this.#renew(server, stored?.id);
+    const login =
+      stored && checkpoint !== undefined ? { id: stored.id, checkpoint } : await this.#renew(server, stored?.id);
     await inbox.open(login);
     return { server, id: login.id, inbox };
   }
 
-  /** @param {Server} server @param {string} [lostId] @returns {Promise<{id: string, checkpoint: number}>} */
+  /**
+   * @param {Server} server
+   * @param {string} [lostId]
+   * @returns {Promise<{id: string, checkpoint: number}>}
+   */
   #renew(server, lostId) {
     const device = this.#device;
     return device.store.lock('sign-in', async () => {
       await device.reload();
       const latest = device.sessionAt(server.url);
       // Another tab has just made a session.
-      if (latest && latest.id !== lostId) return { id: latest.id, checkpoint: await logIn(server, latest, this.#options) };
+      if (latest && latest.id !== lostId)
+        return { id: latest.id, checkpoint: await logIn(server, latest, this.#options) };
       // A plain server cannot tell a lost session from a revoked one, so the user decides.
       if (latest && server.info.plain) throw new ShineError('SIGNED_OUT', { details: { server: server.url } });
       const { clientKey, identity, account } = device;
@@ -246,7 +266,10 @@ export class Session {
     });
   }
 
-  /** @param {Server} server @param {{sessionId: string, reason: string}} event */
+  /**
+   * @param {Server} server
+   * @param {{sessionId: string, reason: string}} event
+   */
   async #ended(server, { sessionId, reason }) {
     if (server !== this.connection?.server || sessionId !== this.connection.id) return;
     if (!UNASKED.includes(reason)) this.#error = new ShineError('REVOKED');
@@ -280,7 +303,11 @@ export class Session {
     if (this.#error) throw this.#error;
   }
 
-  /** A dead link closes its own socket. @param {Server} server @param {boolean} record whether to check the account too */
+  /**
+   * A dead link closes its own socket.
+   * @param {Server} server
+   * @param {boolean} record whether to check the account too
+   */
   async #check(server, record) {
     try {
       await server.ping();

@@ -26,24 +26,36 @@ import { sealPair, submit } from './submit.js';
 // A message that is dated further ahead than this was written while the device's clock was wrong.
 const MAX_AHEAD_MS = 60_000;
 
-/** Whether the user has left a message as it was. @param {Unsent} a @param {Unsent} b */
+/**
+ * Whether the user has left a message as it was.
+ * @param {Unsent} a
+ * @param {Unsent} b
+ */
 const unchanged = (a, b) => compareVersions(a, b) === 0 && a.text === b.text && a.files.length === b.files.length;
 
 export class MessageSender {
   #device;
   #contacts;
 
-  /** @param {Device} device @param {Contacts} contacts */
+  /**
+   * @param {Device} device
+   * @param {Contacts} contacts
+   */
   constructor(device, contacts) {
     this.#device = device;
     this.#contacts = contacts;
   }
 
-  /** @param {Route} route @param {Job} job */
+  /**
+   * @param {Route} route
+   * @param {Job} job
+   */
   async send(route, job) {
     const { store, identity } = this.#device;
     const { server } = route;
-    const [message, { boundaryMs }] = await store.read((tx) => Promise.all([unsentOf(tx, job), chatWith(tx, job.peer)]));
+    const [message, { boundaryMs }] = await store.read((tx) =>
+      Promise.all([unsentOf(tx, job), chatWith(tx, job.peer)]),
+    );
     // It was deleted since its job was read.
     if (!message) return store.write(async (tx) => tx.delete(job.slot));
     const { unsent } = message;
@@ -57,53 +69,76 @@ export class MessageSender {
     const { text, reply, revisionTimeMs, reencryptedAtMs } = unsent;
     const content = { text, files: /** @type {FileInfo[]} */ (unsent.files), reply };
     const attachments = content.files.map((file) => ({ hash: file.encHash, size: file.encSize }));
-    const fields = { ...idOf(job), type: Type.incoming, revisionTimeMs, reencryptedAtMs, attachments };
-    const blocks = await sealPair(fields, toPlaintext(content), await this.#contacts.encryptionKey(server, job.peer), identity.encryptionKey);
+    const recipientKey = await this.#contacts.encryptionKey(server, job.peer);
+    // The block spells the login as it was registered, however it was typed.
+    const to = (await this.#contacts.known(job.peer))?.login ?? job.to;
+    const fields = { ...idOf(job), to, type: Type.incoming, revisionTimeMs, reencryptedAtMs, attachments };
+    const blocks = await sealPair(fields, toPlaintext(content), recipientKey, identity.encryptionKey);
     // The warrant is the sender's own copy, which gives the recipient nothing if the message is then cancelled.
     for (const hash of unsent.uploads) await this.#upload(server, hash, toBase64(await this.#device.sign(blocks[1])));
 
-    if (!(await this.#setAttempted(job, unsent, true))) return undefined;
+    const wrote = { signer: this.#device.clientKey, server: server.url };
+    if (!(await this.#setAttempted(job, unsent, { attempted: true, wrote }))) return undefined;
     try {
       return await submit(this.#device, route, blocks, { content }, async (tx, { outcome, boundaryMs = 0 }) => {
         const left = await unsentOf(tx, job);
         if (!left || !unchanged(left.unsent, unsent)) return;
-        if (outcome === 'conversation_deleted' && !left.stored) await this.#stampAgain(tx, job, unsent, Math.max(server.now(), boundaryMs));
+        if (outcome === 'conversation_deleted' && !left.stored)
+          await this.#stampAgain(tx, job, unsent, Math.max(server.now(), boundaryMs));
         // It has been deleted or replaced, or a boundary that arrived during the request has cleared it with the rest.
         else discardUnsent(tx, left);
       });
     } catch (error) {
       // A refusal changes nothing, so the server has the message only if it had it before.
       const { status } = asShineError(error);
-      if (status >= 400 && status < 500 && !server.socket.lostReplies) await this.#setAttempted(job, unsent, unsent.attempted);
+      if (status >= 400 && status < 500 && !server.socket.lostReplies)
+        await this.#setAttempted(job, unsent, { attempted: unsent.attempted });
       throw error;
     }
   }
 
   /**
-   * If an earlier attempt got through, the message was cleared with the rest, and a new time would bring it back. Only the user can decide that.
-   * @param {Transaction} tx @param {Job} job @param {Unsent} unsent as it was before this attempt @param {number} timeMs
+   * If an earlier attempt got through, the message was cleared with the rest, and a new time would bring it back. Only
+   * the user can decide that.
+   * @param {Transaction} tx
+   * @param {Job} job
+   * @param {Unsent} unsent as it was before this attempt
+   * @param {number} timeMs
    */
   async #stampAgain(tx, job, unsent, timeMs) {
     if (unsent.attempted) throw new ShineError('CLEARED_MEANWHILE');
     await restamp(tx, job, timeMs);
   }
 
-  /** @param {Job} job @param {Unsent} unsent @param {boolean | undefined} attempted @returns {Promise<boolean>} false if the message has changed, or is withheld or gone */
-  #setAttempted(job, unsent, attempted) {
+  /**
+   * @param {Job} job
+   * @param {Unsent} unsent
+   * @param {Pick<Unsent, 'attempted' | 'wrote'>} attempt
+   * @returns {Promise<boolean>} false if the message has changed, or is withheld or gone
+   */
+  #setAttempted(job, unsent, attempt) {
     return this.#device.store.write(async (tx) => {
       const message = await unsentOf(tx, job);
       if (!message || message.unsent.error || !unchanged(message.unsent, unsent)) return false;
-      putMessage(tx, { ...message, unsent: { ...message.unsent, attempted, wrote: this.#device.clientKey } });
+      putMessage(tx, { ...message, unsent: { ...message.unsent, ...attempt } });
       return true;
     });
   }
 
-  /** Replaces a stored file with its ciphertext. @param {Job} job @param {LocalFile} local */
+  /**
+   * Replaces a stored file with its ciphertext.
+   * @param {Job} job
+   * @param {LocalFile} local
+   */
   async #encrypt(job, local) {
     const { store } = this.#device;
-    const { info, ciphertext } = await platform.fileCipher.encrypt(await store.get(Key.file(local.id)), local).catch((cause) => {
-      throw cause instanceof ShineError ? cause : new ShineError('FILE_UNREADABLE', { details: { name: local.name }, cause });
-    });
+    const { info, ciphertext } = await platform.fileCipher
+      .encrypt(await store.get(Key.file(local.id)), local)
+      .catch((cause) => {
+        throw cause instanceof ShineError
+          ? cause
+          : new ShineError('FILE_UNREADABLE', { details: { name: local.name }, cause });
+      });
     await store.write(async (tx) => {
       const message = await unsentOf(tx, job);
       if (!message?.unsent.uploads.includes(local.id)) return;
@@ -116,12 +151,21 @@ export class MessageSender {
     });
   }
 
-  /** Deleting the message, in any tab, stops its upload. @param {Server} server @param {string} hash @param {string} blobB64 the warrant */
+  /**
+   * Deleting the message, in any tab, stops its upload.
+   * @param {Server} server
+   * @param {string} hash
+   * @param {string} blobB64 the warrant
+   */
   async #upload(server, hash, blobB64) {
     const device = this.#device;
     const stop = new AbortController();
     const { signal } = stop;
-    device.store.addEventListener('change', (event) => /** @type {CustomEvent} */ (event).detail.keys.includes(Key.file(hash)) && stop.abort(), { signal });
+    device.store.addEventListener(
+      'change',
+      (event) => /** @type {CustomEvent} */ (event).detail.keys.includes(Key.file(hash)) && stop.abort(),
+      { signal },
+    );
     device.life.signal.addEventListener('abort', () => stop.abort(), { signal });
     try {
       /** @type {Blob | undefined} */
@@ -129,7 +173,10 @@ export class MessageSender {
       if (!ciphertext) return;
       const { size } = ciphertext;
       const target = await server.uploadTarget({ hash, size }, blobB64);
-      if (!target.exists) await upload(server.info.httpUrl, target, ciphertext, signal, (loaded) => device.emit('progress', { id: hash, fraction: loaded / size }));
+      if (!target.exists)
+        await upload(server.info.httpUrl, target, ciphertext, signal, (loaded) =>
+          device.emit('progress', { id: hash, fraction: loaded / size }),
+        );
       device.emit('progress', { id: hash, fraction: 1 });
     } finally {
       stop.abort();

@@ -32,7 +32,11 @@ export class Outbox {
   #lanes = new Map();
   #finding;
 
-  /** @param {Device} device @param {Session} session @param {Contacts} contacts */
+  /**
+   * @param {Device} device
+   * @param {Session} session
+   * @param {Contacts} contacts
+   */
   constructor(device, session, contacts) {
     this.#device = device;
     this.#session = session;
@@ -47,7 +51,10 @@ export class Outbox {
     this.#finding.wake();
   }
 
-  /** Every tab hears of every job, so one that closes leaves nothing unsent. @param {string[]} keys that have changed in the store */
+  /**
+   * Every tab hears of every job, so one that closes leaves nothing unsent.
+   * @param {string[]} keys that have changed in the store
+   */
   notice(keys) {
     for (const [kind, peer] of keys.map((key) => key.split('/'))) {
       if (LANES.includes(/** @type {Lane} */ (kind))) this.#wakeLane(`${kind}/${peer}`);
@@ -73,7 +80,10 @@ export class Outbox {
     task.wake();
   }
 
-  /** @param {string} name @param {() => Route | undefined} currentRoute */
+  /**
+   * @param {string} name
+   * @param {() => Route | undefined} currentRoute
+   */
   async #flush(name, currentRoute) {
     const device = this.#device;
     for (;;) {
@@ -84,7 +94,11 @@ export class Outbox {
     }
   }
 
-  /** It throws if the lane is to wait for this job. @param {Job} job @param {unknown} error */
+  /**
+   * It throws if the lane is to wait for this job.
+   * @param {Job} job
+   * @param {unknown} error
+   */
   async #failed(job, error) {
     const device = this.#device;
     const cause = causeOf(error);
@@ -99,7 +113,10 @@ export class Outbox {
     if (goesOn && !isEarly) throw error;
   }
 
-  /** @param {Route} route @param {Job} job */
+  /**
+   * @param {Route} route
+   * @param {Job} job
+   */
   async #send(route, job) {
     const device = this.#device;
     if (job.kind === 'message') return this.#messages.send(route, job);
@@ -107,7 +124,10 @@ export class Outbox {
     return submit(device, route, [deletionBlock(device.me, job.kind, job)], {}, async (tx) => tx.delete(job.slot));
   }
 
-  /** @param {Route} route @param {Job} first */
+  /**
+   * @param {Route} route
+   * @param {Job} first
+   */
   async #sendNote(route, first) {
     const device = this.#device;
     const job = first.dueMs === undefined ? first : await this.#gathered(first);
@@ -118,7 +138,11 @@ export class Outbox {
     await submit(device, route, blocks, { note: job.note }, async (tx) => tx.delete(job.slot));
   }
 
-  /** Lets a note gather more messages, and then closes it to them. @param {Job} job @returns {Promise<Job | undefined>} */
+  /**
+   * Lets a note gather more messages, and then closes it to them.
+   * @param {Job} job
+   * @returns {Promise<Job | undefined>}
+   */
   async #gathered({ slot, dueMs = 0 }) {
     await sleep(Math.max(0, Math.min(dueMs - Date.now(), MAX_GATHER_MS)));
     return this.#device.store.write(async (tx) => {

@@ -20,8 +20,11 @@ import { toBase64, utf8 } from '../protocol/bytes.js';
  */
 
 /**
- * @param {Header & Partial<Block>} incoming the fields of the incoming copy @param {string} plaintext
- * @param {Bytes} recipientKey @param {Bytes} ownKey both X25519 @returns {Promise<Block[]>} the incoming copy and the outgoing one
+ * @param {Header & Partial<Block>} incoming the fields of the incoming copy
+ * @param {string} plaintext
+ * @param {Bytes} recipientKey
+ * @param {Bytes} ownKey both X25519
+ * @returns {Promise<Block[]>} the incoming copy and the outgoing one
  */
 export const sealPair = (incoming, plaintext, recipientKey, ownKey) =>
   Promise.all(
@@ -31,7 +34,11 @@ export const sealPair = (incoming, plaintext, recipientKey, ownKey) =>
     }),
   );
 
-/** @param {Block} block @param {string[]} blobs in base64 @returns {[op: string, payload: object]} */
+/**
+ * @param {Block} block
+ * @param {string[]} blobs in base64
+ * @returns {[op: string, payload: object]}
+ */
 function requestFor(block, [first, second]) {
   if (second) return ['SendMessagePair', { incomingBlobB64: first, outgoingBlobB64: second }];
   return [kindOf(block) === 'boundary' ? 'DeleteConversation' : 'DeleteMessage', { blobB64: first }];
@@ -39,7 +46,9 @@ function requestFor(block, [first, second]) {
 
 /**
  * Signs and submits blocks, and stores this user's copies. The server is asked not to send them back.
- * @param {Device} device @param {Route} route @param {Block[]} blocks a pair, or one deletion
+ * @param {Device} device
+ * @param {Route} route
+ * @param {Block[]} blocks a pair, or one deletion
  * @param {Pick<Opened, 'content' | 'note'>} [meaning]
  * @param {(tx: Transaction, reply: Reply) => Promise<unknown>} [finish] it runs in the same transaction
  */
@@ -53,7 +62,13 @@ export async function submit(device, { server, inbox }, blocks, meaning = {}, fi
     const keys = [];
     for (const [i, block] of blocks.entries()) {
       const isOwnCopy = i === blocks.length - 1 || isMe(me, block.to);
-      const opened = { block, blob: blobs[i], ...meaning, signer: clientKey, wrote: clientKey };
+      const opened = {
+        block,
+        blob: blobs[i],
+        ...meaning,
+        signer: clientKey,
+        wrote: { signer: clientKey, server: server.url },
+      };
       const { key } = taken && isOwnCopy ? await applyBlock(tx, me, opened, clientKey) : {};
       if (key) keys.push(key);
     }

@@ -22,12 +22,17 @@ const isCount = (value) => Number.isSafeInteger(value) && Number(value) >= 0;
 const isName = (value) => typeof value === 'string' && /^[!-~]{1,200}$/.test(value);
 
 /** @param {any} fact */
-const isFact = (fact) => isName(fact?.kind) && isName(fact.name) && typeof (fact.value ?? '') === 'string' && isCount(fact.timeMs);
+const isFact = (fact) =>
+  isName(fact?.kind) && isName(fact.name) && typeof (fact.value ?? '') === 'string' && isCount(fact.timeMs);
 
 /** @param {Fact} fact @returns {Fact} the fact alone, without the fields around it */
 export const factOf = ({ kind, name, value, timeMs }) => ({ kind, name, value: value ?? '', timeMs });
 
-/** Keeps the parts that are well formed. @param {string} text @returns {Note | undefined} undefined unless it is a JSON object */
+/**
+ * Keeps the parts that are well formed.
+ * @param {string} text
+ * @returns {Note | undefined} undefined unless it is a JSON object
+ */
 export function parseNote(text) {
   let note;
   try {
@@ -37,7 +42,12 @@ export function parseNote(text) {
   }
   if (note?.constructor !== Object) return undefined;
   const { from, timeMs, nonce, emoji } = note.react ?? {};
-  const reacts = typeof from === 'string' && isCount(timeMs) && isCount(nonce) && typeof emoji === 'string' && emoji.length <= MAX_EMOJI_LENGTH;
+  const reacts =
+    typeof from === 'string' &&
+    isCount(timeMs) &&
+    isCount(nonce) &&
+    typeof emoji === 'string' &&
+    emoji.length <= MAX_EMOJI_LENGTH;
   /** @type {any[]} */
   const read = Array.isArray(note.read) ? note.read.slice(0, MAX_READ) : [];
   return {

@@ -23,12 +23,20 @@ export function recoveryText({ login, server, seed, retired }, contacts = []) {
 function contactsIn(text) {
   const lines = [...text.matchAll(new RegExp(String.raw`(?:^|\s)contact:\s*(\S+)\s+${KEY}`, 'gim'))];
   const named = lines.filter(([, name]) => isLogin(name) || isAddress(name));
-  return Object.fromEntries(named.map(([, name, key]) => [name.toLowerCase(), toBase64(fromBase64(key.replace(/\s/g, '')))]));
+  return Object.fromEntries(
+    named.map(([, name, key]) => [name.toLowerCase(), toBase64(fromBase64(key.replace(/\s/g, '')))]),
+  );
 }
 
-/** @param {string} text @param {string} pattern whose first group is a key @returns {Bytes[]} the different keys that match */
+/**
+ * @param {string} text
+ * @param {string} pattern whose first group is a key
+ * @returns {Bytes[]} the different keys that match
+ */
 function seedsIn(text, pattern) {
-  const keys = [...text.matchAll(new RegExp(pattern, 'gim'))].map((match) => toBase64(fromBase64(match[1].replace(/\s/g, ''))));
+  const keys = [...text.matchAll(new RegExp(pattern, 'gim'))].map((match) =>
+    toBase64(fromBase64(match[1].replace(/\s/g, ''))),
+  );
   return [...new Set(keys)].map(fromBase64);
 }
 

@@ -10,6 +10,7 @@ import { classify } from '../link/failures.js';
 import { upload } from '../link/files.js';
 import { MAX_SOCKET_PAYLOAD } from '../link/server.js';
 import { sealPair, submit } from '../outbox/submit.js';
+import { sameServer } from '../protocol/address.js';
 import { fromPlaintext, toPlaintext } from '../protocol/attachments.js';
 import { Type, idOf, parseBlock, signerOf } from '../protocol/block.js';
 import { toBase64 } from '../protocol/bytes.js';
@@ -47,8 +48,12 @@ const ABOUT_FILES = ['FILE_NOT_FOUND', 'FILE_SIZE_MISMATCH', 'TOO_LARGE', 'HTTP_
 /** @param {Item} item */
 const isAboutFiles = ({ error }) => ABOUT_FILES.includes(error?.code ?? '');
 
-/** @param {Item} item @param {unknown} [error] */
-const setError = (item, error) => Object.assign(item, { outcome: undefined, error: error ? asShineError(error) : undefined });
+/**
+ * @param {Item} item
+ * @param {unknown} [error]
+ */
+const setError = (item, error) =>
+  Object.assign(item, { outcome: undefined, error: error ? asShineError(error) : undefined });
 
 export class Carrier {
   /** How many blocks the server has taken. */
@@ -59,10 +64,15 @@ export class Carrier {
   #contacts;
   #connection;
   #sources;
-  /** @type {Map<string, Promise<boolean>>} whether the server lags, by signer */
+  /** @type {Map<string, unknown>} by signer: why the server may not know their key yet */
   #lags = new Map();
 
-  /** @param {Device} device @param {Contacts} contacts @param {Connection} connection @param {FileSources} sources */
+  /**
+   * @param {Device} device
+   * @param {Contacts} contacts
+   * @param {Connection} connection
+   * @param {FileSources} sources
+   */
   constructor(device, contacts, connection, sources) {
     this.#device = device;
     this.#contacts = contacts;
@@ -85,7 +95,10 @@ export class Carrier {
     }
   }
 
-  /** As many entries as fit one frame, all of one mode. Those with nothing to carry leave the queue. @param {Entry[]} entries */
+  /**
+   * As many entries as fit one frame, all of one mode. Those with nothing to carry leave the queue.
+   * @param {Entry[]} entries
+   */
   async #load(entries) {
     const device = this.#device;
     const records = await device.store.read((tx) => Promise.all(entries.map((entry) => queuedBlock(tx, entry))));
@@ -106,20 +119,28 @@ export class Carrier {
     }
     const noBlock = { cause: { code: 'NO_BLOCK', details: {} }, textKept: false };
     if (empty.length > 0) {
-      await device.store.write((tx) => Promise.all(empty.map(([entry, record]) => dequeue(tx, entry, record && noBlock))));
+      await device.store.write((tx) =>
+        Promise.all(empty.map(([entry, record]) => dequeue(tx, entry, record && noBlock))),
+      );
     }
     return { items, last };
   }
 
-  /** @param {Entry} entry @param {BlockRecord} record */
+  /**
+   * @param {Entry} entry
+   * @param {BlockRecord} record
+   */
   #ownDeletion(entry, record) {
     const kind = entry.key === Key.boundary(record.peer) ? 'clear' : 'delete';
     return this.#device.sign(deletionBlock(this.#device.me, kind, record));
   }
 
-  /** Waits out short limits while they let something through, and otherwise goes on to the next entries. @param {Item[]} items */
+  /**
+   * Waits out short limits while they let something through, and otherwise goes on to the next entries.
+   * @param {Item[]} items
+   */
   async #carryPatiently(items) {
-    for (let stalls = 0; items.length > 0; ) {
+    for (let stalls = 0; items.length > 0;) {
       await this.#carry(items);
       await this.#settle(items);
       const open = items.filter(({ error }) => error && classify(error) !== 'final');
@@ -137,9 +158,17 @@ export class Carrier {
   /** Gives each item an outcome or an error. @param {Item[]} items */
   async #carry(items) {
     await this.#restore(items, items[0].entry.mode !== 'move');
-    const unpaired = items.filter(({ outcome }) => outcome === 'unpaired');
+    // An outgoing copy that is alone has come with a move, unless this device gave that server the pair.
+    const wroteHere = (/** @type {Item} */ { record: { wrote }, entry }) =>
+      wrote && sameServer(wrote.server, entry.server);
+    const unpaired = items.filter(
+      (item) => item.outcome === 'unpaired' || (item.outcome === 'alone' && wroteHere(item)),
+    );
     for (const item of unpaired) await this.#submitAgain(item);
-    await this.#restore(unpaired.filter(({ alone }) => alone), false);
+    await this.#restore(
+      unpaired.filter(({ alone }) => alone),
+      false,
+    );
 
     const replaced = [];
     for (const item of items.filter(({ error }) => error)) {
@@ -148,7 +177,10 @@ export class Carrier {
     for (const item of replaced) await this.#restore([item], false);
   }
 
-  /** @param {Item[]} items @param {boolean} wholePairs */
+  /**
+   * @param {Item[]} items
+   * @param {boolean} wholePairs
+   */
   async #restore(items, wholePairs) {
     const { server } = this.#connection;
     /** @type {Map<string, unknown>} by hash: why a file could not be uploaded, or undefined if it was */
@@ -164,7 +196,8 @@ export class Carrier {
       }
       for (const [i, item] of items.entries()) {
         const outcome = outcomes[i] ?? 'INTERNAL_ERROR';
-        const failed = outcome === 'FILE_NOT_FOUND' && item.block.attachments.map(({ hash }) => uploaded.get(hash)).find(Boolean);
+        const failed =
+          outcome === 'FILE_NOT_FOUND' && item.block.attachments.map(({ hash }) => uploaded.get(hash)).find(Boolean);
         if (/^[a-z_]+$/.test(outcome)) setError(item).outcome = outcome;
         else setError(item, failed || new ShineError(outcome, { details: { retryAfterMs } }));
       }
@@ -174,7 +207,10 @@ export class Carrier {
     }
   }
 
-  /** @param {Attachment} file @param {UploadTarget & {exists?: boolean}} target */
+  /**
+   * @param {Attachment} file
+   * @param {UploadTarget & {exists?: boolean}} target
+   */
   async #upload(file, target) {
     const { httpUrl, maxFileSize } = this.#connection.server.info;
     const { signal } = this.#device.life;
@@ -187,7 +223,9 @@ export class Carrier {
 
   /**
    * Both copies of one of the user's own blocks, at its version. It gives nothing if there would be no text.
-   * @param {Block} block the outgoing copy @param {Bytes} recipientKey @param {boolean} withFiles
+   * @param {Block} block the outgoing copy
+   * @param {Bytes} recipientKey
+   * @param {boolean} withFiles
    */
   async #sealAgain(block, recipientKey, withFiles) {
     const { identity, identities } = this.#device;
@@ -195,16 +233,28 @@ export class Carrier {
     const content = fromPlaintext(text, block);
     if (problem || (!withFiles && !content.text.trim())) return undefined;
     const fields = { ...block, type: block.type - 1, attachments: withFiles ? block.attachments : [] };
-    return sealPair(fields, withFiles ? text : toPlaintext({ ...content, files: [] }), recipientKey, identity.encryptionKey);
+    return sealPair(
+      fields,
+      withFiles ? text : toPlaintext({ ...content, files: [] }),
+      recipientKey,
+      identity.encryptionKey,
+    );
   }
 
-  /** Submits the pair of which the server has lost the incoming copy, or else marks the item as alone. @param {Item} item */
+  /**
+   * Submits the pair of which the server has lost the incoming copy, or else marks the item as alone.
+   * @param {Item} item
+   */
   async #submitAgain(item) {
     const device = this.#device;
     const { server } = this.#connection;
     /** @param {boolean} withFiles */
     const send = async (withFiles) => {
-      const blocks = await this.#sealAgain(item.block, await this.#contacts.encryptionKey(server, item.record.peer), withFiles);
+      const blocks = await this.#sealAgain(
+        item.block,
+        await this.#contacts.encryptionKey(server, item.record.peer),
+        withFiles,
+      );
       if (!blocks) throw new ShineError('UNREADABLE');
       for (const file of blocks[1].attachments) {
         await this.#upload(file, await server.uploadTarget(file, toBase64(await device.sign(blocks[1]))));
@@ -227,17 +277,20 @@ export class Carrier {
     }
   }
 
-  /** @param {Item} item that was refused @returns {Promise<boolean>} whether it now has another block to carry in its place */
+  /**
+   * @param {Item} item that was refused
+   * @returns {Promise<boolean>} whether it now has another block to carry in its place
+   */
   async #findAnotherWay(item) {
     const device = this.#device;
     const { block, entry, error } = item;
     if (error?.code === 'CANCELLED') throw error;
     if (error?.code === 'BAD_SIGNATURE') {
       const signer = signerOf(block).toLowerCase();
-      if (!this.#lags.has(signer)) this.#lags.set(signer, this.#contacts.lags(this.#connection.server, signer));
       // A deletion cannot wait for its signer to put the record back, and either user may sign it.
-      if (isDeletion(entry) && !isMe(device.me, signer)) return this.#replace(item, await this.#ownDeletion(entry, item.record));
-      if (await this.#lags.get(signer)) setError(item, new ShineError('SIGNER_BEHIND', { details: { login: signer } }));
+      if (isDeletion(entry) && !isMe(device.me, signer))
+        return this.#replace(item, await this.#ownDeletion(entry, item.record));
+      setError(item, (await this.#whyUnknown(signer)) ?? error);
       return false;
     }
     if (!isAboutFiles(item) || block.type !== Type.outgoing) return false;
@@ -247,7 +300,23 @@ export class Carrier {
     return this.#replace(item, await device.sign(outgoing));
   }
 
-  /** @param {Item} item @param {Bytes} blob */
+  /**
+   * @param {string} signer whose signature the server has refused
+   * @returns {Promise<unknown>} nothing if that is final
+   */
+  async #whyUnknown(signer) {
+    if (!this.#lags.has(signer)) {
+      const behind = new ShineError('SIGNER_BEHIND', { details: { login: signer } });
+      const asked = this.#contacts.lags(this.#connection.server, signer);
+      this.#lags.set(signer, await asked.then((lags) => (lags ? behind : undefined), asShineError));
+    }
+    return this.#lags.get(signer);
+  }
+
+  /**
+   * @param {Item} item
+   * @param {Bytes} blob
+   */
   #replace(item, blob) {
     Object.assign(item, { blob, block: parseBlock(blob) });
     return true;
@@ -264,22 +333,34 @@ export class Carrier {
       if (mode === 'check' && taken.some(({ outcome }) => outcome === 'applied')) {
         await updateServer(tx, server.url, { factsVersion: undefined });
       }
-      return journal(tx, server.url, taken.map(({ entry }) => entry.key), mode);
+      return journal(
+        tx,
+        server.url,
+        taken.map(({ entry }) => entry.key),
+        mode,
+      );
     });
     this.carried += taken.length;
     inbox.acknowledge(checkpoint, taken.length);
+    // What the server has not confirmed is carried again after a cut.
+    if (taken.length > 0) await inbox.flushAcks();
   }
 }
 
-/** @param {Transaction} tx @param {Item} item */
+/**
+ * @param {Transaction} tx
+ * @param {Item} item
+ */
 async function settleItem(tx, { entry, record, block, outcome, error, fileError, alone }) {
   if (error && classify(error) === 'passing') return;
   if (error && classify(error) === 'waiting') return keepWaiting(tx, entry, causeOf(error));
   // A note means nothing to the user apart from its message, and what has expired is meant to go.
-  const isNamed = block.type !== Type.incomingReceipt && block.type !== Type.outgoingReceipt && error?.code !== 'EXPIRED';
+  const isNamed =
+    block.type !== Type.incomingReceipt && block.type !== Type.outgoingReceipt && error?.code !== 'EXPIRED';
   const cause = error ? causeOf(error) : fileError;
   await dequeue(tx, entry, cause && isNamed ? { cause, textKept: !error } : undefined);
-  if (!alone || outcome !== 'applied' || block.type !== Type.outgoing) return;
+  if (!alone || !(outcome === 'applied' || (outcome === 'duplicate' && record.wrote)) || block.type !== Type.outgoing)
+    return;
   const message = await tx.get(Key.message(record.peer, record));
   if (!message || message.read) return;
   const lost = { code: 'LOST', details: { server: entry.server } };

@@ -21,21 +21,32 @@ import { MAX_FACTS, factOf } from '../protocol/notes.js';
 // A server takes a note that is dated five minutes ahead at most.
 const MAX_LEAD_MS = 4 * 60_000;
 
-/** A refusal of one name holds up no other. @param {Device} device @param {Promise<unknown>} request */
+/**
+ * A refusal of one name holds up no other.
+ * @param {Device} device
+ * @param {Promise<unknown>} request
+ */
 const reported = (device, request) =>
   request.catch((error) => {
     if (isPassing(error)) throw error;
     if (codeOf(error) !== 'SESSION_NOT_FOUND') device.emit('fault', causeOf(error));
   });
 
-/** A name that only the server lists was blocked by a client that writes no facts. @param {Device} device @param {Server} server */
+/**
+ * A name that only the server lists was blocked by a client that writes no facts.
+ * @param {Device} device
+ * @param {Server} server
+ */
 async function compareBlocked(device, server) {
   /** @type {string[]} */
   const logins = (await server.request('ListBlocked')).logins ?? [];
-  const listed = new Set(logins.filter((login) => isLogin(login) || isAddress(login)).map((login) => login.toLowerCase()));
+  const listed = new Set(
+    logins.filter((login) => isLogin(login) || isAddress(login)).map((login) => login.toLowerCase()),
+  );
   const [facts, version] = await device.store.write(async (tx) => {
     const known = new Set((await listFacts(tx, 'blocked')).map(({ name }) => name));
-    for (const name of listed) if (!known.has(name)) await setFact(tx, { kind: 'blocked', name, value: '1', timeMs: 1 });
+    for (const name of listed)
+      if (!known.has(name)) await setFact(tx, { kind: 'blocked', name, value: '1', timeMs: 1 });
     return Promise.all([listFacts(tx, 'blocked'), factsVersion(tx)]);
   });
   for (const { name, value } of facts) {
@@ -45,12 +56,16 @@ async function compareBlocked(device, server) {
   return version;
 }
 
-/** @param {Device} device @param {Connection} connection */
+/**
+ * @param {Device} device
+ * @param {Connection} connection
+ */
 async function closeSessions(device, { server, id }) {
   const closed = await device.store.read((tx) => namesWith(tx, 'closed'));
   if (closed.length === 0) return;
   for (const { sessionId } of (await server.request('ListSessions')).sessions) {
-    if (sessionId !== id && closed.includes(sessionId)) await reported(device, server.request('CloseActiveSession', { sessionId }));
+    if (sessionId !== id && closed.includes(sessionId))
+      await reported(device, server.request('CloseActiveSession', { sessionId }));
   }
 }
 
@@ -60,7 +75,11 @@ export async function isClosed({ store, account }) {
   return (await store.read((tx) => namesWith(tx, 'closed'))).some((id) => own.includes(id));
 }
 
-/** It asks nothing unless the facts have changed, or the server may have. @param {Device} device @param {Connection} connection */
+/**
+ * It asks nothing unless the facts have changed, or the server may have.
+ * @param {Device} device
+ * @param {Connection} connection
+ */
 async function tellFacts(device, connection) {
   const { server } = connection;
   const [state, wanted] = await device.store.read((tx) => Promise.all([serverState(tx, server.url), factsVersion(tx)]));
@@ -70,7 +89,10 @@ async function tellFacts(device, connection) {
   await device.store.write((tx) => updateServer(tx, server.url, { factsVersion: version }));
 }
 
-/** @param {Device} device @param {Connection} connection */
+/**
+ * @param {Device} device
+ * @param {Connection} connection
+ */
 async function writeFacts(device, connection) {
   const { server } = connection;
   const { store, me, clientKey, identity } = device;
@@ -90,7 +112,11 @@ async function writeFacts(device, connection) {
   }
 }
 
-/** The server is told before the note is written, so a server that has the note was told. @param {Device} device @param {Connection} connection */
+/**
+ * The server is told before the note is written, so a server that has the note was told.
+ * @param {Device} device
+ * @param {Connection} connection
+ */
 export function syncFacts(device, connection) {
   return device.store.lock('facts', async () => {
     await tellFacts(device, connection);

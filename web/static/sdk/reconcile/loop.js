@@ -38,13 +38,19 @@ export class Loop {
   #contacts;
   #task;
   #undeliveredDue = true;
-  /** @type {Map<string, {failures: number, dueMs: number, error: ShineError}>} the steps that could not finish, by name */
+  /**
+   * @type {Map<string, {failures: number, dueMs: number, error: ShineError}>} the steps that could not finish, by name
+   */
   #resting = new Map();
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
   #timerMs = Infinity;
 
-  /** @param {Device} device @param {Session} session @param {Contacts} contacts */
+  /**
+   * @param {Device} device
+   * @param {Session} session
+   * @param {Contacts} contacts
+   */
   constructor(device, session, contacts) {
     this.#device = device;
     this.#session = session;
@@ -73,6 +79,7 @@ export class Loop {
   }
 
   checkUndelivered() {
+    this.#resting.delete('undelivered');
     this.#undeliveredDue = true;
     this.#task.wake();
   }
@@ -87,7 +94,10 @@ export class Loop {
     if (connection?.inbox.caughtUp) await syncFacts(this.#device, connection).catch(() => {});
   }
 
-  /** Runs until all is done, or what is left cannot go now. It throws if there is no connection. @param {AbortSignal} [signal] */
+  /**
+   * Runs until all is done, or what is left cannot go now. It throws if there is no connection.
+   * @param {AbortSignal} [signal]
+   */
   async run(signal) {
     let [least, stalls] = [Infinity, 0];
     for (;;) {
@@ -102,7 +112,9 @@ export class Loop {
       stalls = left < least ? 0 : stalls + 1;
       least = Math.min(left, least);
       if (failure && (stalls >= MAX_STALLS || classify(failure) !== 'passing')) throw failure;
-      const passing = [...this.#resting.values()].map(({ error }) => error).filter((error) => classify(error) === 'passing');
+      const passing = [...this.#resting.values()]
+        .map(({ error }) => error)
+        .filter((error) => classify(error) === 'passing');
       const pauseMs = Math.min(...passing.map(retryAfterMs));
       const stuck = stalls >= MAX_STALLS || (this.#resting.size > 0 && pauseMs > MAX_PAUSE_MS);
       if (!failure && (unfinished.done || stuck)) return unfinished;
@@ -114,7 +126,11 @@ export class Loop {
   async fileSources(except) {
     const device = this.#device;
     const known = (await device.store.read(knownServers)).map(({ url }) => url);
-    const urls = distinctServers([...device.formerServers.map(({ server }) => server), ...device.recordSources, ...known]);
+    const urls = distinctServers([
+      ...device.formerServers.map(({ server }) => server),
+      ...device.recordSources,
+      ...known,
+    ]);
     return new FileSources(urls.filter((url) => !except || !sameServer(url, except)));
   }
 
@@ -142,7 +158,11 @@ export class Loop {
     for (const { dueMs } of this.#resting.values()) if (dueMs > performance.now()) this.wake(dueMs - performance.now());
   }
 
-  /** Runs one step of a pass, unless it has failed lately. Its failure holds up no other step. @param {string} name @param {() => Promise<unknown>} work */
+  /**
+   * Runs one step of a pass, unless it has failed lately. Its failure holds up no other step.
+   * @param {string} name
+   * @param {() => Promise<unknown>} work
+   */
   async #step(name, work) {
     const { failures = 0, dueMs = 0 } = this.#resting.get(name) ?? {};
     if (performance.now() + 1 < dueMs || !this.#session.connection) return;
@@ -161,16 +181,20 @@ export class Loop {
 
   /** @param {Server} server */
   async #signOut(server) {
-    await this.#device.markRevoked();
     await server.requestOnce('CloseActiveSession', {}).catch(() => {});
+    await this.#device.markRevoked();
     server.close();
   }
 
   /** @param {Connection} connection */
   async #carry(connection) {
-    const carrier = new Carrier(this.#device, this.#contacts, connection, await this.fileSources(connection.server.url));
+    const carrier = new Carrier(
+      this.#device,
+      this.#contacts,
+      connection,
+      await this.fileSources(connection.server.url),
+    );
     await carrier.run().finally(() => (this.carried += carrier.carried));
-    if (carrier.carried > 0) await connection.inbox.flushAcks();
     if (carrier.obstacle) throw carrier.obstacle;
   }
 
@@ -183,7 +207,10 @@ export class Loop {
     if (pending > 0 && listed > 0) throw new ShineError('FORWARDS_PENDING');
   }
 
-  /** Dials each other listed server that has work waiting, and all of them and the record's holder once an hour. @param {Server} inUse */
+  /**
+   * Dials each other listed server that has work waiting, and all of them and the record's holder once an hour.
+   * @param {Server} inUse
+   */
   async #visitOthers(inUse) {
     const device = this.#device;
     const { roundMs = 0, recordServer, confirmed, version } = device.account;
@@ -196,7 +223,9 @@ export class Loop {
       await this.#step('holder', () => checkHolder(device));
     }
     for (const url of others) {
-      const [[entry], state, facts] = await device.store.read((tx) => Promise.all([readQueue(tx, url, 1), serverState(tx, url), factsVersion(tx)]));
+      const [[entry], state, facts] = await device.store.read((tx) =>
+        Promise.all([readQueue(tx, url, 1), serverState(tx, url), factsVersion(tx)]),
+      );
       const hasWork = entry || !state || state.left || state.factsVersion !== facts;
       if (!isRound && !hasWork && !this.#resting.has(url)) continue;
       await this.#step(url, () =>
@@ -209,7 +238,11 @@ export class Loop {
     }
   }
 
-  /** Changes or forgets what is stored of a former server. @param {string} url @param {Partial<Former>} [changes] */
+  /**
+   * Changes or forgets what is stored of a former server.
+   * @param {string} url
+   * @param {Partial<Former>} [changes]
+   */
   #noteFormer(url, changes) {
     return this.#device.update((account) => {
       account.former = account.former.flatMap((former) => {
@@ -219,7 +252,11 @@ export class Loop {
     });
   }
 
-  /** It throws until the server has been told that the move is complete. @param {Former} former @param {Connection} inUse */
+  /**
+   * It throws until the server has been told that the move is complete.
+   * @param {Former} former
+   * @param {Connection} inUse
+   */
   async #leave({ server: url, sinceMs, excused }, inUse) {
     const device = this.#device;
     if (device.now() - sinceMs > GIVE_UP_FORMER_MS) return this.#noteFormer(url);
@@ -236,10 +273,16 @@ export class Loop {
     return this.#noteFormer(url);
   }
 
-  /** What the former server had has been stored, and queued for the listed ones. @param {Connection} former @param {Connection} inUse */
+  /**
+   * What the former server had has been stored, and queued for the listed ones.
+   * @param {Connection} former
+   * @param {Connection} inUse
+   */
   async #completeMove({ server, inbox }, inUse) {
     const device = this.#device;
-    const states = await device.store.read((tx) => Promise.all(device.accessServers.map((url) => serverState(tx, url))));
+    const states = await device.store.read((tx) =>
+      Promise.all(device.accessServers.map((url) => serverState(tx, url))),
+    );
     const identities = states.flatMap((state) => state?.identity ?? []);
     // It is a listed server under another name.
     if (identities.includes(server.info.identity ?? '')) return;

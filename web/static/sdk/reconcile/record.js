@@ -7,6 +7,7 @@ import { isPassing } from '../link/failures.js';
 import { changeRecord, checkRecord } from '../link/record.js';
 import { distinctServers, sameServer } from '../protocol/address.js';
 import { toBase64 } from '../protocol/bytes.js';
+import { stepsFrom } from '../protocol/chain.js';
 import { clientKeyOf, identityFromSeed } from '../protocol/keys.js';
 
 /**
@@ -20,12 +21,27 @@ const CLOCK_TOLERANCE_MS = 1000;
 // The most keys that one update can carry: the new one, those passed, and the record's.
 export const MAX_CHAIN = 17;
 
-/** Whether a record is older than one that its holder has given this device. @param {Device} device @param {User} user */
-const isBehind = ({ account }, user) => user.version < (account.confirmed?.version ?? 0);
+/**
+ * Whether a record is older than one that its holder has given this device.
+ * @param {Device} device
+ * @param {User} user
+ */
+const lags = ({ account }, user) => user.version < (account.confirmed?.version ?? 0);
+
+/**
+ * Whether the holder has lost a change. A record is put back only where it was confirmed, or a server could pose as
+ * the holder, and have this device sign its list for the true one.
+ * @param {Device} device
+ * @param {User} user the holder's record
+ */
+const isBehind = (device, user) =>
+  lags(device, user) && sameServer(user.source, device.account.confirmed?.holder ?? '');
 
 /**
  * An update that changes nothing but what the holder has lost. It throws unless this device can act for the user.
- * @param {Device} device @param {User} user the holder's record @returns {Update}
+ * @param {Device} device
+ * @param {User} user the holder's record
+ * @returns {Update}
  */
 export function baseUpdate(device, user) {
   const { identities, account, clientKey } = device;
@@ -38,7 +54,12 @@ export function baseUpdate(device, user) {
   return { keys: [...identities.slice(0, Math.min(index, MAX_CHAIN - 2)), identities[index]], accessServers, untilMs };
 }
 
-/** @param {Transaction} tx @param {Account} account @param {User} user @param {boolean} confirmed whether it is the holder's word */
+/**
+ * @param {Transaction} tx
+ * @param {Account} account
+ * @param {User} user
+ * @param {boolean} confirmed whether it is the holder's word
+ */
 async function takeRecord(tx, account, user, confirmed) {
   const { accessServers, version } = user;
   if (!confirmed && version < (account.version ?? 0)) return;
@@ -50,17 +71,23 @@ async function takeRecord(tx, account, user, confirmed) {
 
 /**
  * Changes the record, one tab at a time, and stores the result.
- * @param {Device} device @param {(user: User) => Promise<Update | undefined>} change @param {string[]} [sources] more servers that lead to the holder
+ * @param {Device} device
+ * @param {(user: User) => Promise<Update | undefined>} change
+ * @param {string[]} [sources] more servers that lead to the holder
  */
 export function updateRecord(device, change, sources = []) {
   return device.store.lock('record', async () => {
     await device.reload();
-    const user = await changeRecord(distinctServers([...device.recordSources, ...sources]), device.account.login, async (found) => {
-      await takeNewKey(device, found);
-      const update = await change(found);
-      if (update && isBehind(device, found)) await device.store.write(async (tx) => noteRollback(tx));
-      return update;
-    });
+    const user = await changeRecord(
+      distinctServers([...device.recordSources, ...sources]),
+      device.account.login,
+      async (found) => {
+        await takeNewKey(device, found);
+        const update = await change(found);
+        if (update && isBehind(device, found)) await device.store.write(async (tx) => noteRollback(tx));
+        return update;
+      },
+    );
     await takeNewKey(device, user);
     if (user.clientKey === device.clientKey && !isBehind(device, user)) {
       await device.update((account, tx) => takeRecord(tx, account, user, true));
@@ -69,7 +96,11 @@ export function updateRecord(device, change, sources = []) {
   });
 }
 
-/** Makes the prepared key this device's, once a record has it. @param {Device} device @param {User} [user] */
+/**
+ * Makes the prepared key this device's, once a record has it.
+ * @param {Device} device
+ * @param {User} [user]
+ */
 async function takeNewKey(device, user) {
   const { nextSeed } = device.account;
   if (!nextSeed || !user) return;
@@ -78,7 +109,11 @@ async function takeNewKey(device, user) {
   if ([user, ...user.previousKeys].some(({ clientKey }) => clientKey === nextKey)) await device.adoptKey(nextSeed);
 }
 
-/** Gives the record the key that the user has confirmed, unless it has it. @param {Device} device @param {import('../protocol/bytes.js').Bytes} seed */
+/**
+ * Gives the record the key that the user has confirmed, unless it has it.
+ * @param {Device} device
+ * @param {import('../protocol/bytes.js').Bytes} seed
+ */
 export async function replaceKey(device, seed) {
   const next = await identityFromSeed(seed);
   try {
@@ -91,7 +126,8 @@ export async function replaceKey(device, seed) {
     });
   } catch (error) {
     // A change that the holder has refused is not made later, unasked.
-    if (!isPassing(error) || codeOf(error) === 'RATE_LIMITED') await device.update((account) => (account.replacing = false));
+    if (!isPassing(error) || codeOf(error) === 'RATE_LIMITED')
+      await device.update((account) => (account.replacing = false));
     throw error;
   }
 }
@@ -103,41 +139,51 @@ export const checkHolder = (device) =>
     return { ...baseUpdate(device, user), version: device.account.confirmed?.version };
   });
 
-/** @param {Device} device @param {Server} server @returns {Promise<User>} its record, which has this device's key */
+/**
+ * @param {Device} device
+ * @param {Server} server
+ * @returns {Promise<User>} its record, which has this device's key
+ */
 async function recordAt(device, server) {
   const { login } = device.account;
   let user = await server.user(login);
-  if (user?.clientKey !== device.clientKey || isBehind(device, user)) {
+  if (user?.clientKey !== device.clientKey || lags(device, user)) {
     user = await server.user(login, true);
     await device.reload();
     await takeNewKey(device, user);
   }
-  if (user && isBehind(device, user)) {
+  if (user && lags(device, user)) {
     const hasOurKey = user.clientKey === device.clientKey;
     await checkHolder(device).catch((error) => hasOurKey || Promise.reject(error));
     user = await server.user(login, true);
-    if (user && user.clientKey !== device.clientKey && isBehind(device, user)) {
+    if (user && user.clientKey !== device.clientKey && lags(device, user)) {
       throw new ShineError('SERVER_BEHIND', { details: { server: server.url } });
     }
   }
   if (!user) throw new ShineError('ACCOUNT_UNKNOWN', { details: { server: server.url } });
   // A server that forgets a new key must not let in the device that the key was meant to shut out.
   if (user.version < (device.account.replacedAt ?? 0)) throw new ShineError('KEY_REPLACED');
-  const { version, clientKey, previousKeys } = user;
-  if (clientKey !== device.clientKey && previousKeys.some((key) => key.clientKey === device.clientKey)) {
+  const { version } = user;
+  if ((await stepsFrom(user, device.clientKey))?.length)
     await device.update((account) => (account.replacedAt = version));
-  }
   return checkRecord(user, device.clientKey);
 }
 
-/** Checks that this device's key is the account's at a server, and learns of changed servers. @param {Device} device @param {Server} server */
+/**
+ * Checks that this device's key is the account's at a server, and learns of changed servers.
+ * @param {Device} device
+ * @param {Server} server
+ */
 export async function checkAccount(device, server) {
   const user = await recordAt(device, server);
   const { account } = device;
   const { info, clockOffsetMs, recordServer, url } = server;
-  const confirmed = sameServer(url, account.recordServer) && !info.directory && !isBehind(device, user);
+  const confirmed = sameServer(url, account.recordServer) && !info.directory && !lags(device, user);
   const listed = user.accessServers.length === 0 || user.accessServers.some((kept) => sameServer(kept, url));
-  const news = { ...(info.directory && { recordServer }), ...(listed && { host: info.addressHost || account.host, info }) };
+  const news = {
+    ...(info.directory && { recordServer }),
+    ...(listed && { host: info.addressHost || account.host, info }),
+  };
   const { accessServers, version } = user;
   const expected = { ...account, ...news, accessServers, version, ...(confirmed && { confirmed: confirmedOf(user) }) };
   const sameClock = Math.abs(clockOffsetMs - account.clockOffsetMs) <= CLOCK_TOLERANCE_MS;

@@ -14,24 +14,31 @@ import { kindOf, parseKey, verifyBlock } from '../protocol/block.js';
 const MAX_PAGES = 100;
 const WAITING = 'WAITING';
 
-/** @param {Device} device @param {Server} server @returns {Promise<{entries: Undelivered[], pending: number}>} */
+/**
+ * @param {Device} device
+ * @param {Server} server
+ * @returns {Promise<{entries: Undelivered[], pending: number}>}
+ */
 async function fetchList({ me, identities }, server) {
   const waiting = identities.length > 1 || undefined;
   const pages = [await server.request('ListUndelivered', { waiting })];
   while (pages.length < MAX_PAGES && pages[0].next) {
     pages.unshift(await server.request('ListUndelivered', { waiting, after: pages[0].next }));
   }
-  const entries = pages.flatMap((page) => page.messages ?? []).flatMap(({ messageKey, server, error }) => {
-    const header = { ...parseKey(messageKey), type: Number(messageKey.split('|')[4]) };
-    if (![1, 5, 6, 7, 8].includes(header.type)) return [];
-    const cause = { code: error, details: { server } };
-    return [{ ...header, peer: peerOf(me, header), deletion: kindOf(header) !== 'message', cause }];
-  });
+  const entries = pages
+    .flatMap((page) => page.messages ?? [])
+    .flatMap(({ messageKey, server, error }) => {
+      const header = { ...parseKey(messageKey), type: Number(messageKey.split('|')[4]) };
+      if (![1, 5, 6, 7, 8].includes(header.type)) return [];
+      const cause = { code: error, details: { server } };
+      return [{ ...header, peer: peerOf(me, header), deletion: kindOf(header) !== 'message', cause }];
+    });
   return { entries, pending: pages[pages.length - 1].pending ?? 0 };
 }
 
 /**
- * @param {Device} device @param {Server} server whose blocks this device has fetched
+ * @param {Device} device
+ * @param {Server} server whose blocks this device has fetched
  * @returns {Promise<{pending: number, listed: number}>} how many forwards it still tries, and how many are marked
  */
 export async function syncUndelivered(device, server) {

@@ -21,33 +21,42 @@ import { withRecord, withTrustedRecord } from './keys.js';
 const FRESH_MS = 60_000;
 const MAX_CHANGES = 32;
 
-/** @param {Bytes} blob @param {string[]} keys @returns {Promise<string | undefined>} the first that signed it */
+/**
+ * @param {Bytes} blob
+ * @param {string[]} keys
+ * @returns {Promise<string | undefined>} the first that signed it
+ */
 async function signerAmong(blob, keys) {
   for (const key of keys) if (await verifyBlock(blob, fromBase64(key))) return key;
   return undefined;
 }
 
-/** The earlier keys, proven or not, in whose time a block is dated. @param {Contact} contact @param {Block} block @param {boolean} proven */
+/**
+ * The earlier keys, proven or not, in whose time a block is dated.
+ * @param {Contact} contact
+ * @param {Block} block
+ * @param {boolean} proven
+ */
 function earlierAt({ previous }, block, proven) {
   const latestMs = Math.max(block.timeMs, block.revisionTimeMs, block.reencryptedAtMs);
   return previous.filter((key) => key.proven === proven && latestMs < key.untilMs).map((key) => key.clientKey);
 }
 
-/** The keys that are known to have been a user's at a block's time. @param {Contact | undefined} contact @param {Block} block */
+/**
+ * The keys that are known to have been a user's at a block's time.
+ * @param {Contact | undefined} contact
+ * @param {Block} block
+ */
 function keysAt(contact, block) {
   if (!contact) return [];
   const replaced = contact.previous.some(({ clientKey }) => clientKey === contact.clientKey);
   return [...(replaced ? [] : [contact.clientKey]), ...earlierAt(contact, block, true)];
 }
 
-/** @param {Contact} contact @returns {KeyChange[]} */
-function heldKeysOf({ peer, login, clientKey, changedKey, doubtedKey, heldMs = 0 }) {
-  // Trusting a changed key often proves the earlier ones, so those are not put to the user before.
-  const newKey = changedKey ?? doubtedKey;
-  return newKey ? [{ peer, login, oldKey: clientKey, newKey, earlier: !changedKey, followed: false, timeMs: heldMs }] : [];
-}
-
-/** @param {string} typed a key, or its fingerprint in any spelling @param {string} clientKey */
+/**
+ * @param {string} typed a key, or its fingerprint in any spelling
+ * @param {string} clientKey
+ */
 async function names(typed, clientKey) {
   const digits = (/** @type {string} */ text) => text.replace(/[\s:-]/g, '').toUpperCase();
   return typed === clientKey || digits(typed) === digits(await keyFingerprint(clientKey));
@@ -71,8 +80,11 @@ export class Contacts {
   /** Brings pinned up to date. @param {string[]} [peers] by default, all */
   async load(peers) {
     const { store, me } = this.#device;
-    const contacts = await store.read((tx) => (peers ? Promise.all(peers.map((peer) => tx.get(Key.contact(peer)))) : allContacts(tx)));
-    for (const contact of contacts) if (contact && !isMe(me, contact.peer)) this.pinned.set(contact.peer, contact.clientKey);
+    const contacts = await store.read((tx) =>
+      peers ? Promise.all(peers.map((peer) => tx.get(Key.contact(peer)))) : allContacts(tx),
+    );
+    for (const contact of contacts)
+      if (contact && !isMe(me, contact.peer)) this.pinned.set(contact.peer, contact.clientKey);
   }
 
   /** Asks nobody. @param {string} login @returns {Promise<Contact | undefined>} */
@@ -87,18 +99,28 @@ export class Contacts {
 
   /** @returns {Promise<KeyChange[]>} */
   async held() {
-    return (await this.#device.store.read(allContacts)).flatMap(heldKeysOf);
+    return (await this.#device.store.read(allContacts)).flatMap((contact) => this.#heldKeysOf(contact));
   }
 
-  /** Asks a server, and throws if it knows no such user. @param {Server} server @param {string} login @param {boolean} [afresh] past the server's cache */
+  /**
+   * Asks a server, and throws if it knows no such user.
+   * @param {Server} server
+   * @param {string} login
+   * @param {boolean} [afresh] past the server's cache
+   */
   async lookUp(server, login, afresh = false) {
     const { me, identities, account } = this.#device;
     const user = await this.#record(server, login, afresh);
     const own = { strict: true, sure: identities.map(({ publicKey }) => toBase64(publicKey)) };
-    return this.#change(user, (known) => withRecord(known, user, isMe(me, login) ? own : { strict: account.strictKeys }));
+    const context = { nowMs: server.now(), ...(isMe(me, login) ? own : { strict: account.strictKeys }) };
+    return this.#change(user, (known) => withRecord(known, user, context));
   }
 
-  /** The X25519 key to encrypt to. It throws while a changed key is held. @param {Server} server @param {string} peer */
+  /**
+   * The X25519 key to encrypt to. It throws while a changed key is held.
+   * @param {Server} server
+   * @param {string} peer
+   */
   async encryptionKey(server, peer) {
     if (isMe(this.#device.me, peer)) return this.#device.identity.encryptionKey;
     const recent = performance.now() - (this.#askedMs.get(peer) ?? -Infinity) < FRESH_MS;
@@ -108,7 +130,11 @@ export class Contacts {
     return encryptionKeyOf(fromBase64(contact.clientKey));
   }
 
-  /** Whether a server has yet to hear of a key that this device knows. @param {Server} server @param {string} login */
+  /**
+   * Whether a server has yet to hear of a key that this device knows.
+   * @param {Server} server
+   * @param {string} login
+   */
   async lags(server, login) {
     const [known, user] = await Promise.all([this.known(login), this.#record(server, login, true)]);
     if (!known) return false;
@@ -120,19 +146,25 @@ export class Contacts {
    * Gives a check of signatures for one batch, which asks about each signer at most once in each way. The check gives
    * the key that signed a block, or nothing if it is to be rejected, and throws if it cannot be judged yet. A rejected
    * block never comes again, so it rejects only after a look-up past every cache.
-   * @param {Server} server @returns {(block: Block, blob: Bytes) => Promise<string | undefined>}
+   * @param {Server} server
+   * @returns {(block: Block, blob: Bytes) => Promise<string | undefined>}
    */
   signatureCheck(server) {
     /** @type {Map<string, Promise<Contact | undefined>>} */
     const answers = new Map();
-    /** @param {string} name @param {() => Promise<Contact | undefined>} ask */
+    /**
+     * @param {string} name
+     * @param {() => Promise<Contact | undefined>} ask
+     */
     const once = (name, ask) => answers.get(name) ?? answers.set(name, ask()).get(name);
     return async (block, blob) => {
       const login = signerOf(block).toLowerCase();
       const signer = await signerAmong(blob, keysAt(await once(`known ${login}`, () => this.known(login)), block));
       if (signer) return signer;
       for (const afresh of [false, true]) {
-        const contact = /** @type {Contact} */ (await once(`${afresh} ${login}`, () => this.lookUp(server, login, afresh)));
+        const contact = /** @type {Contact} */ (
+          await once(`${afresh} ${login}`, () => this.lookUp(server, login, afresh))
+        );
         const signer = await signerAmong(blob, keysAt(contact, block));
         if (signer) return signer;
         // While a key is held, only the server says that the pinned one was replaced.
@@ -146,21 +178,43 @@ export class Contacts {
     };
   }
 
-  /** Pins a held key. @param {Server} server @param {string} login @param {string} typed the key or its fingerprint, as the user saw it */
+  /**
+   * Pins a held key.
+   * @param {Server} server
+   * @param {string} login
+   * @param {string} typed the key or its fingerprint, as the user saw it
+   */
   async trust(server, login, typed) {
     const user = await this.#record(server, login, true);
     const vouch = async (/** @type {Contact} */ known) => {
       if (await names(typed, known.clientKey)) return known;
-      if (!isMe(this.#device.me, login) && (await names(typed, user.clientKey))) return withTrustedRecord(known, user);
+      if (!isMe(this.#device.me, login) && (await names(typed, user.clientKey)))
+        return withTrustedRecord(known, user, server.now());
       for (const { clientKey } of known.previous) {
-        if (await names(typed, clientKey)) return withRecord(known, user, { strict: true, sure: [clientKey] });
+        if (await names(typed, clientKey))
+          return withRecord(known, user, { strict: true, sure: [clientKey], nowMs: server.now() });
       }
       throw keyChanged(known);
     };
     await this.#change(user, vouch, false);
   }
 
-  /** @param {Server} server @param {string} login @param {boolean} afresh */
+  /** @param {Contact} contact @returns {KeyChange[]} */
+  #heldKeysOf({ peer, login, clientKey, changedKey, doubtedKey, heldMs = 0 }) {
+    // Another key for this user is no contact's change: the status tells of it.
+    if (changedKey && isMe(this.#device.me, peer)) return [];
+    // Trusting a changed key often proves the earlier ones, so those are not put to the user before.
+    const newKey = changedKey ?? doubtedKey;
+    return newKey
+      ? [{ peer, login, oldKey: clientKey, newKey, earlier: !changedKey, followed: false, timeMs: heldMs }]
+      : [];
+  }
+
+  /**
+   * @param {Server} server
+   * @param {string} login
+   * @param {boolean} afresh
+   */
   async #record(server, login, afresh) {
     const { me } = this.#device;
     const user = await server.user(isMe(me, login) ? me.login : login, afresh);
@@ -169,15 +223,23 @@ export class Contacts {
     return user;
   }
 
-  /** The user has to see the warning, even in a chat that was deleted. @param {Contact} contact @param {string} [doubtedKey] */
+  /**
+   * The user has to see the warning, even in a chat that was deleted.
+   * @param {Contact} contact
+   * @param {string} [doubtedKey]
+   */
   async #hold(contact, doubtedKey) {
-    await this.#device.store.write(async (tx) => (await chatWith(tx, contact.login)).listed || updateChat(tx, contact.login, { listed: true }));
+    if (!doubtedKey && isMe(this.#device.me, contact.peer)) return contact;
+    await this.#device.store.write(
+      async (tx) => (await chatWith(tx, contact.login)).listed || updateChat(tx, contact.login, { listed: true }),
+    );
     return this.#change(contact, async (known) => ({ ...known, doubtedKey: known.doubtedKey ?? doubtedKey }));
   }
 
   /**
    * Changes what is known of a user, and tells of each key that is newly followed or held.
-   * @param {Pick<User, 'login' | 'clientKey'>} user as first seen, if nothing is known @param {(known: Contact) => Promise<Contact>} change
+   * @param {Pick<User, 'login' | 'clientKey'>} user as first seen, if nothing is known
+   * @param {(known: Contact) => Promise<Contact>} change
    * @param {boolean} [followed] false if a person makes the change
    */
   #change({ login, clientKey }, change, followed = true) {
@@ -191,11 +253,19 @@ export class Contacts {
         if (JSON.stringify(contact) === JSON.stringify(stored)) return contact;
 
         const timeMs = device.now();
-        const [held] = heldKeysOf({ ...contact, heldMs: timeMs });
-        const news = held && held.newKey !== heldKeysOf(known)[0]?.newKey ? [held] : [];
+        const [held] = this.#heldKeysOf({ ...contact, heldMs: timeMs });
+        const news = held && held.newKey !== this.#heldKeysOf(known)[0]?.newKey ? [held] : [];
         if (news.length > 0) contact.heldMs = timeMs;
         if (contact.clientKey !== known.clientKey) {
-          const line = { peer, login, oldKey: known.clientKey, newKey: contact.clientKey, earlier: false, followed, timeMs };
+          const line = {
+            peer,
+            login,
+            oldKey: known.clientKey,
+            newKey: contact.clientKey,
+            earlier: false,
+            followed,
+            timeMs,
+          };
           contact.changes = [...(known.changes ?? []), line].slice(-MAX_CHANGES);
           if (followed) news.unshift(line);
         }
@@ -206,7 +276,12 @@ export class Contacts {
     });
   }
 
-  /** @param {Contact | undefined} known @param {Contact} contact @param {KeyChange[]} news @returns {Promise<boolean>} false if a synced key came first */
+  /**
+   * @param {Contact | undefined} known
+   * @param {Contact} contact
+   * @param {KeyChange[]} news
+   * @returns {Promise<boolean>} false if a synced key came first
+   */
   #store(known, contact, news) {
     const device = this.#device;
     const { peer, clientKey } = contact;
@@ -215,7 +290,10 @@ export class Contacts {
       if (!mine && (await tx.get(Key.contact(peer)))?.clientKey !== known?.clientKey) return false;
       const provisional = Boolean(await tx.get(Key.firstSync)) && (known ? contact.provisional : !mine);
       tx.put(Key.contact(peer), { ...contact, provisional: provisional || undefined });
-      await addEvents(tx, news.map((keyChange) => ({ kind: 'key-changed', peer, keyChange })));
+      await addEvents(
+        tx,
+        news.map((keyChange) => ({ kind: 'key-changed', peer, keyChange })),
+      );
       if (!mine && !contact.synced && !provisional && clientKey !== known?.clientKey) {
         await setFact(tx, { kind: 'key', name: peer, value: clientKey, timeMs: device.now() });
       }
@@ -223,7 +301,8 @@ export class Contacts {
       const lengthened = contact.previous.some((key) =>
         known?.previous.some((old) => old.proven && old.clientKey === key.clientKey && old.untilMs < key.untilMs),
       );
-      const givenBack = clientKey !== known?.clientKey && known?.previous.some((old) => old.proven && old.clientKey === clientKey);
+      const givenBack =
+        clientKey !== known?.clientKey && known?.previous.some((old) => old.proven && old.clientKey === clientKey);
       if (lengthened || givenBack) tx.put(Key.resend, true);
       return true;
     });

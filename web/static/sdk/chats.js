@@ -1,0 +1,263 @@
+// The part of a client that needs no connection: reading, drafts, and writing to the outbox.
+
+import { attach, changeDraft, problemsWith, readDraft, sendDraft, storeFile, tooManyFiles } from './history/drafts.js';
+import { acceptChat } from './history/facts.js';
+import { react, read } from './history/reading.js';
+import { messageWith, updateChat } from './history/records.js';
+import { exportChat, lastOwnMessage, search } from './history/search.js';
+import { dismissUnsent, listUnsent, sendUnsent } from './history/unsent.js';
+import { firstUnread, listChats, readChat, readPage, viewMessage } from './history/views.js';
+import { discard, edit, remove, send } from './history/writing.js';
+import { MAX_ATTACHMENTS, parseKey } from './protocol/block.js';
+
+/**
+ * @import { ShineError } from './errors.js'
+ * @import { Device } from './history/device.js'
+ * @import { Draft } from './history/records.js'
+ * @import { Message, PageOptions } from './history/views.js'
+ */
+
+export class Chats extends EventTarget {
+  #device;
+  #store;
+
+  /** @param {Device} device */
+  constructor(device) {
+    super();
+    this.#device = device;
+    this.#store = device.store;
+  }
+
+  get login() {
+    return this.#device.me.login;
+  }
+
+  /** How users of other servers name this one. It is empty if the server takes no addresses. */
+  get address() {
+    const { login, host } = this.#device.me;
+    return host ? `${login}@${host}` : '';
+  }
+
+  /** From the latest connection. */
+  get serverInfo() {
+    return this.#device.account.info;
+  }
+
+  /** The one spelling of a typed login or address, in lower case. @param {string} user */
+  peer(user) {
+    return this.#device.nameOf(user).toLowerCase();
+  }
+
+  /** The listed chats, the most recently active first. */
+  chats() {
+    return this.#store.read(listChats);
+  }
+
+  /** @param {string} user */
+  chat(user) {
+    return this.#store.read(async (tx) => readChat(tx, this.#device.nameOf(user)));
+  }
+
+  /**
+   * A page of a chat; by default, its latest 50 messages.
+   * @param {string} user
+   * @param {PageOptions} [options]
+   */
+  history(user, options = {}) {
+    return this.#store.read(async (tx) => readPage(tx, this.peer(user), options));
+  }
+
+  /** @param {string} id @returns {Promise<Message | undefined>} */
+  message(id) {
+    return this.#store.read(async (tx) => {
+      const record = await messageWith(tx, this.#device.me, parseKey(id));
+      return record && viewMessage(tx, record);
+    });
+  }
+
+  /** @param {string} user @returns {Promise<string | undefined>} the id of the earliest unread message */
+  firstUnread(user) {
+    return this.#store.read(async (tx) => firstUnread(tx, this.peer(user)));
+  }
+
+  /** @param {string} user */
+  lastOwnMessage(user) {
+    return lastOwnMessage(this.#store, this.peer(user));
+  }
+
+  /**
+   * The messages that hold every word, in any letter case; within a chat, newest first.
+   * @param {string} query
+   * @param {{user?: string, signal?: AbortSignal}} [options]
+   */
+  search(query, { user, signal } = {}) {
+    return search(this.#store, query, { peer: user && this.peer(user), signal });
+  }
+
+  /** A chat as plain text. @param {string} user */
+  exportChat(user) {
+    return exportChat(this.#store, this.peer(user));
+  }
+
+  /**
+   * Stores a message, which goes out as soon as it can. sent tells how that ended.
+   * @param {string} user
+   * @param {string} text
+   * @param {{files?: File[], replyTo?: string}} [options]
+   * @returns {Promise<Message>}
+   */
+  async send(user, text, { files = [], replyTo } = {}) {
+    if (files.length > MAX_ATTACHMENTS) throw tooManyFiles(files[MAX_ATTACHMENTS].name);
+    const problem = (await problemsWith(files, this.serverInfo?.maxFileSize)).find(Boolean);
+    if (problem) throw problem;
+    return this.#device.act(async (action) => {
+      const record = await send(action, this.#device.nameOf(user), {
+        text,
+        files: files.map((file) => storeFile(action.tx, file)),
+        replyTo,
+      });
+      return viewMessage(action.tx, record);
+    });
+  }
+
+  /**
+   * @param {string} id
+   * @param {string} text
+   */
+  edit(id, text) {
+    return this.#device.act((action) => edit(action, id, { text }));
+  }
+
+  /** Sends a message again without its files, when those were the obstacle. @param {string} id */
+  sendTextAlone(id) {
+    return this.#device.act((action) => edit(action, id, { dropFiles: true }));
+  }
+
+  /** Tries a waiting, refused or undelivered message again now. @param {string} id */
+  retry(id) {
+    return this.sendAgain(id);
+  }
+
+  /**
+   * What waits for the user to send it again or dismiss it: it was refused, not delivered, or queued under a replaced
+   * key.
+   */
+  unsent() {
+    return this.#store.read(listUnsent);
+  }
+
+  /** @param {string} id of a message, or of anything that unsent lists */
+  sendAgain(id) {
+    return this.#device.act((action) => sendUnsent(action, id));
+  }
+
+  /**
+   * Takes something off that list. What a withheld deletion has hidden on this device comes back.
+   * @param {string} id
+   */
+  dismiss(id) {
+    return this.#device.act((action) => dismissUnsent(action, id));
+  }
+
+  /** Gives up an unsent message or edit, and stops its upload. @param {string} id */
+  discard(id) {
+    return this.#device.act((action) => discard(action, id));
+  }
+
+  /** Deletes a message for both users. @param {string} id */
+  delete(id) {
+    return this.#device.act((action) => remove(action, id));
+  }
+
+  /** Sends a chat's refused and undelivered deletions again. @param {string} user */
+  retryDeletions(user) {
+    return this.#device.act(async (action) => {
+      for (const { id, kind } of await listUnsent(action.tx, this.peer(user))) {
+        if (kind === 'deletion' || kind === 'clear') await sendUnsent(action, id);
+      }
+    });
+  }
+
+  /** Takes a chat and its draft off this device's list, until its next message. @param {string} user */
+  hideChat(user) {
+    return this.#device.act(async ({ tx }) => {
+      await changeDraft(tx, this.peer(user), () => ({ text: '', files: [], replyTo: undefined, editing: undefined }));
+      await updateChat(tx, this.#device.nameOf(user), { listed: false });
+    });
+  }
+
+  /**
+   * Tells the sender and the user's other devices.
+   * @param {string} user
+   * @param {string[]} [ids] by default, all that are unread
+   */
+  markRead(user, ids) {
+    return this.#device.act((action) => read(action, this.peer(user), ids));
+  }
+
+  /**
+   * @param {string} id
+   * @param {string} emoji an empty one takes the reaction back
+   */
+  react(id, emoji) {
+    return this.#device.act((action) => react(action, id, emoji));
+  }
+
+  /** Accepts a message request, on all of the user's devices. @param {string} user */
+  accept(user) {
+    return this.#device.act(({ tx, nowMs }) => acceptChat(tx, this.#device.nameOf(user), nowMs));
+  }
+
+  /**
+   * On this device alone.
+   * @param {string} user
+   * @param {boolean} muted
+   */
+  setMuted(user, muted) {
+    return this.#device.act(({ tx }) => updateChat(tx, this.#device.nameOf(user), { muted }));
+  }
+
+  /** @param {string} user */
+  draft(user) {
+    return this.#store.read(async (tx) => readDraft(tx, this.peer(user)));
+  }
+
+  /**
+   * @param {string} user
+   * @param {Partial<Omit<Draft, 'files'>>} changes
+   */
+  saveDraft(user, changes) {
+    return this.#device.act(({ tx }) => changeDraft(tx, this.peer(user), () => changes));
+  }
+
+  /**
+   * Adds to a draft the files that a message can carry.
+   * @param {string} user
+   * @param {File[]} files
+   * @returns {Promise<ShineError[]>} why each other one was left out
+   */
+  async attach(user, files) {
+    const problems = await problemsWith(files, this.serverInfo?.maxFileSize);
+    return this.#device.act(({ tx }) => attach(tx, this.peer(user), files, problems));
+  }
+
+  /**
+   * @param {string} user
+   * @param {string} fileId
+   */
+  detach(user, fileId) {
+    return this.#device.act(({ tx }) =>
+      changeDraft(tx, this.peer(user), ({ files }) => ({ files: files.filter(({ id }) => id !== fileId) })),
+    );
+  }
+
+  /**
+   * Turns a draft's files and this text into a message in one step. It does nothing if there are neither, or if the
+   * token was used lately.
+   * @param {string} user
+   * @param {{text: string, replyTo?: string, token?: string}} content
+   */
+  sendDraft(user, { text, replyTo, token = crypto.randomUUID() }) {
+    return this.#device.act((action) => sendDraft(action, this.#device.nameOf(user), { text, replyTo, token }));
+  }
+}

@@ -1,0 +1,150 @@
+// Moves between servers that have their default limits.
+
+import assert from 'node:assert/strict';
+import { randomBytes } from 'node:crypto';
+import { cpSync } from 'node:fs';
+import { test } from 'node:test';
+import { Client, MemoryStore } from 'shinedm';
+import { Server } from '../static/sdk/link/server.js';
+import { serverUrl } from '../static/sdk/protocol/address.js';
+import { clients, closeAll, messages, reads, replaceKey, say, settle, tap } from './clients.js';
+import { running, startGroup, startServer } from './servers.js';
+import { eventually } from './waiting.js';
+
+/** Alice is at old, and bob at the directory. */
+async function serve(t, startLast) {
+  const [directory, old, fresh] = await running(t, startGroup(startLast));
+  const cast = clients(t, old);
+  const [alice, bob] = await cast.friends({}, { server: directory.url });
+  return { directory, old, fresh, alice, bob, ...cast };
+}
+
+test('more contacts than a server looks up at once all arrive, and the former server is told', async (t) => {
+  const wire = tap(t);
+  const { directory, fresh, alice, device } = await serve(t);
+  const logins = Array.from({ length: 130 }, (_, i) => `contact${i}`);
+  const clientKey = (await alice.contact(alice.login)).clientKey;
+  await Server.visit(serverUrl(directory.url), async (server) => {
+    for (const login of logins) await server.request('AddUser', { login, clientKey });
+  });
+  for (const login of logins) await alice.send(login, 'hello');
+  await alice.flush();
+
+  const { done, left, former } = await alice.account.setAccessServers([fresh.url]);
+  assert.deepEqual([done, left, former], [true, [], []]);
+  assert.equal(wire.count('CompleteMove'), 1);
+  const tablet = await device(alice);
+  await tablet.sync();
+  await eventually(async () => (await tablet.chats()).length, logins.length);
+});
+
+test('a move goes on where it stopped, over cut links, a reload and two tabs', async (t) => {
+  const wire = tap(t);
+  const { fresh, alice, bob, device, reopen } = await serve(t);
+  const texts = Array.from({ length: 12 }, (_, i) => `${i} ${'x'.repeat(10_000)}`);
+  for (const text of texts) await say(alice, bob.login, text, { files: [new File([text], 'a.txt')] });
+
+  // No connection lives to see a second answer.
+  let answers = 0;
+  wire.filter = (frame) => {
+    if (frame.op !== 'RestoreHistory' || frame.payload.uploads?.length || ++answers % 2) return frame;
+    for (const socket of wire.sockets.splice(0)) socket.close();
+    return undefined;
+  };
+  const moving = alice.account.setAccessServers([fresh.url]).catch(({ code }) => code);
+  await eventually(() => answers >= 2, true);
+  await alice.close();
+  assert.equal(await moving, 'CLOSED');
+
+  const tabs = [await reopen(alice), await reopen(alice)];
+  const { done, blocks } = await tabs[0].unfinished();
+  assert.ok(!done && blocks > 0);
+  for (const tab of tabs) tab.start();
+  await eventually(() => answers >= 6, true);
+  wire.filter = (frame) => frame;
+  await settle(...tabs);
+  const tablet = await device(alice);
+  await reads(tablet, bob.login, texts);
+  assert.equal(await (await tablet.download((await messages(tablet, bob.login))[11].files[0])).text(), texts[11]);
+});
+
+test("a file that is too large is named, and the user's own text survives", async (t) => {
+  const small = (...flags) => startServer(...flags, '--max-file-size', '10KiB');
+  const { fresh, alice, bob, device } = await serve(t, small);
+  const files = [new File([randomBytes(50_000)], 'large.bin')];
+  const own = await say(alice, bob.login, 'mine', { files });
+  const theirs = await say(bob, alice.login, 'theirs', { files });
+  await reads(alice, bob.login, ['mine', 'theirs']);
+
+  const { done, left, failed } = await alice.account.setAccessServers([fresh.url]);
+  assert.deepEqual([done, failed], [true, { TOO_LARGE: 2 }]);
+  assert.deepEqual(
+    left.map(({ id, textKept }) => [id, textKept]),
+    [
+      [theirs.id, false],
+      [own.id, true],
+    ],
+  );
+  await reads(await device(alice), bob.login, ['mine']);
+});
+
+test('blocks that wait for a key to be trusted follow the move', async (t) => {
+  const { fresh, alice, bob, device } = await serve(t);
+  await alice.setStrictKeys(true);
+  const doomed = await say(bob, alice.login, 'deleted');
+  await reads(alice, bob.login, ['deleted']);
+  await replaceKey(bob);
+  await bob.delete(doomed.id);
+  await say(bob, alice.login, 'held');
+  await settle(bob);
+  await eventually(async () => (await alice.heldKeys()).length, 1);
+
+  assert.equal((await alice.account.setAccessServers([fresh.url])).done, false);
+  await alice.trust(bob.login, await bob.account.fingerprint());
+  await settle(alice);
+  await reads(await device(alice), bob.login, ['held']);
+});
+
+test('a server that the user has left shows nothing, and the reason is given', async (t) => {
+  const { old, fresh, alice, bob, device } = await serve(t);
+  const { id } = await say(alice, bob.login, 'deleted');
+  await alice.account.setAccessServers([fresh.url]);
+  await alice.delete(id);
+  await settle(alice);
+  await fresh.stop();
+  const tablet = await device(alice, { server: old.url });
+  await assert.rejects(tablet.sync(), { code: 'NOT_ACCESS_SERVER' });
+  assert.deepEqual(await tablet.chats(), []);
+});
+
+test('a message that waits for a dead peer arrives after a new key and a move', async (t) => {
+  const { directory, old, fresh, user } = await serve(t);
+  const [alice, carol] = await Promise.all([user('Alice'), user('carol', { server: fresh.url })]);
+  await fresh.stop();
+  await say(alice, carol.login, 'waiting');
+  await replaceKey(alice);
+  await alice.account.setAccessServers([directory.url]);
+  await alice.flush();
+  await old.stop();
+  await fresh.startAgain();
+  await reads(carol, alice.login, ['waiting']);
+});
+
+test("a server's new address replaces its old one in the account", async (t) => {
+  const [first, second] = await running(t, Promise.all([startServer(), startServer()]));
+  const { friends, reopen, keep } = clients(t, first);
+  const [alice, bob] = await friends();
+  await say(alice, bob.login, 'before');
+  await assert.rejects(alice.account.useServer(second.url), { code: 'OTHER_SERVER' });
+  await closeAll(alice, bob);
+  await Promise.all([first.stop(), second.stop()]);
+  cpSync(first.data, second.data, { recursive: true });
+  await second.startAgain();
+
+  const back = await reopen(alice);
+  await back.account.useServer(second.url);
+  const tablet = keep(await Client.signIn(new MemoryStore(), { recovery: bob.account.recovery, server: second.url }));
+  for (const client of [back, tablet]) assert.deepEqual(client.account.accessServers, [serverUrl(second.url)]);
+  await say(back, bob.login, 'after');
+  await reads(tablet, alice.login, ['before', 'after']);
+});
