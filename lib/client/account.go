@@ -3,15 +3,14 @@ package client
 import (
 	"cmp"
 	"crypto/ed25519"
-	"crypto/hmac"
-	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
-	"github.com/shine-dm/shinedm/lib/e2ee"
+	"github.com/shine-dm/shinedm/lib/client/internal/self"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -25,6 +24,9 @@ type Account struct {
 	Key    ed25519.PrivateKey
 	// Retired are the keys that Key has replaced, newest first. They open what was encrypted to them.
 	Retired []ed25519.PrivateKey
+	// Contacts are other users' keys, by name. New pins those that its Store has no key for,
+	// so that a device which stores nothing notices a changed key too. See [Client.PinnedKeys].
+	Contacts map[string]ed25519.PublicKey
 }
 
 // NewAccount returns an account with a fresh key. Save its Recovery text before Client.Register.
@@ -44,7 +46,7 @@ func NewAccount(login, server string) (Account, error) {
 // Save the result's Recovery text before Client.ReplaceKey.
 func (a Account) WithNewKey() (Account, error) {
 	_, key, err := ed25519.GenerateKey(nil)
-	return Account{Login: a.Login, Server: a.Server, Key: key, Retired: a.Keys()}, err
+	return Account{Login: a.Login, Server: a.Server, Key: key, Retired: a.Keys(), Contacts: a.Contacts}, err
 }
 
 // Keys returns the present key and then the retired ones.
@@ -59,6 +61,9 @@ func (a Account) Recovery() string {
 	fmt.Fprintf(&text, "login: %s\nserver: %s\nkey: %s\n", a.Login, a.Server, wire.EncodeBase64(a.Key.Seed()))
 	for _, key := range a.Retired {
 		fmt.Fprintf(&text, "retired: %s\n", wire.EncodeBase64(key.Seed()))
+	}
+	for _, name := range slices.Sorted(maps.Keys(a.Contacts)) {
+		fmt.Fprintf(&text, "contact: %s %s\n", name, wire.EncodeBase64(a.Contacts[name]))
 	}
 	return text.String()
 }
@@ -75,12 +80,23 @@ func ParseRecovery(text string) (Account, error) {
 	text = strings.Trim(text, aroundPasted)
 	fields := map[string]string{}
 	var retired []string
+	var contacts map[string]ed25519.PublicKey
 	for _, line := range strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
 		name, value, _ := strings.Cut(line, ":")
 		name, value = strings.ToLower(strings.Trim(name, aroundPasted)), strings.Trim(value, aroundPasted)
 		switch name {
 		case "retired":
 			retired = append(retired, value)
+		case "contact":
+			user, spelt, _ := strings.Cut(value, " ")
+			key, err := wire.ParseKey(strings.TrimSpace(spelt))
+			if err != nil || !envelope.ValidUser(user) {
+				return Account{}, errors.New(`a "contact:" line of the recovery text is damaged: it has a name and then a key`)
+			}
+			if contacts == nil {
+				contacts = map[string]ed25519.PublicKey{}
+			}
+			contacts[strings.ToLower(user)] = key
 		case "login", "server", "key":
 			if earlier, ok := fields[name]; ok && earlier != value {
 				return Account{}, fmt.Errorf("the recovery text has two different %q lines; keep one account's", name+":")
@@ -88,7 +104,7 @@ func ParseRecovery(text string) (Account, error) {
 			fields[name] = value
 		}
 	}
-	account := Account{Login: fields["login"], Server: fields["server"], Key: parseSeed(cmp.Or(fields["key"], text))}
+	account := Account{Login: fields["login"], Server: fields["server"], Key: parseSeed(cmp.Or(fields["key"], text)), Contacts: contacts}
 	if account.Key == nil {
 		return Account{}, errors.New(`found no recovery key: it is 43 or 44 characters of base64, alone or on a line after "key:"`)
 	}
@@ -97,7 +113,7 @@ func ParseRecovery(text string) (Account, error) {
 		if key == nil {
 			return Account{}, errors.New(`a "retired:" line of the recovery text is damaged: its key is 43 or 44 characters of base64`)
 		}
-		if account.secretOf(publicOf(key)) == nil {
+		if self.SecretOf(account.Keys(), self.Public(key)) == nil {
 			account.Retired = append(account.Retired, key)
 		}
 	}
@@ -115,33 +131,6 @@ func parseSeed(text string) ed25519.PrivateKey {
 	return ed25519.NewKeyFromSeed(seed)
 }
 
-// secretOf returns the account's present or retired key whose public half is public, or nil.
-func (a Account) secretOf(public ed25519.PublicKey) ed25519.PrivateKey {
-	for _, key := range a.Keys() {
-		if public.Equal(key.Public()) {
-			return key
-		}
-	}
-	return nil
+func badLogin(login string) error {
+	return fmt.Errorf("%.80q is not a login: %s", login, envelope.LoginRule)
 }
-
-// open decrypts a block's body with whichever of the account's keys it was encrypted to.
-func (a Account) open(b *envelope.Signed) (plaintext string, err error) {
-	for _, key := range a.Keys() {
-		if plaintext, err = e2ee.Open(key, b.Key(), b.RevisionTimeMs, b.Body); !errors.Is(err, e2ee.ErrDecrypt) {
-			break
-		}
-	}
-	return plaintext, err
-}
-
-// derive returns 32 secret bytes for one use of key.
-func derive(key ed25519.PrivateKey, use string) []byte {
-	mac := hmac.New(sha256.New, key.Seed())
-	mac.Write([]byte(use))
-	return mac.Sum(nil)
-}
-
-func (a Account) publicKey() ed25519.PublicKey { return publicOf(a.Key) }
-
-func publicOf(key ed25519.PrivateKey) ed25519.PublicKey { return key.Public().(ed25519.PublicKey) }

@@ -1,8 +1,9 @@
 // Package client is the Go SDK: one device of one user.
 //
-// A Client encrypts and signs what it sends, and verifies what it receives before
-// it stores and acknowledges it. It connects when it first needs to, retries what
-// is worth retrying, and moves to another of the user's access servers when one fails.
+// A Client encrypts and signs what it sends, and verifies what it receives before it stores and
+// acknowledges it. It connects when it first needs to, retries what is worth retrying, and moves to
+// another of the user's access servers when one fails. Whenever it receives, it also gives its servers
+// whatever they lack, so that a move or a restored backup heals by itself.
 //
 // The package links no database. Package sqlitestore keeps a device's state on disk.
 package client
@@ -12,34 +13,21 @@ import (
 	"context"
 	"crypto/ed25519"
 	"errors"
-	"fmt"
 	"log/slog"
+	"math"
 	"net/http"
-	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/shine-dm/shinedm/lib/client/internal/history"
+	"github.com/shine-dm/shinedm/lib/client/internal/inbox"
+	"github.com/shine-dm/shinedm/lib/client/internal/link"
+	"github.com/shine-dm/shinedm/lib/client/internal/outbox"
+	"github.com/shine-dm/shinedm/lib/client/internal/reconcile"
+	"github.com/shine-dm/shinedm/lib/client/internal/self"
+	"github.com/shine-dm/shinedm/lib/client/internal/trust"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
-
-// Errors that callers can test for with errors.Is.
-var (
-	// ErrUnreachable says that no server answered. What was being sent may have arrived all the same.
-	ErrUnreachable = errors.New("cannot reach the server")
-	// ErrCleared says that a message may have been delivered and then cleared, so Send did not repeat it.
-	ErrCleared = errors.New("the conversation was cleared while the message was on its way, so it was not sent again")
-	// ErrNotFound says that there is no such user, message, file or device.
-	ErrNotFound = errors.New("not found")
-	// ErrRevoked says that this device's session was closed. Login starts a new one.
-	ErrRevoked = errors.New("this device was signed out")
-	// ErrWrongKey says that the server knows the account's login under another key.
-	ErrWrongKey = errors.New("the server has another key for this login")
-)
-
-// ServerError is a server's refusal: its Status, its Code, and a Message that is the server's own text.
-type ServerError = wire.Error
 
 // Options are the optional settings of a Client.
 type Options struct {
@@ -63,39 +51,39 @@ type Options struct {
 	// FromNow makes Listen pass over all that happened before New was called. A device that has never
 	// received does not even fetch it, until it is opened without FromNow.
 	FromNow bool
-	// StrictKeys refuses a contact's changed key until Trust is called with it. Calls that would encrypt
-	// to it fail with ErrKeyChanged, and what it signs waits on the server. Without StrictKeys
-	// or ConfirmKey, a changed key is only a warning, and a server that lies about it reads the next message.
+	// StrictKeys makes the Store strict, as [Client.SetStrictKeys] does. Leaving it out later does not undo that.
 	StrictKeys bool
-	// ConfirmKey is asked before anything is encrypted to a changed key, unless StrictKeys is set.
+	// ConfirmKey is asked when a call would fail for a held key, unless the Store is strict.
 	// If it returns nil the key is trusted from then on. It returns ErrKeyChanged to refuse.
 	ConfirmKey func(context.Context, *KeyChange) error
+}
+
+func (o Options) withDefaults() Options {
+	o.DeviceName = cmp.Or(o.DeviceName, "shinedm Go client")
+	o.RetryFor = cmp.Or(o.RetryFor, 30*time.Second)
+	o.HTTPClient = cmp.Or(o.HTTPClient, http.DefaultClient)
+	if o.Warn == nil {
+		o.Warn = func(err error) { slog.Warn("shinedm client", "problem", err) }
+	}
+	if o.Progress == nil {
+		o.Progress = func(string, int64, int64) {}
+	}
+	if o.Fetched == nil {
+		o.Fetched = func(int) {}
+	}
+	return o
 }
 
 // Client is one device of a user. Its methods may be called concurrently, and
 // several Clients, even in different processes, may share one Store.
 type Client struct {
-	account Account
-	me      string // the login, in lower case
 	options Options
-	clock   clock
-	started time.Time
-
-	store   Store
-	commits commits
-	changed signal // fired whenever the store may hold new events
-
-	recipients sync.Map // login in lower case -> recentContact
-	ownHost    atomic.Pointer[ownHost]
-	listening  atomic.Pointer[receiver] // Listen's, once it has caught up
-	outbox     outbox
-	// resigning and moving each keep a background task from running inside itself, or twice.
-	resigning, moving sync.Mutex
-
-	mu     sync.Mutex
-	closed bool
-	shared *conn // serves requests that need no login
-	turn   int   // counts failures; it picks the server that shared dials
+	me      *self.User
+	link    *link.Link
+	db      *history.DB
+	keys    *trust.Keys
+	outbox  *outbox.Outbox
+	loop    *reconcile.Loop
 }
 
 // New returns a device of account. It does not connect.
@@ -106,64 +94,90 @@ func New(ctx context.Context, account Account, options Options) (*Client, error)
 	if len(account.Key) != ed25519.PrivateKeySize {
 		return nil, errors.New("the account has no key")
 	}
-	var err error
-	if account.Server, err = wire.TypedServerURL(account.Server); err != nil {
-		return nil, err
-	}
-	options.DeviceName = cmp.Or(options.DeviceName, "shinedm Go client")
-	options.RetryFor = cmp.Or(options.RetryFor, 30*time.Second)
-	options.HTTPClient = cmp.Or(options.HTTPClient, http.DefaultClient)
-	if options.Warn == nil {
-		options.Warn = func(err error) { slog.Warn("shinedm client", "problem", err) }
-	}
-	if options.Progress == nil {
-		options.Progress = func(string, int64, int64) {}
-	}
-	if options.Fetched == nil {
-		options.Fetched = func(int) {}
-	}
-	c := &Client{account: account, me: strings.ToLower(account.Login), options: options, store: options.Store, started: time.Now()}
-	c.clock.local = time.Now
-	if c.store == nil {
-		c.store = newMemoryStore()
-	}
-	host := &ownHost{}
-	c.ownHost.Store(host)
-	err = c.update(ctx, func(l *ledger) {
-		l.adoptRetired(account)
-		l.get(keyOwnHost, host)
-		l.claim(account.publicKey())
-		if options.FromNow {
-			l.skipEvents()
-		}
-	})
+	server, err := wire.TypedServerURL(account.Server)
 	if err != nil {
 		return nil, err
 	}
+	c := &Client{options: options.withDefaults(), me: &self.User{Login: account.Login, Server: server, Keys: account.Keys()}}
+	c.me.Clock.Local = time.Now
+	store := history.NewMemoryStore()
+	if options.Store != nil {
+		store = pagedStore{options.Store}
+	}
+	c.db, err = history.Open(ctx, store, c.me)
+	if err != nil {
+		return nil, err
+	}
+	c.joinRooms()
+	if err := c.start(ctx, account); err != nil {
+		return nil, err
+	}
 	return c, nil
+}
+
+// joinRooms builds the parts that docs/architecture.md describes.
+func (c *Client) joinRooms() {
+	o := c.options
+	c.link = &link.Link{Me: c.me, HTTPClient: o.HTTPClient, DeviceName: o.DeviceName, RetryFor: o.RetryFor, Progress: o.Progress}
+	c.keys = trust.New(c.link, c.db, o.Warn)
+	if o.ConfirmKey != nil {
+		c.keys.Confirm = c.confirmKey
+	}
+	in := &inbox.Inbox{Link: c.link, DB: c.db, Keys: c.keys, Warn: o.Warn, Fetched: o.Fetched}
+	if o.FromNow {
+		in.From = time.Now()
+	}
+	c.outbox = &outbox.Outbox{Me: c.me, Link: c.link, DB: c.db, Keys: c.keys, Warn: o.Warn}
+	c.loop = &reconcile.Loop{
+		Me: c.me, Link: c.link, DB: c.db, Keys: c.keys, Inbox: in, Outbox: c.outbox,
+		Warn: o.Warn, Progress: o.Progress, SharesPins: o.Store != nil,
+	}
+	c.link.Keeper, c.outbox.Fetch = c.loop, c.loop.Fetch
+}
+
+// start stores what the account and the options ask for.
+func (c *Client) start(ctx context.Context, account Account) error {
+	err := c.db.UpdateIfNeeded(ctx, func(tx *history.Tx) {
+		if c.options.StrictKeys {
+			tx.SetStrict(true)
+		}
+		if c.options.FromNow {
+			tx.SetHandled(math.MaxUint64)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if err := c.keys.Expect(ctx, account.Contacts); err != nil {
+		return err
+	}
+	return c.outbox.WithholdDoubtful(ctx)
 }
 
 // Close ends the Client's connection. Cancel Listen first. It does not close the Store.
 func (c *Client) Close() error {
 	if c.options.Store == nil {
 		// No later Client could resume its sessions. Left behind, they would in time push the user's real devices off the list.
-		ctx, cancel := context.WithTimeout(context.Background(), noticeTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), link.NoticeTimeout)
 		defer cancel()
 		_ = c.Logout(ctx)
 	}
-	c.mu.Lock()
-	c.closed = true
-	c.mu.Unlock()
-	c.dropShared()
+	c.link.Close()
 	return nil
 }
 
-func badLogin(login string) error {
-	return fmt.Errorf("%.80q is not a login: %s", login, envelope.LoginRule)
+// Address returns the name by which users of other hosts write to this one, such as alice@a.example.
+// It is empty if the user's server has no address host, or if this device has not yet connected to it.
+func (c *Client) Address() string { return c.me.Address() }
+
+// ChatLink returns a link that opens a web chat with this user. It is empty where Address is.
+func (c *Client) ChatLink() string {
+	if c.Address() == "" {
+		return ""
+	}
+	return wire.ChatLink(c.me.Host().WebURL, c.Address())
 }
 
-// notFound is an ErrNotFound with a sentence of its own.
-type notFound string
-
-func (n notFound) Error() string { return string(n) }
-func (notFound) Unwrap() error   { return ErrNotFound }
+// UserName returns the name under which this device knows the user that a person has typed: a login, an
+// address or a chat link. An address at the user's own host is a plain login. Every method that takes a user applies it.
+func (c *Client) UserName(typed string) (string, error) { return c.me.Resolve(typed) }

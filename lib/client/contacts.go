@@ -1,22 +1,23 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
-	"strings"
-	"time"
+	"slices"
 
-	"github.com/shine-dm/shinedm/lib/envelope"
-	"github.com/shine-dm/shinedm/lib/wire"
+	"github.com/shine-dm/shinedm/lib/client/internal/history"
+	"github.com/shine-dm/shinedm/lib/client/internal/link"
+	"github.com/shine-dm/shinedm/lib/client/internal/trust"
+	"github.com/shine-dm/shinedm/lib/e2ee"
 )
 
 // Contact is a user as a server describes them.
 type Contact struct {
 	// Login is spelt as it was registered. For a user of another host it is their address.
-	Login         string
+	Login string
+	// Key may be one that is held. See [Client.HeldKeys].
 	Key           ed25519.PublicKey
 	AccessServers []string
 	// PreviousKeys are the keys that the server says Key has replaced, newest first.
@@ -25,136 +26,141 @@ type Contact struct {
 	Deleted bool
 }
 
-// userRecord is a Contact with what only this package needs.
-type userRecord struct {
-	Contact
-	version int64
-	// retired[i] is what the record says about PreviousKeys[i].
-	retired []wire.Retired
-}
+// KeyChange says that a server gives another key for a user than the one that this device had pinned.
+// As an error it matches ErrKeyChanged. Its fields are:
+//
+//   - Login, the user, and Old and New, the two keys.
+//   - Followed, if Old had signed for New, which is now pinned. Otherwise New is held until Trust is called with it:
+//     nothing is encrypted to it, and what it has signed waits on the server.
+//   - Earlier, if the key that is held is Old. Only the server says that the user once had it.
+//   - Time, when this device noticed.
+type KeyChange = history.KeyChange
 
-// Contact asks a server about a user. The first key seen for each user is remembered.
+// Contact asks a server about a user. The first key seen for each user is pinned.
 func (c *Client) Contact(ctx context.Context, login string) (Contact, error) {
-	contact, change, err := c.findContact(ctx, c.withServer, login)
-	if change != nil {
+	record, pin, err := c.keys.LookUp(ctx, link.Route{}, login)
+	if err != nil {
+		return Contact{}, err
+	}
+	contact := Contact{record.Login, record.Key, record.Servers, record.PreviousKeys(), record.Deleted}
+	if change := trust.HeldChange(pin); change != nil {
 		c.options.Warn(change)
+		contact.Key = change.New
+	} else if !c.me.Is(record.Login) {
+		contact.Key = pin.Key // The record may lag.
 	}
-	return contact, err
-}
-
-// findContact is Contact, but leaves it to its caller to report a changed key.
-func (c *Client) findContact(ctx context.Context, reach reacher, typed string) (Contact, *KeyChange, error) {
-	if _, err := c.UserName(typed); err != nil {
-		return Contact{}, nil, err
-	}
-	var record userRecord
-	err := reach(ctx, func(cn *conn) error {
-		login, err := c.UserName(typed) // The server may just have told this device its own host.
-		if err == nil {
-			record, err = lookUp(ctx, cn, login)
-		}
-		return err
-	})
-	if err != nil {
-		return Contact{}, nil, err
-	}
-	keys, err := c.learnKeys(ctx, record)
-	if err != nil {
-		return Contact{}, nil, err
-	}
-	record.Key = keys.present
-	return record.Contact, keys.change(record.Login), nil
-}
-
-func lookUp(ctx context.Context, cn *conn, login string) (userRecord, error) {
-	if strings.Contains(login, "@") {
-		if err := cn.needs(wire.FeatureAddresses, "reach users of other hosts"); err != nil {
-			return userRecord{}, err
-		}
-	}
-	var found wire.FoundUser
-	if err := cn.call(ctx, wire.OpGetUser, wire.Login{Login: login}, &found); err != nil {
-		return userRecord{}, err
-	}
-	if !found.Exists || found.User == nil {
-		return userRecord{}, notFound(fmt.Sprintf("%s knows no user %s", cn.server, login))
-	}
-	key, err := wire.ParseKey(cmp.Or(found.ClientKey, found.DeviceKey))
-	if err != nil || !envelope.ValidUser(found.Login) || !strings.EqualFold(found.Login, login) {
-		return userRecord{}, fmt.Errorf("%s gave a malformed record for %s", cn.server, login)
-	}
-	// A list that cannot be read is no reason not to write to its owner.
-	servers, _ := wire.ServerURLs(found.AccessServers)
-	record := userRecord{Contact: Contact{Login: found.Login, Key: key, AccessServers: servers, Deleted: found.Deleted}, version: found.Version}
-	for _, previous := range found.PreviousKeys[:min(len(found.PreviousKeys), wire.MaxPreviousKeys)] {
-		if key, err := wire.ParseKey(previous.ClientKey); err == nil {
-			record.PreviousKeys = append(record.PreviousKeys, key)
-			record.retired = append(record.retired, previous.Retired)
-		}
-	}
-	return record, nil
-}
-
-// lookUpAfresh makes the server pass over its cache, if it is able to.
-func lookUpAfresh(ctx context.Context, cn *conn, login string) (userRecord, error) {
-	if cn.info.Offers(wire.FeatureUserUpdates) {
-		if err := cn.call(ctx, wire.OpRefreshUser, wire.Login{Login: login}, nil); err != nil {
-			return userRecord{}, err
-		}
-	}
-	return lookUp(ctx, cn, login)
-}
-
-// recentContact is a user whom this Client may encrypt to without asking a server again.
-type recentContact struct {
-	Contact
-	until time.Time
-}
-
-// recipient returns the user to encrypt to. It asks a server at most once a minute
-// for each user, and deals with a changed key as the Options say.
-func (c *Client) recipient(ctx context.Context, typed string) (Contact, error) {
-	return c.recipientBy(ctx, c.withServer, typed)
-}
-
-func (c *Client) recipientBy(ctx context.Context, reach reacher, typed string) (Contact, error) {
-	login, err := c.UserName(typed)
-	if err != nil {
-		return Contact{}, err
-	}
-	if c.isMe(login) {
-		return Contact{Login: c.account.Login, Key: c.account.publicKey()}, nil
-	}
-	if recent, ok := c.recipients.Load(strings.ToLower(login)); ok && time.Now().Before(recent.(recentContact).until) {
-		return recent.(recentContact).Contact, nil
-	}
-	contact, change, err := c.findContact(ctx, reach, login)
-	if err == nil && change != nil {
-		err = c.allowChange(ctx, change)
-	}
-	if err == nil {
-		err = c.checkAddressable(contact.Login)
-	}
-	if err != nil {
-		return Contact{}, err
-	}
-	c.recipients.Store(strings.ToLower(contact.Login), recentContact{contact, time.Now().Add(time.Minute)})
 	return contact, nil
 }
 
-// allowChange returns nil if this device may encrypt to a key that has changed.
-func (c *Client) allowChange(ctx context.Context, change *KeyChange) error {
-	switch {
-	case c.options.StrictKeys:
-		return change
-	case c.options.ConfirmKey == nil:
-		c.options.Warn(change)
-		return nil
+// Trust accepts a key of login's, after a KeyChange has been looked into. It is either
+// the key to expect from now on, or one of the PreviousKeys that Contact has returned.
+//
+// A replaced key may be stolen, so it counts afterwards only for the time that the user's record gives it.
+// If the record gives it none, Trust first fetches what it has signed, and changes nothing if that fails.
+func (c *Client) Trust(ctx context.Context, login string, key ed25519.PublicKey) error {
+	login, err := c.UserName(login)
+	if err != nil {
+		return err
 	}
-	if err := c.options.ConfirmKey(ctx, change); errors.Is(err, ErrKeyChanged) {
+	if _, err := e2ee.X25519PublicKey(key); err != nil {
+		return err
+	}
+	pin, err := c.keys.Pin(ctx, login)
+	if err != nil {
+		return err
+	}
+	if trust.EndsOldKey(pin, key) {
+		if c.me.Is(login) {
+			return errors.New("your own key is changed by replacing it, not by trusting another")
+		}
+		if err := c.loop.Fetch(ctx); err != nil {
+			return fmt.Errorf("cannot fetch what %s signed with the old key, so the new one is not trusted yet: %w", login, err)
+		}
+	}
+	return c.keys.Trust(ctx, login, key)
+}
+
+func (c *Client) confirmKey(ctx context.Context, change *KeyChange) error {
+	err := c.options.ConfirmKey(ctx, change)
+	if errors.Is(err, ErrKeyChanged) {
 		return change
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	return c.Trust(ctx, change.Login, change.New)
+}
+
+// HeldKeys returns the keys that wait for Trust. It does not connect.
+func (c *Client) HeldKeys(ctx context.Context) ([]KeyChange, error) { return c.keys.Held(ctx) }
+
+// KeyChanges returns the changes of peer's key that this device has noticed, oldest first, to show in the conversation.
+// It does not connect.
+func (c *Client) KeyChanges(ctx context.Context, peer string) ([]KeyChange, error) {
+	peer, err := c.UserName(peer)
+	if err != nil {
+		return nil, err
+	}
+	return history.Read(ctx, c.db, func(tx *history.Tx) []KeyChange { return tx.KeyChanges(peer) })
+}
+
+// PinnedKeys returns the key that this device encrypts to for each user, by name in lower case, as
+// Account.Contacts takes them. It does not connect.
+func (c *Client) PinnedKeys(ctx context.Context) (map[string]ed25519.PublicKey, error) {
+	pinned := map[string]ed25519.PublicKey{}
+	return pinned, c.db.View(ctx, func(tx *history.Tx) {
+		for _, login := range tx.Pinned() {
+			pinned[login] = tx.Pin(login).Key
+		}
+	})
+}
+
+// SetStrictKeys says whether even a new key that the old one has signed for is held until Trust. That guards against
+// a thief who has a contact's key. It is stored, so it holds for every Client on the Store.
+func (c *Client) SetStrictKeys(ctx context.Context, strict bool) error {
+	return c.db.UpdateIfNeeded(ctx, func(tx *history.Tx) { tx.SetStrict(strict) })
+}
+
+// StrictKeys returns what SetStrictKeys has stored.
+func (c *Client) StrictKeys(ctx context.Context) (bool, error) {
+	return history.Read(ctx, c.db, (*history.Tx).Strict)
+}
+
+// Block makes each of the user's access servers refuse login's messages, edits and receipts. Deletions still
+// pass. If some server could not be told, the error names it, and it is told when it is back.
+func (c *Client) Block(ctx context.Context, login string) error {
+	// Only a sure "no such user" stops it: a harasser's server may be down, or barred.
+	_, _, err := c.keys.LookUp(ctx, link.Route{Once: true}, login)
+	if errors.Is(err, link.ErrNoUser) && !errors.Is(err, link.ErrUserLost) {
+		return err
+	}
+	return c.setBlocked(ctx, login, true)
+}
+
+// Unblock undoes Block. What was refused in between does not come.
+func (c *Client) Unblock(ctx context.Context, login string) error {
+	return c.setBlocked(ctx, login, false)
+}
+
+func (c *Client) setBlocked(ctx context.Context, typed string, blocked bool) error {
+	user, err := c.UserName(typed)
+	if err != nil {
+		return err
+	}
+	if c.me.Is(user) {
+		return errors.New("you cannot block yourself")
+	}
+	return c.loop.SetBlocked(ctx, typed, blocked)
+}
+
+// Blocked returns, in lower case, the users whom any of the user's access servers blocks.
+// If some server could not be asked, it returns the others' lists with the error.
+func (c *Client) Blocked(ctx context.Context) (logins []string, err error) {
+	err = c.loop.AtEachListed(ctx, func(cn *link.Conn) error {
+		listed, err := c.loop.FetchBlocked(ctx, cn)
+		logins = append(logins, listed...)
+		return err
+	})
+	slices.Sort(logins)
+	return slices.Compact(logins), err
 }

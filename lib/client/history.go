@@ -2,14 +2,15 @@ package client
 
 import (
 	"context"
-	"fmt"
-	"math"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/shine-dm/shinedm/lib/client/internal/history"
+	"github.com/shine-dm/shinedm/lib/client/internal/link"
+	"github.com/shine-dm/shinedm/lib/client/internal/self"
 	"github.com/shine-dm/shinedm/lib/e2ee"
 	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // Message is the current version of a message.
@@ -37,7 +38,14 @@ type Message struct {
 }
 
 // ShortID returns 8 characters that stand for ID wherever a Client takes one.
-func (m Message) ShortID() string { return shortID(m.ID) }
+func (m Message) ShortID() string { return history.ShortID(m.ID) }
+
+// Reaction is one user's emoji on a message.
+type Reaction struct {
+	From string
+	// Emoji is the other user's text, and so may be anything. In an Event it is empty for a reaction that was taken back.
+	Emoji string
+}
 
 // Chat sums up the conversation with one user.
 type Chat struct {
@@ -74,31 +82,18 @@ func (c *Client) HistoryPage(ctx context.Context, peer string, page Page) ([]Mes
 	if err != nil {
 		return nil, err
 	}
-	var after, before envelope.ID
-	if page.After != "" {
-		after, err = c.resolveIn(ctx, peer, page.After)
+	run := history.Page{
+		SinceMs: uint64(max(0, page.Since.UnixMilli())), Limit: page.Limit, FromStart: page.After != "" || !page.Since.IsZero(),
 	}
-	if page.Before != "" && err == nil {
-		before, err = c.resolveIn(ctx, peer, page.Before)
-	}
+	run.After, err = c.pageEdge(ctx, peer, page.After)
 	if err != nil {
 		return nil, err
 	}
-	var found []storedMessage
-	err = c.view(ctx, func(l *ledger) {
-		from, to := placeAt(peer, uint64(max(0, page.Since.UnixMilli()))), placesEnd(peer)
-		if page.After != "" {
-			from = max(from, justAfter(l.place(after)))
-		}
-		if page.Before != "" {
-			to = l.place(before)
-		}
-		if page.After != "" || !page.Since.IsZero() {
-			found = l.firstMessages(from, to, page.Limit)
-		} else {
-			found = l.lastMessages(from, to, page.Limit)
-		}
-	})
+	run.Before, err = c.pageEdge(ctx, peer, page.Before)
+	if err != nil {
+		return nil, err
+	}
+	found, err := history.Read(ctx, c.db, func(tx *history.Tx) []history.Message { return tx.Page(peer, run) })
 	if err != nil {
 		return nil, err
 	}
@@ -109,12 +104,20 @@ func (c *Client) HistoryPage(ctx context.Context, peer string, page Page) ([]Mes
 	return messages, nil
 }
 
+func (c *Client) pageEdge(ctx context.Context, peer, id string) (*envelope.ID, error) {
+	if id == "" {
+		return nil, nil
+	}
+	edge, err := c.db.ResolveIn(ctx, peer, id)
+	return &edge, err
+}
+
 // Chats returns the stored conversations, the most recent first. It does not connect.
 func (c *Client) Chats(ctx context.Context) ([]Chat, error) {
 	var chats []Chat
-	err := c.view(ctx, func(l *ledger) {
-		for _, peer := range l.under(inChats, "") {
-			chats = append(chats, l.summary(peer))
+	err := c.db.View(ctx, func(tx *history.Tx) {
+		for _, peer := range tx.Peers() {
+			chats = append(chats, c.summary(tx, peer))
 		}
 	})
 	slices.SortStableFunc(chats, func(a, b Chat) int { return b.activeAt().Compare(a.activeAt()) })
@@ -122,22 +125,22 @@ func (c *Client) Chats(ctx context.Context) ([]Chat, error) {
 }
 
 // Chat returns the stored conversation with peer, which is empty if there is none. It does not connect.
-func (c *Client) Chat(ctx context.Context, peer string) (chat Chat, err error) {
-	if peer, err = c.UserName(peer); err != nil {
-		return chat, err
+func (c *Client) Chat(ctx context.Context, peer string) (Chat, error) {
+	peer, err := c.UserName(peer)
+	if err != nil {
+		return Chat{}, err
 	}
-	err = c.view(ctx, func(l *ledger) { chat = l.summary(peer) })
-	return chat, err
+	return history.Read(ctx, c.db, func(tx *history.Tx) Chat { return c.summary(tx, peer) })
 }
 
-func (l *ledger) summary(peer string) Chat {
-	record := l.chat(peer)
-	chat := Chat{Peer: record.Peer, Unread: record.Unread}
-	if record.BoundaryMs != nil {
-		chat.ClearedAt = timeOf(*record.BoundaryMs)
+func (c *Client) summary(tx *history.Tx, peer string) Chat {
+	stored := tx.Chat(peer)
+	chat := Chat{Peer: stored.Peer, Unread: stored.Unread}
+	if stored.BoundaryMs != nil {
+		chat.ClearedAt = self.TimeOf(*stored.BoundaryMs)
 	}
-	for _, last := range l.lastMessages(placesOf(peer), placesEnd(peer), 1) {
-		chat.Last = new(l.client.open(last))
+	for _, last := range tx.Page(peer, history.Page{Limit: 1}) {
+		chat.Last = new(c.open(last))
 	}
 	return chat
 }
@@ -151,139 +154,63 @@ func (c Chat) activeAt() time.Time {
 
 // Message returns the stored message with that ID or ShortID. It does not connect.
 func (c *Client) Message(ctx context.Context, id string) (Message, error) {
-	stored, err := c.find(ctx, id)
+	stored, err := c.db.Find(ctx, id)
 	if err != nil {
 		return Message{}, err
 	}
 	return c.open(stored), nil
 }
 
-type storedMessage struct {
-	*envelope.Signed
-	read bool
-	// reactions are the notes that hold each user's last reaction.
-	reactions   []*envelope.Signed
-	undelivered *Undelivered
-}
-
-// resolveIn returns the ID that id stands for, which must be one of the conversation with peer.
-// Only a ShortID needs its message to be stored.
-func (c *Client) resolveIn(ctx context.Context, peer, id string) (envelope.ID, error) {
-	full, err := parseID(strings.TrimSpace(id))
-	if err != nil {
-		stored, err := c.find(ctx, id)
-		if err != nil {
-			return full, err
-		}
-		full = stored.ID
-	}
-	if c.isMe(full.From) && strings.EqualFold(full.To, peer) || c.isMe(full.To) && strings.EqualFold(full.From, peer) {
-		return full, nil
-	}
-	return full, notFound(fmt.Sprintf("the message %.160q is not in the conversation with %s", id, peer))
-}
-
-// parseID reads a Message's ID.
-func parseID(baseKey string) (envelope.ID, error) {
-	id, _, err := envelope.ParseMessageKey(baseKey + "|1")
-	return id, err
-}
-
-func (c *Client) find(ctx context.Context, id string) (storedMessage, error) {
-	short := strings.ToLower(strings.TrimSpace(id))
-	full := ""
-	if strings.Contains(short, "|") {
-		full, short = short, shortID(short)
-	}
-	var found []storedMessage
-	err := c.view(ctx, func(l *ledger) {
-		for _, name := range l.under(inShortIDs, short+"/") {
-			stored, ok := l.message(strings.TrimPrefix(name, short+"/"))
-			if ok && (full == "" || stored.Lower().BaseKey() == full) {
-				found = append(found, stored)
-			}
-		}
+// Download fetches one of a message's files, checks both its hashes, and returns it decrypted.
+func (c *Client) Download(ctx context.Context, file e2ee.File) ([]byte, error) {
+	var ciphertext []byte
+	err := c.link.Reach(ctx, link.Route{}, func(cn *link.Conn) (err error) {
+		ciphertext, err = cn.Download(ctx, file.Name, file.Encrypted)
+		return err
 	})
-	switch {
-	case err != nil:
-		return storedMessage{}, err
-	case len(found) == 0:
-		return storedMessage{}, notFound(fmt.Sprintf("there is no message %.160q; it may have been deleted", id))
-	case len(found) > 1:
-		return storedMessage{}, fmt.Errorf("%s stands for more than one message; use the full id, such as %q", short, found[0].BaseKey())
+	if link.Code(err) == wire.CodeFileNotFound {
+		return nil, link.Errorf(ErrNotFound, "the server does not have the file")
 	}
-	return found[0], nil
-}
-
-// message returns the message at place, and whether there is one to show.
-func (l *ledger) message(place string) (storedMessage, bool) {
-	b := l.block(place)
-	return storedMessage{b, l.has(inRead + place), l.reactionNotes(place), l.undelivered(place)}, visible(b)
-}
-
-// firstMessages returns the first limit messages with from <= place < to, or all if limit is 0.
-func (l *ledger) firstMessages(from, to string, limit int) (found []storedMessage) {
-	for limit = orUnlimited(limit); len(found) < limit; {
-		places := l.first(inMessages, from, to, limit-len(found))
-		if len(places) == 0 {
-			break
-		}
-		found, from = append(found, l.messages(places)...), justAfter(places[len(places)-1])
+	if err != nil {
+		return nil, err
 	}
-	return found
+	return file.Decrypt(ciphertext)
 }
 
-// lastMessages returns the last limit messages with from <= place < to, or all if limit is 0.
-func (l *ledger) lastMessages(from, to string, limit int) (found []storedMessage) {
-	for limit = orUnlimited(limit); len(found) < limit; {
-		places := l.last(inMessages, from, to, limit-len(found))
-		if len(places) == 0 {
-			break
-		}
-		found, to = append(l.messages(places), found...), places[0]
-	}
-	return found
-}
-
-func orUnlimited(limit int) int {
-	if limit <= 0 {
-		return math.MaxInt
-	}
-	return limit
-}
-
-// messages leaves out the places that have nothing to show.
-func (l *ledger) messages(places []string) (found []storedMessage) {
-	for _, place := range places {
-		if stored, ok := l.message(place); ok {
-			found = append(found, stored)
-		}
-	}
-	return found
-}
-
-func (c *Client) open(stored storedMessage) Message {
+// open decrypts a stored message.
+func (c *Client) open(stored history.Message) Message {
 	m := c.header(stored.ID)
-	m.Read, m.Undelivered = stored.read, stored.undelivered
+	m.Read = stored.Read
+	if mark := stored.Undelivered; mark != nil {
+		m.Undelivered = &Undelivered{Server: mark.Server, Code: mark.Code}
+	}
 	if stored.RevisionTimeMs > 0 {
-		m.EditedAt = timeOf(stored.RevisionTimeMs)
+		m.EditedAt = self.TimeOf(stored.RevisionTimeMs)
 	}
 	var plaintext string
-	plaintext, m.Err = c.account.open(stored.Signed)
+	plaintext, m.Err = c.me.Open(stored.Signed)
 	plaintext, answered := e2ee.SplitReply(plaintext, stored.ID)
 	if answered != nil {
 		m.ReplyTo = answered.BaseKey()
 	}
 	m.Text, m.Files = e2ee.Split(plaintext, stored.Attachments)
-	for _, b := range stored.reactions {
-		if reaction := c.openReaction(b); reaction.Emoji != "" {
+	for _, note := range stored.Reactions {
+		if reaction := c.openReaction(note); reaction.Emoji != "" {
 			m.Reactions = append(m.Reactions, reaction)
 		}
 	}
 	return m
 }
 
+func (c *Client) openReaction(note *envelope.Signed) Reaction {
+	reaction := Reaction{From: note.From}
+	if react := history.OpenNote(c.me, note).React; react != nil {
+		reaction.Emoji = react.Emoji
+	}
+	return reaction
+}
+
 // header returns all that an ID alone says about a message.
 func (c *Client) header(id envelope.ID) Message {
-	return Message{ID: id.BaseKey(), From: id.From, To: id.To, Outgoing: c.isMe(id.From), Time: timeOf(id.TimeMs)}
+	return Message{ID: id.BaseKey(), From: id.From, To: id.To, Outgoing: c.me.Is(id.From), Time: self.TimeOf(id.TimeMs)}
 }

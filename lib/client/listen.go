@@ -1,11 +1,15 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/shine-dm/shinedm/lib/client/internal/history"
+	"github.com/shine-dm/shinedm/lib/client/internal/link"
 )
 
 // EventKind says what an Event reports. Later versions may add kinds.
@@ -14,19 +18,23 @@ type EventKind string
 // The kinds of Event.
 const (
 	// EventMessage is a message that is new to this device, the user's own included.
-	EventMessage EventKind = "message"
+	EventMessage EventKind = history.EventMessage
 	// EventEdited is a new text for a message that was reported before.
-	EventEdited EventKind = "edited"
+	EventEdited EventKind = history.EventEdited
 	// EventDeleted has a Message with no content.
-	EventDeleted EventKind = "deleted"
+	EventDeleted EventKind = history.EventDeleted
 	// EventRead says that Peer has read Message.
-	EventRead EventKind = "read"
+	EventRead EventKind = history.EventRead
 	// EventReaction says that one of the two users has set, changed or taken back their Reaction to Message.
-	EventReaction EventKind = "reaction"
-	// EventUndelivered says that a server of Peer's did not take Message, whose Undelivered says why.
-	EventUndelivered EventKind = "undelivered"
+	EventReaction EventKind = history.EventReaction
+	// EventUndelivered says that Message may not have reached Peer. Its Undelivered says why.
+	EventUndelivered EventKind = history.EventUndelivered
 	// EventCleared says that all with Peer before Message.Time is deleted.
-	EventCleared EventKind = "cleared"
+	EventCleared EventKind = history.EventCleared
+	// EventKeyChanged has a KeyChange of Peer's, which was either followed or is held. It has no Message.
+	EventKeyChanged EventKind = history.EventKeyChanged
+	// EventAccountChanged says that the user, on whichever device, has blocked, unblocked or accepted Peer. It has no Message.
+	EventAccountChanged EventKind = history.EventAccountChanged
 	// EventCaughtUp follows the backlog of each connection. It has no Peer or Message.
 	EventCaughtUp EventKind = "caught-up"
 )
@@ -39,56 +47,53 @@ type Event struct {
 	Message Message
 	// Reaction is set for EventReaction alone.
 	Reaction Reaction
+	// KeyChange is set for EventKeyChanged alone.
+	KeyChange *KeyChange
 }
 
-// ErrSkip, returned by Listen's handler or wrapped in its error, gives up on that one event.
-// Listen passes the error to Options.Warn, and goes on with the next.
-var ErrSkip = errors.New("skipped the event")
+const (
+	// saveEvery and saveAfter bound the events that are reported again after a crash.
+	saveEvery = 100
+	saveAfter = 50 * time.Millisecond
+	// warnEvery keeps an event that fails again and again from filling the log.
+	warnEvery = 30
+)
 
-// ErrLater, returned in the same way, makes Listen warn, pause, and report the event again as it then stands.
-// Later events wait, but receiving goes on, so a message that is deleted meanwhile is not reported.
-var ErrLater = errors.New("will try the event again")
-
-// SkipIfFinal wraps ErrSkip around an error of the Client's that trying again would not mend, such as
-// a user who blocks this one or a key that has changed. It returns any other error as it is.
-func SkipIfFinal(err error) error {
-	if !isFinal(err) {
-		return err
-	}
-	return fmt.Errorf("%w: %w", ErrSkip, err)
-}
-
-// pollInterval is how soon a Client notices what another process has stored.
-const pollInterval = time.Second
-
-// Listen receives until ctx ends, handle returns an error, or the device is refused for
-// good, and returns that error. It reconnects for as long as it takes.
+// Listen receives until ctx ends, handle returns an error, or the device is refused for good, and returns
+// that error. It reconnects for as long as it takes, and keeps the user's servers right, as Sync does.
 //
 // It calls handle for each event in turn, starting after the last one that any Listen on this
-// Store got through. Delivery is at least once: an event for which handle fails comes
-// again next time, unless the error is an ErrSkip or an ErrLater, and so may the last few after a crash. handle may use the Client.
+// Store got through. Delivery is at least once: an event for which handle fails comes again next time,
+// unless the error is an ErrSkip or an ErrLater, and so may the last few after a crash. handle may use the Client.
 func (c *Client) Listen(ctx context.Context, handle func(Event) error) error {
-	f := feed{Client: c, handle: handle}
-	if err := c.view(ctx, func(l *ledger) { l.get(keyHandled, &f.handled) }); err != nil {
+	handled, err := history.Read(ctx, c.db, (*history.Tx).Handled)
+	if err != nil {
 		return err
 	}
-	f.saved = f.handled
+	f := feed{Client: c, handle: handle, handled: handled, saved: handled, pauses: link.NewPauses(link.UsualMaxPause)}
 
 	ctx, stop := context.WithCancel(ctx)
 	caughtUp, failed := make(chan struct{}, 1), make(chan error, 1)
-	var workers sync.WaitGroup
-	defer workers.Wait()
+	var receiving sync.WaitGroup
+	defer receiving.Wait()
 	defer stop()
-	workers.Go(func() { failed <- c.stayConnected(ctx, caughtUp) })
+	receiving.Go(func() {
+		failed <- c.loop.Listen(ctx, func() {
+			select {
+			case caughtUp <- struct{}{}:
+			default:
+			}
+		})
+	})
 	for {
-		changed := c.changed.next()
+		changed := c.db.Changed.Next()
 		err := f.drain(ctx)
 		if err != nil {
 			return err
 		}
 		select {
 		case <-changed:
-		case <-time.After(pollInterval):
+		case <-time.After(history.PollInterval):
 		case <-caughtUp:
 			err = f.reportCaughtUp(ctx)
 		case err = <-failed:
@@ -99,66 +104,157 @@ func (c *Client) Listen(ctx context.Context, handle func(Event) error) error {
 	}
 }
 
-// stayConnected receives from one server after another, and returns only a final error.
-func (c *Client) stayConnected(ctx context.Context, caughtUp chan<- struct{}) error {
-	for failures := 0; ; failures++ {
-		began := time.Now()
-		err := c.receiveOnce(ctx, caughtUp)
-		if ctx.Err() != nil {
-			return ctx.Err()
+// Receive is Listen with no handler. The events stay in the Store, for Events or a later Listen.
+func (c *Client) Receive(ctx context.Context) error { return c.loop.Listen(ctx, func() {}) }
+
+// Live reports whether Listen or Receive is connected and has caught up, so that the stored history is current.
+func (c *Client) Live() bool { return c.link.Live() != nil }
+
+// Events is Listen for a caller that asks. It returns up to limit stored events, and waits for as long as patience
+// for the first. It does not connect: run Receive beside it. after is the next of the call before, and says that
+// those events have been handled. With 0 it starts after the last event that has.
+func (c *Client) Events(ctx context.Context, after uint64, limit int, patience time.Duration) (events []Event, next uint64, err error) {
+	err = c.db.UpdateIfNeeded(ctx, func(tx *history.Tx) {
+		tx.SetHandled(after)
+		next = tx.Handled()
+	})
+	for giveUp := time.After(patience); err == nil; {
+		changed := c.db.Changed.Next()
+		err = c.db.View(ctx, func(tx *history.Tx) {
+			for len(events) < limit {
+				event, number := c.eventAfter(tx, next)
+				if number == 0 {
+					return
+				}
+				next = number
+				if event.Kind != "" {
+					events = append(events, event)
+				}
+			}
+		})
+		if err != nil || len(events) > 0 {
+			break
 		}
-		if !worthRetrying(err) {
-			return err
-		}
-		if time.Since(began) > silenceLimit {
-			failures = 0
-		}
-		// One reconnection is routine: API Gateway ends every connection after two hours.
-		if failures == 1 && !errors.Is(err, errStartOver) {
-			c.options.Warn(fmt.Errorf("%w; trying again", err))
-		}
-		if err := sleep(ctx, pauseAfter(err, failures)); err != nil {
-			return err
+		select {
+		case <-changed:
+		case <-time.After(history.PollInterval):
+		case <-giveUp:
+			return nil, next, nil
+		case <-ctx.Done():
+			err = ctx.Err()
 		}
 	}
+	return events, next, err
 }
 
-func (c *Client) receiveOnce(ctx context.Context, caughtUp chan<- struct{}) error {
-	r, err := c.openReceiver(ctx, "", forListen)
-	if err != nil {
-		return err
+// eventAfter returns the next stored event and its number, which is 0 if there is none.
+// The Event is the zero one if later changes have made it pointless.
+func (c *Client) eventAfter(tx *history.Tx, handled uint64) (Event, uint64) {
+	stored, number := tx.EventAfter(handled)
+	kind := EventKind(stored.Kind)
+	id, err := history.ParseID(stored.ID)
+	if err != nil { // It is about no message.
+		return Event{Kind: kind, Peer: stored.ID, KeyChange: stored.KeyChange}, number
 	}
-	defer func() { _ = r.close(ctx) }() // The next login is sent what was not acknowledged.
-	if err := r.catchUp(ctx); err != nil {
-		return err
+	event := Event{Kind: kind, Peer: c.me.Peer(id), Message: c.header(id)}
+	if kind == EventDeleted || kind == EventCleared {
+		return event, number
 	}
-	c.listening.Store(r)
-	defer c.listening.CompareAndSwap(r, nil)
-	select {
-	case caughtUp <- struct{}{}:
-	default:
+	m, ok := tx.Message(id)
+	if !ok || kind == EventEdited && stored.RevisionTimeMs != m.RevisionTimeMs || kind == EventUndelivered && m.Undelivered == nil {
+		return Event{}, number
 	}
-	watch, stop := context.WithCancel(ctx)
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	defer stop()
-	watching.Go(func() { c.watchServers(watch, r.cn) })
-	return r.receive(ctx)
+	if kind == EventReaction {
+		note := tx.ReactionOf(stored, m)
+		if note == nil {
+			return Event{}, number
+		}
+		event.Reaction = c.openReaction(note)
+	}
+	event.Message = c.open(m)
+	return event, number
 }
 
-// watchServers ends a connection to a server that the user's messages do not come to, so that Listen looks
-// for a better one. Another device may move the account at any time. It also finishes this device's own move.
-func (c *Client) watchServers(ctx context.Context, cn *conn) {
-	lastAsked := time.Now()
-	for sleep(ctx, moveCheckInterval) == nil {
-		c.finishMove(ctx)
-		if cn.billsRequests() && time.Since(lastAsked) < billedMoveCheckInterval {
+// feed is one Listen's place among the stored events.
+type feed struct {
+	*Client
+	handle         func(Event) error
+	handled, saved uint64
+	// postponed counts the handler's ErrLater in a row.
+	postponed int
+	pauses    *link.Pauses
+}
+
+func (f *feed) drain(ctx context.Context) (err error) {
+	defer func() {
+		if saveErr := f.savePlace(ctx); saveErr != nil {
+			err = errors.Join(err, saveErr)
+		}
+	}()
+	for lastSave := time.Now(); ctx.Err() == nil; {
+		var event Event
+		var number uint64
+		if err := f.db.View(ctx, func(tx *history.Tx) { event, number = f.eventAfter(tx, f.handled) }); err != nil || number == 0 {
+			return err
+		}
+		again, err := f.pass(ctx, event)
+		if err != nil {
+			return err
+		}
+		if again {
 			continue
 		}
-		lastAsked = time.Now()
-		if _, err := c.checkAccount(ctx, cn); ctx.Err() == nil && (isSignedOut(err) || !c.isAccessServer(ctx, cn)) {
-			cn.close()
-			return
+		f.handled = number
+		if f.handled-f.saved >= saveEvery || time.Since(lastSave) > saveAfter {
+			if err := f.savePlace(ctx); err != nil {
+				return err
+			}
+			lastSave = time.Now()
 		}
 	}
+	return ctx.Err()
+}
+
+func (f *feed) reportCaughtUp(ctx context.Context) error {
+	for {
+		if err := f.drain(ctx); err != nil {
+			return err
+		}
+		if again, err := f.pass(ctx, Event{Kind: EventCaughtUp}); err != nil || !again {
+			return err
+		}
+	}
+}
+
+// pass gives an event to the handler, unless it is the zero Event, and reports whether it must come again.
+func (f *feed) pass(ctx context.Context, event Event) (again bool, err error) {
+	if event.Kind == "" {
+		return false, nil
+	}
+	err = f.handle(event)
+	skip, later := errors.Is(err, ErrSkip), errors.Is(err, ErrLater)
+	if ctx.Err() != nil && (skip || later) { // The cancellation may be all that went wrong.
+		return false, ctx.Err()
+	}
+	if skip || later && f.postponed%warnEvery == 0 {
+		f.options.Warn(fmt.Errorf("%s %s: %w", event.Kind, event.Message.ShortID(), err))
+	}
+	if later && !skip {
+		f.postponed++
+		return true, cmp.Or(f.savePlace(ctx), link.Sleep(ctx, f.pauses.NextBackOff()))
+	}
+	f.postponed = 0
+	f.pauses.Reset()
+	if skip {
+		return false, nil
+	}
+	return false, err
+}
+
+func (f *feed) savePlace(ctx context.Context) error {
+	if f.saved == f.handled {
+		return nil
+	}
+	f.saved = f.handled
+	return f.db.Update(ctx, func(tx *history.Tx) { tx.SetHandled(f.handled) })
 }

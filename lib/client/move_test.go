@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/client/sqlitestore"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/server"
 	"github.com/shine-dm/shinedm/lib/wire"
@@ -53,24 +54,20 @@ func TestAMoveThatIsCutShortIsFinishedByTheNextCall(t *testing.T) {
 	newDevice(t, bob.account).wantTexts("alice", texts...)
 }
 
-func TestWhatReachesAFormerServerLateIsBroughtAlong(t *testing.T) {
-	old, next, alice, bob := twoServers(t)
-	must(bob.SetAccessServers(t.Context(), next.url))
-	old.deliver(incoming(alice, bob, 1000, 0, "late"))
-	bob.wantTexts("alice")
-
-	check(t, bob.EndWaitForStragglers(t.Context()))
-	bob.wantTexts("alice", "late")
-	newDevice(t, bob.account).wantTexts("alice", "late")
-	logins := len(sent[wire.Empty](old, wire.OpSessionLogin))
-	check(t, bob.Sync(t.Context()))
-	if len(sent[wire.Empty](old, wire.OpSessionLogin)) != logins {
-		t.Error("it still logs in to the former server")
-	}
+// forgetDeletionBlocks leaves of each deletion only what format 1 stored.
+func (d *device) forgetDeletionBlocks() {
+	store := must(sqlitestore.Open(d.t.Context(), d.path))
+	defer store.Close()
+	check(d.t, store.Update(d.t.Context(), func(tx client.Tx) error {
+		for _, key := range must(tx.Keys("deleted/", "deleted0")) {
+			check(d.t, tx.Put(key, []byte("true")))
+		}
+		return tx.Delete("boundary/alice")
+	}))
 }
 
-// The release kept no block for a deletion, so the device signs its own.
-func TestDeletionsThatTheReleaseStoredAreRestoredToo(t *testing.T) {
+// Format 1 kept no block for a deletion, so the device signs its own.
+func TestDeletionsOfFormat1AreRestoredToo(t *testing.T) {
 	old, next, alice, bob := twoServers(t)
 	cleared, deleted := incoming(alice, bob, 1000, 0, "cleared"), incoming(alice, bob, 3000, 0, "deleted")
 	old.deliver(
@@ -78,7 +75,7 @@ func TestDeletionsThatTheReleaseStoredAreRestoredToo(t *testing.T) {
 		alice.sign(envelope.Block{ID: deleted.ID, Type: envelope.MessageDeletedBySender}),
 	)
 	check(t, bob.Sync(t.Context()))
-	check(t, bob.ForgetDeletionBlocks(t.Context()))
+	bob.forgetDeletionBlocks()
 	must(bob.SetAccessServers(t.Context(), next.url))
 	for _, b := range []*envelope.Signed{cleared, deleted, incoming(alice, bob, 4000, 0, "kept")} {
 		submit(t, next, wire.OpReceiveIncomingMessage, wire.Submit{IncomingBlobB64: blob(b)})

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/shine-dm/shinedm/lib/client/internal/history"
 	"github.com/shine-dm/shinedm/lib/e2ee"
 )
 
@@ -25,7 +26,8 @@ func (c *Client) Search(ctx context.Context, text, peer string) (found []Message
 	}
 	peers := []string{peer}
 	if peer == "" {
-		if err := c.view(ctx, func(l *ledger) { peers = l.under(inChats, "") }); err != nil {
+		peers, err = history.Read(ctx, c.db, (*history.Tx).Peers)
+		if err != nil {
 			return nil, err
 		}
 	}

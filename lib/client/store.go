@@ -2,8 +2,8 @@ package client
 
 import (
 	"context"
-	"slices"
-	"sync"
+
+	"github.com/shine-dm/shinedm/lib/client/internal/history"
 )
 
 // Store keeps one device's state as ordered keys and values, whose layout is the
@@ -38,6 +38,17 @@ type PagedTx interface {
 	LastKeys(from, to string, limit int) ([]string, error)
 }
 
+// pagedStore gives paging to the transactions of a Store that has none of its own.
+type pagedStore struct{ Store }
+
+func (s pagedStore) View(ctx context.Context, read func(history.KV) error) error {
+	return s.Store.View(ctx, func(tx Tx) error { return read(paged(tx)) })
+}
+
+func (s pagedStore) Update(ctx context.Context, write func(history.KV) error) error {
+	return s.Store.Update(ctx, func(tx Tx) error { return write(paged(tx)) })
+}
+
 // paged returns tx as a PagedTx. One that has no paging of its own reads the whole range.
 func paged(tx Tx) PagedTx {
 	if own, ok := tx.(PagedTx); ok {
@@ -56,78 +67,4 @@ func (w wholeRanges) FirstKeys(from, to string, limit int) ([]string, error) {
 func (w wholeRanges) LastKeys(from, to string, limit int) ([]string, error) {
 	keys, err := w.Keys(from, to)
 	return keys[max(0, len(keys)-limit):], err
-}
-
-// memoryStore is the Store of a Client that was given none. It is its own Tx.
-type memoryStore struct {
-	mu     sync.Mutex
-	keys   []string // sorted
-	values map[string][]byte
-	before map[string][]byte // what the running Update has replaced
-}
-
-func newMemoryStore() *memoryStore { return &memoryStore{values: map[string][]byte{}} }
-
-func (m *memoryStore) View(ctx context.Context, read func(Tx) error) error {
-	return m.Update(ctx, read)
-}
-
-func (m *memoryStore) Update(_ context.Context, write func(Tx) error) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.before = map[string][]byte{}
-	err := write(m)
-	if err != nil {
-		for key, value := range m.before {
-			m.set(key, value)
-		}
-	}
-	m.before = nil
-	return err
-}
-
-func (m *memoryStore) Get(key string) ([]byte, error) { return m.values[key], nil }
-func (m *memoryStore) Delete(key string) error        { return m.Put(key, nil) }
-
-func (m *memoryStore) Put(key string, value []byte) error {
-	if _, saved := m.before[key]; !saved {
-		m.before[key] = m.values[key]
-	}
-	m.set(key, value)
-	return nil
-}
-
-func (m *memoryStore) Keys(from, to string) ([]string, error) {
-	return slices.Clone(m.between(from, to)), nil
-}
-
-func (m *memoryStore) FirstKeys(from, to string, limit int) ([]string, error) {
-	keys := m.between(from, to)
-	return slices.Clone(keys[:min(limit, len(keys))]), nil
-}
-
-func (m *memoryStore) LastKeys(from, to string, limit int) ([]string, error) {
-	keys := m.between(from, to)
-	return slices.Clone(keys[max(0, len(keys)-limit):]), nil
-}
-
-func (m *memoryStore) between(from, to string) []string {
-	start, _ := slices.BinarySearch(m.keys, from)
-	end, _ := slices.BinarySearch(m.keys, to)
-	return m.keys[start:max(start, end)]
-}
-
-// set removes key if value is nil.
-func (m *memoryStore) set(key string, value []byte) {
-	i, found := slices.BinarySearch(m.keys, key)
-	switch {
-	case value != nil:
-		m.values[key] = value
-		if !found {
-			m.keys = slices.Insert(m.keys, i, key)
-		}
-	case found:
-		delete(m.values, key)
-		m.keys = slices.Delete(m.keys, i, i+1)
-	}
 }

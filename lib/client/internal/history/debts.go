@@ -1,0 +1,242 @@
+package history
+
+import (
+	"crypto/ed25519"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+
+	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/wire"
+)
+
+// Ref names where a block is stored, whichever version is there. Deletions sort before messages, and those before notes.
+type Ref string
+
+// RefOf returns the Ref of a block of that type.
+func (tx *Tx) RefOf(id envelope.ID, kind envelope.Type) Ref {
+	switch {
+	case kind.IsBoundary():
+		return Ref(inBoundaries + strings.ToLower(tx.me.Peer(id)))
+	case kind.IsTombstone():
+		return Ref(inDeleted + tx.place(id))
+	case kind.IsReceipt():
+		return Ref(inReceipts + tx.place(id))
+	}
+	return Ref(inMessages + tx.place(id))
+}
+
+// Block returns what is stored at ref, or nil. Format 1 kept no block for a deletion, so for those it signs one as this user.
+func (tx *Tx) Block(ref Ref) *envelope.Signed {
+	raw := tx.raw(string(ref))
+	var missing envelope.Block
+	if place, ok := strings.CutPrefix(string(ref), inDeleted); ok && string(raw) == "true" {
+		missing = tx.me.Tombstone(tx.idAt(place))
+	} else if peer, ok := strings.CutPrefix(string(ref), inBoundaries); ok && raw == nil && tx.Chat(peer).BoundaryMs != nil {
+		chat := tx.Chat(peer)
+		missing = tx.me.Boundary(chat.Peer, *chat.BoundaryMs, rand.Uint32())
+	} else {
+		return tx.signed(string(ref))
+	}
+	b, err := envelope.Sign(missing, tx.me.Key())
+	if err != nil {
+		tx.fail(fmt.Errorf("signing the deletion at %s: %w", ref, err))
+	}
+	return b
+}
+
+// Reason says why a server is owed a block. A later one includes the earlier ones.
+type Reason int
+
+const (
+	// Move gives a server the user's own copy.
+	Move Reason = iota
+	// Check also makes sure that the server has the recipient's copy of what this user wrote.
+	Check
+	// Rollback is Check for a server that is known to have gone back in time. The user's own copy being
+	// there proves nothing, since another device may just have restored it.
+	Rollback
+)
+
+// Debt says that a server may lack a stored block.
+type Debt struct {
+	Reason Reason `json:"reason"`
+	// Quiet says that the server will most likely get the block from another one, so that nobody need be told.
+	Quiet bool `json:"quiet,omitempty"`
+	// Code is that of the server's last refusal, unless that will pass.
+	Code string `json:"code,omitempty"`
+	// Final says that the block has been given up. The Debt stays, so that the user can see it.
+	Final bool `json:"final,omitempty"`
+	// TextKept says that the server has the message without its files.
+	TextKept bool `json:"textKept,omitempty"`
+}
+
+// Owed is a Debt with its block.
+type Owed struct {
+	Debt
+	Ref Ref
+	// Block is nil if it has been deleted since.
+	Block *envelope.Signed
+}
+
+func debtKey(url string, ref Ref) string { return inCarry + url + " " + string(ref) }
+
+// Owe adds a Debt, unless the block is already owed for as good a reason.
+func (tx *Tx) Owe(url string, ref Ref, debt Debt) {
+	var known Debt
+	if tx.get(debtKey(url, ref), &known) {
+		if known.Final && debt.Reason != Rollback {
+			return
+		}
+		debt.Reason, debt.Quiet = max(debt.Reason, known.Reason), debt.Quiet && known.Quiet
+	}
+	if tx.set(debtKey(url, ref), debt) && !debt.Quiet {
+		tx.RaiseWork()
+	}
+}
+
+// OweAll owes a server every stored block, and the facts that it enforces.
+func (tx *Tx) OweAll(url string, reason Reason) {
+	owe := func(ref Ref) {
+		var known Debt
+		notYetMoved := tx.get(debtKey(url, ref), &known) && known.Reason == Move && !known.Quiet && !known.Final
+		if !notYetMoved { // A server cannot have lost what it has yet to be given.
+			tx.Owe(url, ref, Debt{Reason: reason})
+		}
+	}
+	for _, peer := range tx.Peers() {
+		if tx.Chat(peer).BoundaryMs != nil {
+			owe(Ref(inBoundaries + peer))
+		}
+	}
+	for _, section := range []string{inDeleted, inMessages, inReceipts} {
+		for _, place := range tx.under(section, "") {
+			owe(Ref(section + place))
+		}
+	}
+	tx.ChangeServer(url, func(s *Server) { s.FactsTurn, s.VisitedMs = 0, 0 })
+}
+
+// OweOthers owes a block that is news to each listed server but source, which has it.
+func (tx *Tx) OweOthers(source string, refs []Ref, debt Debt) {
+	for _, url := range tx.Listed() {
+		if wire.SameServer(url, source) {
+			continue
+		}
+		for _, ref := range refs {
+			if value[Debt](tx, debtKey(url, ref)).Final { // What became of an earlier version says nothing about this one.
+				tx.delete(debtKey(url, ref))
+			}
+			tx.Owe(url, ref, debt)
+		}
+	}
+}
+
+// HasDebts reports whether a server has any Debt, even one that has been given up.
+func (tx *Tx) HasDebts(url string) bool { return tx.hasUnder(debtKey(url, "")) }
+
+// Debts returns the first limit of a server's debts that come after a Ref, which may be empty.
+func (tx *Tx) Debts(url string, after Ref, limit int) (all []Owed) {
+	for _, name := range tx.first(debtKey(url, ""), justAfter(string(after)), afterAll, limit) {
+		ref := Ref(name)
+		all = append(all, Owed{value[Debt](tx, debtKey(url, ref)), ref, tx.Block(ref)})
+	}
+	return all
+}
+
+// DebtCount returns how many debts a server has.
+func (tx *Tx) DebtCount(url string) int { return len(tx.under(debtKey(url, ""), "")) }
+
+// MessagesAt returns how many of the stored messages a server is not owed.
+func (tx *Tx) MessagesAt(url string) (count int) {
+	for _, place := range tx.under(inMessages, "") {
+		if !tx.has(debtKey(url, Ref(inMessages+place))) {
+			count++
+		}
+	}
+	return count
+}
+
+// Settle records what a server made of a block: its Debt becomes next or, with nil, ends.
+// It does nothing if the block or its Debt has changed since owed was read.
+func (tx *Tx) Settle(url string, owed Owed, next *Debt) {
+	var known Debt
+	if !tx.get(debtKey(url, owed.Ref), &known) || known.Reason > owed.Reason {
+		return
+	}
+	stored := tx.Block(owed.Ref)
+	if stored != nil && (owed.Block == nil || !sameWriting(stored, owed.Block.TimeMs, owed.Block.Version)) {
+		return
+	}
+	if next == nil || stored == nil {
+		tx.delete(debtKey(url, owed.Ref))
+	} else {
+		tx.set(debtKey(url, owed.Ref), next)
+	}
+}
+
+// Paid ends the Debt for a block that the server has just sent in its present version, and reports whether there was one.
+func (tx *Tx) Paid(url string, b *envelope.Signed) bool {
+	ref := tx.RefOf(b.ID, b.Type)
+	var debt Debt
+	if !tx.get(debtKey(url, ref), &debt) || debt.TextKept {
+		return false
+	}
+	if debt.Reason == Rollback && b.Type.IsOutgoing() && tx.WroteAt(url, b) {
+		return false
+	}
+	tx.delete(debtKey(url, ref))
+	return true
+}
+
+// ReopenDebts makes the debts that were given up count again.
+func (tx *Tx) ReopenDebts(url string) {
+	for _, name := range tx.under(debtKey(url, ""), "") {
+		key := debtKey(url, Ref(name))
+		if debt := value[Debt](tx, key); debt.Final {
+			tx.put(key, Debt{Reason: debt.Reason, TextKept: debt.TextKept})
+		}
+	}
+}
+
+// writing tells a block that this device made from one that a thief made with the same key.
+type writing struct {
+	TimeMs  uint64            `json:"timeMs"`
+	Version envelope.Version  `json:"version"`
+	Signer  ed25519.PublicKey `json:"signer"`
+	// Server is the one that accepted it.
+	Server string `json:"server"`
+}
+
+// sameWriting reports whether b says the same as a block at its Ref with that time and version. All tombstones do.
+func sameWriting(b *envelope.Signed, timeMs uint64, version envelope.Version) bool {
+	return b.Type.IsTombstone() || b.TimeMs == timeMs && b.Version == version
+}
+
+// Wrote reports whether this device made b, and may sign it again without asking the user.
+func (tx *Tx) Wrote(b *envelope.Signed) bool {
+	var w writing
+	return tx.get(inWritten+string(tx.RefOf(b.ID, b.Type)), &w) && sameWriting(b, w.TimeMs, w.Version) && tx.MaySignFor(w.Signer)
+}
+
+// WroteAt is Wrote for a block that this device handed to that server, and not one that came there by a move.
+func (tx *Tx) WroteAt(url string, b *envelope.Signed) bool {
+	return tx.Wrote(b) && value[writing](tx, inWritten+string(tx.RefOf(b.ID, b.Type))).Server == url
+}
+
+// Sent stores blocks of this device's making that a server has accepted, and returns the commit's checkpoint.
+func (tx *Tx) Sent(url string, blocks ...*envelope.Signed) (checkpoint uint64) {
+	var refs []Ref
+	for _, b := range blocks {
+		_, events := tx.Apply(b)
+		tx.Announce(events...)
+		ref := tx.RefOf(b.ID, b.Type)
+		if stored := tx.signed(string(ref)); stored != nil && sameWriting(stored, b.TimeMs, b.Version) {
+			tx.put(inWritten+string(ref), writing{b.TimeMs, b.Version, tx.me.PublicKey(), url})
+			tx.unset(debtKey(url, ref))
+			refs = append(refs, ref)
+		}
+	}
+	tx.OweOthers(url, refs, Debt{Reason: Check, Quiet: true})
+	return tx.Journal(url, refs)
+}

@@ -1,0 +1,161 @@
+package link
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/shine-dm/shinedm/lib/wire"
+)
+
+// maxAcksInFlight is enough requests for acks to keep up with a backlog on a distant link.
+const maxAcksInFlight = 16
+
+// Acker sends acks beside the receiver, which must keep reading for their answers to get through.
+// If a server will not take them it closes the connection, so that the next login is sent those blocks again.
+type Acker struct {
+	cn   *Conn
+	life context.Context
+	// Abandon gives up on the acks that have not been answered.
+	Abandon context.CancelFunc
+
+	mu      sync.Mutex
+	pending []wire.Ack
+	// These are the highest checkpoints that were added, put in a request, and answered.
+	checkpoint, sent, confirmed uint64
+	// rest runs while the next checkpoint is held back. A server that bills requests gets one for each ping interval.
+	rest      *time.Timer
+	finishing bool
+	senders   int
+	idle      chan struct{} // closed while there are no senders
+	err       error
+}
+
+func newAcker(cn *Conn) *Acker {
+	a := &Acker{cn: cn, idle: make(chan struct{})}
+	a.life, a.Abandon = context.WithCancel(context.Background())
+	close(a.idle)
+	return a
+}
+
+// Add queues acks, with the checkpoint of the commit that stored their blocks.
+// What gathers while a request is in flight goes out together, unless it fills a request of its own.
+func (a *Acker) Add(acks []wire.Ack, checkpoint uint64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.pending = append(a.pending, acks...)
+	if !a.cn.IsPlain() {
+		a.checkpoint = max(a.checkpoint, checkpoint)
+	}
+	a.wake()
+}
+
+// Confirmed returns the highest checkpoint that the server has taken on this connection.
+func (a *Acker) Confirmed() uint64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.confirmed
+}
+
+// Finish sends what is held back. It returns a channel that is closed once all has been answered, or has failed.
+func (a *Acker) Finish() <-chan struct{} {
+	a.mu.Lock()
+	a.finishing = true
+	a.mu.Unlock()
+	a.endRest()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.idle
+}
+
+// Err returns the first failure.
+func (a *Acker) Err() error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.err
+}
+
+// wake starts a sender if there is work for one. The caller holds the lock.
+func (a *Acker) wake() {
+	switch {
+	case len(a.pending) == 0 && !a.checkpointDue():
+		return
+	case a.senders == 0:
+		a.idle = make(chan struct{})
+	case a.senders == maxAcksInFlight || len(a.pending) < wire.MaxAcks:
+		return
+	}
+	a.senders++
+	go a.run()
+}
+
+func (a *Acker) checkpointDue() bool { return a.rest == nil && a.checkpoint > a.sent }
+
+func (a *Acker) endRest() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.rest != nil {
+		a.rest.Stop()
+		a.rest = nil
+	}
+	a.wake()
+}
+
+func (a *Acker) run() {
+	passing := func(err error) bool { return Classify(err) == Passing && a.cn.Err() == nil }
+	for {
+		batch, ok := a.next()
+		if !ok {
+			return
+		}
+		err := retryWhile(a.life, SilenceLimit, passing, func() error { return a.send(batch) })
+		a.answered(batch, err)
+		if err != nil {
+			a.cn.Close()
+		}
+	}
+}
+
+// next gives a sender its next request, or retires it.
+func (a *Acker) next() (batch wire.Acks, ok bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.err != nil || len(a.pending) == 0 && !a.checkpointDue() {
+		a.senders--
+		if a.senders == 0 {
+			close(a.idle)
+		}
+		return batch, false
+	}
+	n := min(len(a.pending), wire.MaxAcks)
+	batch.Acks, a.pending = a.pending[:n:n], a.pending[n:]
+	if a.checkpointDue() {
+		batch.Checkpoint, a.sent = a.checkpoint, a.checkpoint
+		if a.cn.BillsRequests() && !a.finishing {
+			a.rest = time.AfterFunc(a.cn.pingInterval(), a.endRest)
+		}
+	}
+	return batch, true
+}
+
+func (a *Acker) answered(batch wire.Acks, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err == nil {
+		a.confirmed = max(a.confirmed, batch.Checkpoint)
+	} else if a.err == nil {
+		a.err = err
+	}
+}
+
+func (a *Acker) send(batch wire.Acks) error {
+	if !a.cn.IsPlain() {
+		return a.cn.Call(a.life, wire.OpAckSessionDelivery, batch, nil)
+	}
+	for _, ack := range batch.Acks {
+		if err := a.cn.Call(a.life, wire.OpAckSessionDelivery, ack, nil); Classify(err) == Passing {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,183 @@
+package outbox
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/shine-dm/shinedm/lib/client/internal/history"
+	"github.com/shine-dm/shinedm/lib/client/internal/link"
+	"github.com/shine-dm/shinedm/lib/client/internal/trust"
+	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/rules"
+)
+
+// maxLeadMs is how far ahead of this clock a message is stamped so that it follows what it answers.
+const maxLeadMs = 60_000
+
+// item is one new message or note on its way.
+type item struct {
+	// queued is nil if the caller waits, and the item is only in memory.
+	queued *history.Queued
+	// draft has the type, the attachments and the version.
+	draft     envelope.Block
+	plaintext string
+	files     []link.File
+	stamp     history.Stamp
+	// maybeSeen says that a server may have the item under its stamp, which must therefore stay.
+	maybeSeen bool
+
+	// sent is this user's copy, once a server has answered for it.
+	sent   *envelope.Signed
+	answer answer
+	// failure gives the item up.
+	failure error
+}
+
+// delivery sends new items to one user, in order.
+type delivery struct {
+	*Outbox
+	route link.Route
+	peer  string
+	// load returns the items. It runs in the transaction that stamps them, and may run twice.
+	load func(*history.Tx) []*item
+	// notBefore is the earliest time that they may get.
+	notBefore uint64
+
+	items []*item
+	mark  history.Unechoed
+}
+
+// deliver tries the items once: it stamps them durably, encrypts and submits each, and stores what became of them.
+// Its error is about all that are left. An item with no error, no failure and no copy needs a later stamp.
+func (o *Outbox) deliver(ctx context.Context, d *delivery) error {
+	d.Outbox, d.items, d.mark = o, nil, ""
+	recipient, refusal := o.Keys.Recipient(ctx, d.route, d.peer)
+	if refusal != nil && link.Classify(refusal) != link.Final {
+		return refusal
+	}
+	route := d.route
+	route.Prefer = o.Link.Live()
+	// An item is stamped only when a server is there, so that it is dated when it is sent, by that server's clock.
+	if refusal == nil {
+		if err := o.Link.Reach(ctx, route, func(*link.Conn) error { return nil }); err != nil {
+			return err
+		}
+	}
+	if err := o.DB.UpdateIfNeeded(ctx, func(tx *history.Tx) { d.prepare(tx, route.Prefer) }); err != nil {
+		return err
+	}
+	var err error
+	if refusal == nil {
+		err = d.submitAll(ctx, route, recipient)
+	} else {
+		for _, it := range d.items {
+			it.failure = refusal
+		}
+	}
+	if storeErr := d.settle(ctx, route.Prefer); storeErr != nil {
+		return storeErr
+	}
+	return err
+}
+
+// prepare gives the items times after the conversation's boundary and its messages.
+func (d *delivery) prepare(tx *history.Tx, live *link.Conn) {
+	nowMs := d.Me.Clock.NowMs()
+	timeMs := max(d.notBefore, nowMs, tx.AfterLast(d.peer, nowMs, nowMs+maxLeadMs))
+	if boundary := tx.Chat(d.peer).BoundaryMs; boundary != nil {
+		timeMs = max(timeMs, *boundary)
+	}
+	d.items = d.load(tx)
+	for _, it := range d.items {
+		if !it.maybeSeen {
+			it.stamp = history.Stamp{TimeMs: timeMs, Nonce: rand.Uint32()}
+		}
+		timeMs = max(timeMs, it.stamp.TimeMs+1)
+		// With no echo, the store must know of an item beforehand, or a crash would lose this device's copy.
+		if it.queued != nil {
+			it.queued.Stamp = it.stamp
+			tx.Restamp(*it.queued)
+		} else if live != nil {
+			d.mark = tx.MarkUnechoed(live.Server)
+		}
+	}
+}
+
+// submitAll stops at the first item that is neither sent nor given up, so that none overtakes it.
+func (d *delivery) submitAll(ctx context.Context, route link.Route, recipient trust.Recipient) error {
+	seals := make([]func() (pair, error), len(d.items))
+	for i, it := range d.items {
+		draft := it.draft
+		draft.ID = envelope.ID{From: d.Me.NameFor(recipient.Login), To: recipient.Login, TimeMs: it.stamp.TimeMs, Nonce: it.stamp.Nonce}
+		seals[i] = sync.OnceValues(func() (pair, error) { return d.sealPair(draft, recipient.Key, it.plaintext) })
+	}
+	var sealing sync.WaitGroup
+	defer sealing.Wait()
+	for i, it := range d.items {
+		if i+1 < len(seals) { // The next is encrypted while the server stores this one.
+			sealing.Go(func() { _, _ = seals[i+1]() })
+		}
+		p, err := seals[i]()
+		if err == nil {
+			err = d.submitItem(ctx, route, it, p)
+		}
+		if link.Classify(err) == link.Final {
+			it.failure = err
+		} else if it.sent == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *delivery) submitItem(ctx context.Context, route link.Route, it *item, p pair) (err error) {
+	it.answer, err = d.submit(ctx, route, p, it.files)
+	it.maybeSeen = it.maybeSeen || it.answer.maybeSeen
+	switch {
+	case err != nil:
+		return err
+	case it.answer.Outcome != rules.ConversationDeleted:
+		it.sent = p.outgoing
+	case it.maybeSeen: // Then it was cleared with the rest, and a new stamp would bring it back.
+		return ErrCleared
+	default:
+		d.notBefore = it.answer.BoundaryMs
+	}
+	return nil
+}
+
+// settle stores what became of the items, in one commit.
+func (d *delivery) settle(ctx context.Context, live *link.Conn) error {
+	var checkpoint uint64
+	err := d.DB.UpdateIfNeeded(context.WithoutCancel(ctx), func(tx *history.Tx) {
+		stored := map[string][]*envelope.Signed{}
+		for _, it := range d.items {
+			if it.sent != nil && it.answer.isStored() {
+				stored[it.answer.server] = append(stored[it.answer.server], it.sent)
+			}
+			if it.queued != nil {
+				settleQueued(tx, it)
+			} else if live != nil && it.sent == nil && it.maybeSeen { // No echo would ever bring its copy.
+				tx.ChangeServer(live.Server, func(s *history.Server) { s.Resend = true })
+				tx.RaiseWork()
+			}
+		}
+		tx.Unmark(d.mark)
+		for server, blocks := range stored {
+			raised := tx.Sent(server, blocks...)
+			if live != nil && server == live.Server {
+				checkpoint = raised
+				tx.Confirm(server, live.Session.ID, live.Acks.Confirmed())
+			}
+		}
+	})
+	if err != nil && len(d.items) == 1 && d.items[0].queued == nil {
+		d.warnUnkept(err)
+		return nil
+	}
+	if err == nil && checkpoint > 0 { // The server counts what it did not echo as acknowledged.
+		live.Acks.Add(nil, checkpoint)
+	}
+	return err
+}

@@ -1,0 +1,89 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/shine-dm/shinedm/lib/client/internal/history"
+	"github.com/shine-dm/shinedm/lib/client/internal/link"
+	"github.com/shine-dm/shinedm/lib/wire"
+)
+
+// Ticket is package client's, which documents it.
+type Ticket struct {
+	ID        string
+	To        string
+	MessageID string
+	Waiting   bool
+	Err       error
+}
+
+// storedKinds are the errors that a failure still matches after it has been stored.
+var storedKinds = []error{link.ErrNotFound, link.ErrKeyChanged, link.ErrTooOld, ErrCleared, ErrWithheld}
+
+func storedFailure(err error) *history.Failure {
+	failure := &history.Failure{Text: err.Error()}
+	failure.Refusal, _ = errors.AsType[*wire.Error](err)
+	for _, kind := range storedKinds {
+		if errors.Is(err, kind) {
+			failure.Kind = kind.Error()
+		}
+	}
+	return failure
+}
+
+func failureError(failure *history.Failure) error {
+	for _, kind := range storedKinds {
+		if kind.Error() == failure.Kind {
+			return link.Errorf(kind, "%s", failure.Text)
+		}
+	}
+	if failure.Refusal != nil {
+		return link.Errorf(failure.Refusal, "%s", failure.Text)
+	}
+	return errors.New(failure.Text)
+}
+
+func (o *Outbox) ticket(tx *history.Tx, id string) Ticket {
+	stored := tx.Ticket(id)
+	ticket := Ticket{ID: id, To: stored.To, MessageID: stored.MessageID, Waiting: stored.DoneMs == 0}
+	if stored.Failure != nil {
+		ticket.Err = failureError(stored.Failure)
+	} else if trouble, ok := o.troubles.Load(strings.ToLower(stored.To)); ok && ticket.Waiting {
+		ticket.Err = trouble.(error)
+	}
+	return ticket
+}
+
+// Ticket returns the present state of a ticket.
+func (o *Outbox) Ticket(ctx context.Context, id string) (Ticket, error) {
+	ticket, err := history.Read(ctx, o.DB, func(tx *history.Tx) Ticket { return o.ticket(tx, id) })
+	if err != nil {
+		return Ticket{}, err
+	}
+	if ticket.To == "" {
+		return Ticket{}, link.Errorf(link.ErrNotFound, "there is no ticket %.80q", id)
+	}
+	return ticket, nil
+}
+
+// AwaitTicket returns a ticket once its message has left the outbox, a try has failed, or patience has run out.
+func (o *Outbox) AwaitTicket(ctx context.Context, id string, patience time.Duration) (Ticket, error) {
+	giveUp := time.After(patience)
+	for {
+		tried := o.tried.Next()
+		ticket, err := o.Ticket(ctx, id)
+		if err != nil || !ticket.Waiting || ticket.Err != nil {
+			return ticket, err
+		}
+		select {
+		case <-tried:
+		case <-giveUp:
+			return ticket, nil
+		case <-ctx.Done():
+			return ticket, ctx.Err()
+		}
+	}
+}
