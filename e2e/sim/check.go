@@ -90,10 +90,11 @@ func (s screens) holds(x *deletion, reader *user, shown client.Message) bool {
 	})
 }
 
-// stranded reports whether an act may wait, under a replaced key, for an author who can no longer sign it again.
+// stranded reports whether an act may have been refused on its way, with no author left to tell. Its
+// key was replaced, or a server took it that had not yet heard of the account's deletion.
 func (s screens) stranded(a *act, reader *user) bool {
 	author := a.device.user
-	return author != reader && author.left && author.signedOut
+	return author != reader && author.left && (author.signedOut || a.ended.After(author.leaving.began))
 }
 
 func (s screens) checkVersion(d *device, m *message, shown client.Message) error {

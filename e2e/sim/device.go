@@ -125,16 +125,17 @@ func (d *device) keepListening() {
 		return
 	}
 	d.listener = p
-	p.users.Go(func() { _ = p.RunOutbox(p.ctx) }) // It ends for the same reasons as Listen.
 	p.users.Add(1)
 	go func() {
+		stopOutbox := runOutbox(p.ctx, p.Client)
 		err := p.Listen(p.ctx, func(client.Event) error { return nil })
+		stopOutbox()
 		p.users.Done()
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		if d.listener == p {
 			d.tell("%s stops listening: %v", d.name, err)
-			d.killProgram(p)
+			d.listener = nil
 		}
 		d.end(p)
 	}()
@@ -143,16 +144,10 @@ func (d *device) keepListening() {
 // kill ends every program of the device, wherever it stands.
 func (d *device) kill() {
 	for _, p := range d.programs {
-		d.killProgram(p)
+		d.network.kill(p.endpoint)
+		p.cancel()
 	}
-}
-
-func (d *device) killProgram(p *program) {
-	d.network.kill(p.endpoint)
-	p.cancel()
-	if d.listener == p {
-		d.listener = nil
-	}
+	d.listener = nil
 }
 
 // use is a person's command, after which they read its outcome. It is told in the story.

@@ -21,8 +21,9 @@ import (
 type Options struct {
 	// EmptyData is a data directory with a database and nothing in it. Copies of it are made beside it.
 	EmptyData string
-	// Troubles are those that a schedule may have.
+	// Troubles are those that a schedule may have. With Always it has them all.
 	Troubles []Trouble
+	Always   bool
 	// Skip holds the numbers of steps to leave out.
 	Skip map[int]bool
 	// Verbose, if set, gets the story as it happens, with the servers' logs and the devices' warnings.
@@ -105,7 +106,7 @@ func Run(t *testing.T, seed uint64, options Options) Result {
 func (w *world) play(seed uint64) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	for _, trouble := range AllTroubles {
-		if chance(random, trouble.likelihood()) && trouble.among(w.options.Troubles) {
+		if (chance(random, trouble.likelihood()) || w.options.Always) && trouble.among(w.options.Troubles) {
 			w.troubles = append(w.troubles, trouble)
 		}
 	}

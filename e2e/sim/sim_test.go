@@ -24,7 +24,7 @@ var (
 	seeds    = flag.Uint64("seeds", 40, "how many schedules to run")
 	first    = flag.Uint64("first", 1, "the first seed")
 	seed     = flag.Uint64("seed", 0, "run this schedule alone, and print its story")
-	troubles = flag.String("troubles", "outages", "the troubles that a schedule may have, with commas between them, or all")
+	troubles = flag.String("troubles", "outages", "the troubles that every schedule has, with commas between them; or any")
 	verbose  = flag.Bool("logs", false, "with -seed, print the servers' logs and the devices' warnings too")
 	goOn     = flag.Bool("go-on", false, "name every seed that fails, and tell no story")
 )
@@ -125,10 +125,10 @@ func prepare(t *testing.T) sim.Options {
 	db, err := sqlite.Open(t.Context(), filepath.Join(options.EmptyData, server.DatabaseName))
 	must(t, err)
 	must(t, db.Close())
-	if *troubles == "all" {
+	if *troubles == "any" {
 		return options
 	}
-	options.Troubles = nil
+	options.Troubles, options.Always = nil, true
 	for name := range strings.FieldsFuncSeq(*troubles, func(r rune) bool { return r == ',' }) {
 		if !slices.Contains(sim.AllTroubles, sim.Trouble(name)) {
 			t.Fatalf("-troubles takes some of %v, not %q", sim.AllTroubles, name)
