@@ -49,9 +49,7 @@ func (w *world) heal(random *rand.Rand) (err error) {
 		if err == nil {
 			err = w.checkNewDevices(random)
 		}
-		if err == nil {
-			err = w.checkShutOut()
-		}
+		err = errors.Join(w.checkShutOut(), err)
 		if err == nil || w.Failure != "" {
 			return err
 		}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"context"
+	"crypto/ed25519"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -98,9 +99,7 @@ func (w *world) lie(random *rand.Rand) {
 	w.Tally["lies"]++
 	w.tell("the operator of %s sets a key of their own for %s", u.home.name, u.login)
 	u.liar, u.signedOut = w.visitor("liar-as-"+u.login, account), true
-	w.must(u.home.operate(func(data admin.Data) error {
-		return data.SetKey(w.ctx, u.login, admin.NewKey{Key: public(account.Key)}, time.Now())
-	}))
+	w.must(u.home.operate(func(data admin.Data) error { return w.setKey(data, u, public(account.Key), 0) }))
 }
 
 func (w *world) actAsLiar(random *rand.Rand) {
@@ -124,7 +123,19 @@ func (w *world) endLie(*rand.Rand) {
 				return err
 			}
 			w.tell("the operator of %s gives %s's key back", u.home.name, u.login)
-			return data.SetKey(w.ctx, u.login, admin.NewKey{Key: public(u.account.Key), Drop: 1}, time.Now())
+			return w.setKey(data, u, public(u.account.Key), 1)
 		}))
 	}
+}
+
+// setKey tries again, as the operator would. The command fails if the server has added
+// a job in the same millisecond, which only a clock that stands still makes likely.
+func (w *world) setKey(data admin.Data, u *user, key ed25519.PublicKey, drop int) (err error) {
+	for ms := range time.Duration(3) {
+		err = data.SetKey(w.ctx, u.login, admin.NewKey{Key: key, Drop: drop}, time.Now().Add(ms*time.Millisecond))
+		if err == nil {
+			break
+		}
+	}
+	return err
 }

@@ -26,8 +26,9 @@ type network struct {
 // weather is the chance of each small fault. Every seed has its own, since some
 // bugs show only when one fault is common and the others are absent.
 type weather struct {
-	slow float64 // a link's latency is up to two seconds
-	drop float64 // a link breaks at a write, so that a request or its reply is lost
+	latency time.Duration // the most that a usual link has
+	slow    float64       // a link's latency is up to two seconds
+	drop    float64       // a link breaks at a write, so that a request or its reply is lost
 }
 
 // endpoint is one run of a program on a machine.
@@ -103,11 +104,11 @@ func (n *network) connect(from *endpoint, host string) (*link, *listener) {
 	if to == nil || !n.reaches(from, to.at) {
 		return nil, nil
 	}
-	longest := 40 * time.Millisecond
+	longest := n.weather.latency
 	if n.random.Float64() < n.weather.slow {
 		longest = 2 * time.Second
 	}
-	l := &link{network: n, latency: time.Millisecond + upTo(n.random, longest)}
+	l := &link{network: n, latency: 100*time.Microsecond + upTo(n.random, longest)}
 	up, down := newStream(), newStream()
 	l.caller = &socket{link: l, in: down, out: up, local: from, remote: to.at}
 	l.callee = &socket{link: l, in: up, out: down, local: to.at, remote: from}

@@ -60,7 +60,7 @@ var plots = map[Trouble][][]action{
 	Revocations:   {{(*world).revoke}},
 	NewKeys:       {{(*world).replaceKey}},
 	Moves:         {{(*world).move}},
-	Leaving:       {{(*world).leave}},
+	Leaving:       {{(*world).leave}, {(*world).crashServer, (*world).send, (*world).leave}},
 	DeviceBackups: {{(*world).backUpDevice, (*world).putBackDevice}},
 	ServerBackups: {{(*world).backUpServer, (*world).putBackServer}},
 	Thieves:       {{(*world).steal, (*world).actAsThief, (*world).answerTheft, (*world).actAsThief}},

@@ -113,7 +113,10 @@ func (w *world) play(seed uint64) {
 	if w.populate(random); w.Failure != "" {
 		return
 	}
-	w.network.setWeather(weather{slow: pick(random, 0, 0, 0.2), drop: pick(random, 0, 0, 0.005, 0.03)})
+	w.network.setWeather(weather{
+		latency: pick(random, time.Millisecond, 50*time.Millisecond),
+		slow:    pick(random, 0, 0, 0.2), drop: pick(random, 0, 0, 0.005, 0.03),
+	})
 	for i, step := range w.plan(random) {
 		w.Steps++
 		if w.options.Skip[i] {
