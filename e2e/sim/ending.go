@@ -24,6 +24,9 @@ func (w *world) judge(random *rand.Rand) {
 	err := w.heal(random)
 	leaves := slices.ContainsFunc(w.users, func(u *user) bool { return u.left || u.moved })
 	if err == nil && leaves && chance(random, 0.5) {
+		if chance(random, 0.3) {
+			w.undoLeaving(w.users[0])
+		}
 		w.passAWeek()
 		if err = w.heal(random); err == nil {
 			err = w.checkErased()
@@ -49,13 +52,24 @@ func (w *world) heal(random *rand.Rand) (err error) {
 		if err == nil {
 			err = w.checkNewDevices(random)
 		}
-		err = errors.Join(w.checkShutOut(), err)
 		if err == nil || w.Failure != "" {
 			return err
 		}
 		w.tell("not yet: %.200q", err)
 	}
 	return err
+}
+
+// undoLeaving has the operator give a deleted account back within its week of grace.
+func (w *world) undoLeaving(u *user) {
+	if !u.left || len(w.losses) > 0 || u.replacing != nil {
+		return
+	}
+	w.Tally["deletions undone"]++
+	w.tell("the operator of %s gives %s the account back", u.home.name, u.login)
+	w.must(u.home.operate(func(data admin.Data) error { return w.setKey(data, u, public(u.account.Key), 0) }))
+	u.left, u.signedOut, u.cameBack = false, true, true
+	w.sleep(2 * time.Minute)
 }
 
 func (w *world) passAWeek() {
@@ -88,7 +102,7 @@ func (d *device) openAtLast() error {
 	if errors.Is(err, client.ErrRevoked) && u.signedOut {
 		err = errors.Join(d.signIn(), d.look())
 	}
-	if u.leaving != nil && (u.leaving.ok && !d.forgotten(u.leaving) || errors.Is(err, client.ErrAccountDeleted)) {
+	if u.leaving != nil && !u.cameBack && (u.leaving.ok && !d.forgotten(u.leaving) || errors.Is(err, client.ErrAccountDeleted)) {
 		u.left = true
 	}
 	switch {
@@ -165,7 +179,7 @@ func (w *world) checkNewDevices(random *rand.Rand) (err error) {
 		case !u.left && !a.ok:
 			err = fmt.Errorf("locked out: %s: %w", d.name, a.err)
 		case !u.left:
-			err = errors.Join(err, d.attend(), w.checkFiles(d), w.checkBlocks(d))
+			err = errors.Join(err, d.attend(), w.checkFiles(d), w.checkBlocks(d), w.checkRevoked(u), w.checkThieves(d))
 		}
 	}
 	if err == nil {

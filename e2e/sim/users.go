@@ -28,8 +28,8 @@ type user struct {
 	signedOut bool
 	// leaving is set once the user has tried to delete the account.
 	leaving *act
-	// left says that the account has turned out to be deleted.
-	left bool
+	// left says that the account has turned out to be deleted, and cameBack that the operator has undone that.
+	left, cameBack bool
 	// theft is one that the user has not yet answered.
 	theft *theft
 	// liar is the device of an operator who has set a key of their own on the account.

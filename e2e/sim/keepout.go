@@ -1,0 +1,101 @@
+package sim
+
+import (
+	"bytes"
+	"context"
+	"crypto/ed25519"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/wire"
+)
+
+// checkBlocks wants the last block or unblock of each contact to hold.
+func (w *world) checkBlocks(d *device) error {
+	for _, last := range w.blockings {
+		rival := func(b *blocking) bool {
+			same := b.by == last.by && b.peer == last.peer
+			return same && b.blocked != last.blocked && b.ended.After(last.began.Add(-clockError))
+		}
+		if last.by != d.user || !last.ok || w.forgotten(last.act) || slices.ContainsFunc(w.blockings, rival) {
+			continue
+		}
+		var blocked []string
+		err := d.do(func(ctx context.Context, c *client.Client) (err error) {
+			blocked, err = c.Blocked(ctx)
+			return err
+		})
+		if err != nil || slices.Contains(blocked, last.peer.nameFor(d.user)) != last.blocked {
+			return fmt.Errorf("block undone: %s lists %v as blocked, although %s %s: %v", d.name, blocked, last.device.name, last.what, err) //nolint:errorlint // It may be nil.
+		}
+	}
+	return nil
+}
+
+// checkRevoked wants the devices that were signed out to stay out.
+func (w *world) checkRevoked(u *user) error {
+	for _, d := range u.devices {
+		if d.revocation != nil && d.revocation.ok && !w.forgotten(d.revocation) && d.sync().ok {
+			return fmt.Errorf("revocation undone: %s still syncs", d.name)
+		}
+	}
+	return nil
+}
+
+// checkThieves wants a replaced key to have no session, and to sign nothing that the user's servers take.
+func (w *world) checkThieves(d *device) error {
+	for _, t := range w.thefts {
+		if t.victim != d.user || t.thief.account.Key.Equal(d.account.Key) {
+			continue
+		}
+		var devices []client.Device
+		var listed []string
+		err := d.do(func(ctx context.Context, c *client.Client) (err error) {
+			if devices, err = c.Devices(ctx); err != nil {
+				return err
+			}
+			listed, err = c.AccessServers(ctx)
+			return err
+		})
+		if err != nil {
+			return fmt.Errorf("locked out: %s: %w", d.name, err)
+		}
+		if slices.ContainsFunc(devices, func(other client.Device) bool { return other.Name == t.thief.name }) {
+			return fmt.Errorf("thief let in: %s still has a session", t.thief.name)
+		}
+		for _, server := range listed {
+			if status := w.submitAs(d.user, t.thief.account.Key, server); status == http.StatusOK {
+				return fmt.Errorf("thief let in: %s takes a block under a replaced key of %s's", server, d.user.login)
+			}
+		}
+	}
+	return nil
+}
+
+// submitAs sends a backdated block with no SDK, which would stop at the first sign of a new key. It returns the status.
+func (w *world) submitAs(u *user, key ed25519.PrivateKey, server string) (status int) {
+	id := envelope.ID{From: u.login, To: u.login, TimeMs: uint64(w.began.UnixMilli()), Nonce: uint32(time.Now().UnixMilli())}
+	b, err := envelope.Sign(envelope.Block{ID: id, Type: envelope.ReceiptIncoming, Body: []byte("forged")}, key)
+	if err != nil {
+		w.must(err)
+		return 0
+	}
+	request, err := json.Marshal(wire.Request{
+		Op: wire.OpReceiveIncomingMessage, Payload: wire.Submit{IncomingBlobB64: wire.EncodeBase64(b.Raw)},
+	})
+	w.must(err)
+	caller := &http.Client{Transport: w.network.transport(w.network.start("thief-of-" + u.login))}
+	w.meanwhile(func() {
+		var response *http.Response
+		if response, err = caller.Post(wire.HTTPURL(server)+"/rpc", "application/json", bytes.NewReader(request)); err == nil {
+			status, err = response.StatusCode, response.Body.Close()
+		}
+	})
+	w.must(err)
+	return status
+}
