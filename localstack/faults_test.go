@@ -1,6 +1,7 @@
 package localstack_test
 
 import (
+	"bytes"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -212,7 +213,8 @@ func TestFaults(t *testing.T) {
 		}
 		rig.LogIn(t, r.URL(), d.session.User).HoldsExactly(left...)
 	}
-	rig.SameBlocks(t, "the table", rig.Blocks(t, r.store), all)
+	slices.SortFunc(all, bytes.Compare) // The table has one copy of what several devices share.
+	rig.SameBlocks(t, "the table", rig.Blocks(t, r.store), slices.CompactFunc(all, bytes.Equal))
 	r.check(storetest.Audit(r.ctx, r.store))
 	rig.LogIn(t, peer, carol).HoldsExactly(withCarol.left(carol.Login)...)
 	expectPushes(t, phone, withBob, bob)
