@@ -164,12 +164,13 @@ test('a bare key is told that the whole text is needed, and the whole text opens
   const { friends, device } = clients(t, server);
   const [alice, bob] = await friends();
   await say(bob, alice.login, 'to the old key');
-  const { bare, whole } = await setKey(alice);
+  await replaceKey(alice);
+  const bare = { account: { recovery: alice.account.recovery.replace(/^retired:.*\n/gm, '') } };
   const store = new MemoryStore();
   const phone = await device(bare, { store });
   await reads(phone, bob.login, ['']);
   assert.equal(phone.account.oldKeysMissing, true);
-  await phone.account.useKey(whole.account.recovery);
+  await phone.account.useKey(alice.account.recovery);
   await reads(phone, bob.login, ['to the old key']);
   assert.equal(phone.account.oldKeysMissing, false);
   assert.ok(!(await everything(store)).some(({ unreadable }) => unreadable));

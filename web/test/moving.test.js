@@ -148,3 +148,40 @@ test("a server's new address replaces its old one in the account", async (t) => 
   await say(back, bob.login, 'after');
   await reads(tablet, alice.login, ['before', 'after']);
 });
+
+test('files that a dead former server had follow once it is back', async (t) => {
+  const { directory, old, fresh, user, device } = await serve(t);
+  const [alice, carol] = await Promise.all([user('Alice'), user('carol')]);
+  for (const [from, to] of [
+    [alice, carol],
+    [carol, alice],
+  ]) {
+    await say(from, to.login, from.login, { files: [new File([from.login], 'a.txt')] });
+  }
+  await reads(alice, carol.login, [alice.login, carol.login]);
+  await old.stop();
+  const { done, failed } = await alice.account.setAccessServers([fresh.url]);
+  assert.deepEqual([done, failed], [true, { FILE_NOT_FOUND: 2 }]);
+
+  await old.startAgain();
+  const { left, former } = await alice.reconcile();
+  assert.deepEqual([left, former], [[], []]);
+  await old.stop();
+  const tablet = await device(alice, { server: directory.url });
+  await reads(tablet, carol.login, [alice.login, carol.login]);
+  for (const { text, files } of await messages(tablet, carol.login)) {
+    assert.equal(await (await tablet.download(files[0])).text(), text);
+  }
+});
+
+test('what one of two servers took and never passed on reaches the other', async (t) => {
+  const { directory, old, fresh, alice, bob, device } = await serve(t);
+  await alice.account.setAccessServers([old.url, fresh.url]);
+  await Promise.all([directory.stop(), fresh.stop()]);
+  await say(alice, alice.login, 'to herself');
+  await old.stop();
+  await Promise.all([directory.startAgain(), fresh.startAgain()]);
+  await reads(await device(alice), alice.login, ['to herself']);
+  await say(alice, bob.login, 'through the other');
+  await reads(bob, alice.login, ['through the other']);
+});

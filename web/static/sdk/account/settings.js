@@ -8,7 +8,7 @@ import { isPassing } from '../link/failures.js';
 import { signChain, withHolder } from '../link/record.js';
 import { Server } from '../link/server.js';
 import { distinctServers, sameServer, serverUrl } from '../protocol/address.js';
-import { randomBytes } from '../protocol/bytes.js';
+import { randomBytes, toBase64 } from '../protocol/bytes.js';
 import { SEED_SIZE, fingerprint } from '../protocol/keys.js';
 import { recoveryText } from '../protocol/recovery.js';
 import { MAX_CHAIN, baseUpdate, replaceKey, updateRecord } from '../reconcile/record.js';
@@ -60,10 +60,10 @@ export class AccountSettings {
     return recoveryText({ ...account, server: account.recordServer }, this.#contacts.pinned);
   }
 
-  /** Whether this device has a bare key, although the user had earlier ones. useKey takes the whole text. */
+  /** Whether this device has a bare key, although the user has replaced an earlier one. useKey takes the whole text. */
   get oldKeysMissing() {
     const { retired, confirmed } = this.#device.account;
-    return retired.length === 0 && Object.keys(confirmed?.untilMs ?? {}).length > 0;
+    return retired.length === 0 && Boolean(confirmed?.vouches);
   }
 
   /** It is false only for an account whose key the first release made and the user has not yet saved. */
@@ -103,7 +103,11 @@ export class AccountSettings {
 
   /** @param {string} sessionId */
   async revoke(sessionId) {
-    await this.#session.request('CloseActiveSession', { sessionId });
+    const { server } = await this.#session.online();
+    await server.request('CloseActiveSession', { sessionId }).catch((error) => {
+      // An earlier try has closed it, and its answer was lost.
+      if (!(codeOf(error) === 'SESSION_NOT_FOUND' && server.socket.lostReplies)) throw error;
+    });
     const fact = { kind: 'closed', name: sessionId, value: '1', timeMs: this.#device.now() };
     await this.#device.store.write((tx) => setFact(tx, fact));
     await this.#loop.flushFacts();
@@ -242,10 +246,11 @@ export class AccountSettings {
    * @returns {Promise<string>} its own name for itself
    */
   #checkServer(url) {
-    const { account, clientKey } = this.#device;
+    const { account, identities } = this.#device;
     return Server.visit(url, async (server) => {
       if (server.info.plain) throw new ShineError('PLAIN_SERVER', { details: { server: url } });
-      if ((await server.user(account.login, true))?.clientKey !== clientKey)
+      const user = await server.user(account.login, true);
+      if (!identities.some(({ publicKey }) => toBase64(publicKey) === user?.clientKey))
         throw new ShineError('OTHER_DIRECTORY', { details: { server: url } });
       return server.info.url;
     });

@@ -21,8 +21,10 @@ import { withholdJobs } from './unsent.js';
  * @typedef {{id: string, publicKey: string, signingKey: CryptoKey | Bytes}} SessionRecord
  * The key is a seed, unless the first release made it.
  *
- * @typedef {{holder: string, version: number, accessServers: string[], untilMs: Record<string, number>}} Confirmed
- * The record as its holder last gave it under this device's key. It has the time of each previous key.
+ * @typedef {{holder: string, version: number, accessServers: string[], untilMs: Record<string, number>, vouches:
+ * boolean}} Confirmed
+ * The record as its holder last gave it under this device's key. It has the time of each previous key, and says whether
+ * this key vouches for the one before it.
  *
  * @typedef {{server: string, sinceMs: number, excused?: boolean}} Former
  * A server that this device has left and not yet told so. If it is excused, the move counts as done without it.
@@ -62,6 +64,7 @@ export function confirmedOf({ source, version, accessServers, clientKey, previou
     version,
     accessServers,
     untilMs: Object.fromEntries(earlier.map((key) => [key.clientKey, key.untilMs])),
+    vouches: Boolean(previousKeys[0]?.signatureB64),
   };
 }
 

@@ -7,6 +7,7 @@ import { Key, allContacts, chatWith, raise, under, updateChat } from './records.
 /**
  * @import { Fact } from '../protocol/notes.js'
  * @import { Transaction } from '../store/store.js'
+ * @import { Contact } from '../trust/keys.js'
  *
  * @typedef {object} FactFields
  * @property {{timeMs: number, signer: string}} [note] the latest that carries it; a fact with none is unsent
@@ -15,6 +16,9 @@ import { Key, allContacts, chatWith, raise, under, updateChat } from './records.
  *
  * @typedef {Fact & FactFields} FactRecord
  */
+
+/** @param {Fact} fact @returns {string} its name, in lower case if that is a user's */
+const nameOf = ({ kind, name }) => (['blocked', 'accepted', 'key'].includes(kind) ? name.toLowerCase() : name);
 
 /**
  * Stores a fact, with its effect on chats and servers.
@@ -35,7 +39,7 @@ async function putFact(tx, fact) {
  * @param {Fact} fact its time is raised above the last one's
  */
 export async function setFact(tx, fact) {
-  const name = fact.kind === 'closed' ? fact.name : fact.name.toLowerCase();
+  const name = nameOf(fact);
   /** @type {FactRecord | undefined} */
   const old = await tx.get(Key.fact(fact.kind, name));
   const own = fact.kind === 'key';
@@ -66,9 +70,11 @@ export async function acceptChat(tx, login, timeMs) {
  */
 async function fillKey(tx, { name, value }) {
   if (!(isLogin(name) || isAddress(name)) || !isClientKey(value)) return;
+  /** @type {[Contact | undefined, boolean]} */
   const [known, isFirstSync] = await Promise.all([tx.get(Key.contact(name)), tx.get(Key.firstSync)]);
   const isOpen = !known || (known.synced && (isFirstSync || known.version === undefined)) || known.provisional;
-  if (!isOpen || known?.clientKey === value) return;
+  const leadsOn = known?.previous.some((key) => key.leadsOn && key.clientKey === value);
+  if (!isOpen || leadsOn || known?.clientKey === value) return;
   tx.put(Key.contact(name), { peer: name, login: known?.login ?? name, clientKey: value, previous: [], synced: true });
 }
 
@@ -110,7 +116,7 @@ export async function applyFacts(tx, facts, note, clientKey) {
   for (const given of facts) {
     // Whoever stole an earlier key could have written those.
     if (given.timeMs > note.timeMs || (given.kind === 'key' && note.signer !== clientKey)) continue;
-    const fact = { ...given, name: given.kind === 'closed' ? given.name : given.name.toLowerCase() };
+    const fact = { ...given, name: nameOf(given) };
     const key = Key.fact(fact.kind, fact.name);
     /** @type {FactRecord | undefined} */
     const old = await tx.get(key);

@@ -1,6 +1,7 @@
 // What each server has, as far as this device knows: its state, a journal of the latest blocks that passed between
 // the two, and the queue of blocks that are still to be carried to it.
 
+import { sameServer } from '../protocol/address.js';
 import { baseKey } from '../protocol/block.js';
 import { factsVersion, owedFacts } from './facts.js';
 import { Key, following, raise, under } from './records.js';
@@ -24,8 +25,15 @@ import { Key, following, raise, under } from './records.js';
  *
  * @typedef {'move' | 'check' | 'rollback'} Mode In a move the server never had the block; otherwise it may have lost
  * it.
- * @typedef {{server: string, key: string, mode: Mode, cause?: Cause}} Entry The key is a stored block's. With a cause,
- * it waits.
+ *
+ * @typedef {object} Entry
+ * @property {string} server
+ * @property {string} key of a stored block
+ * @property {Mode} mode
+ * @property {boolean} [quiet] whether another listed server should pass it on, so that it is no unfinished work
+ * @property {boolean} [textKept] whether the server has it without its files
+ * @property {Cause} [cause] why it waits, or was given up
+ *
  * @typedef {{id: string, peer: string, deletion: boolean, server: string, cause: Cause, textKept: boolean}} LeftBehind
  *
  * @typedef {object} Unfinished
@@ -72,16 +80,52 @@ export async function updateServer(tx, url, changes) {
 }
 
 /**
- * Only a rollback changes the mode of what is queued already.
+ * Whether an entry takes the place of one that is queued. A server cannot have lost what it has yet to be given.
+ * @param {Entry} entry
+ * @param {Entry} [queued]
+ */
+function supersedes(entry, queued) {
+  if (!queued || (queued.quiet && (!entry.quiet || entry.mode !== 'move'))) return true;
+  return entry.mode === 'rollback' && queued.mode !== 'move';
+}
+
+/**
  * @param {Transaction} tx
  * @param {string} server
  * @param {string[]} keys
+ * @param {Pick<Entry, 'mode' | 'quiet' | 'textKept'>} how
+ */
+async function enqueue(tx, server, keys, how) {
+  const entries = keys.map((key) => ({ server, key, ...how }));
+  const queued = await Promise.all(entries.map((entry) => tx.get(slotOf(entry))));
+  entries.forEach((entry, i) => supersedes(entry, queued[i]) && tx.put(slotOf(entry), entry));
+}
+
+/**
+ * Queues for the other listed servers what only one is known to have. It may die before it passes that on, and a
+ * former server's news is not passed on at all.
+ * @param {Transaction} tx
+ * @param {Device} device
+ * @param {string} source
+ * @param {string[]} keys
  * @param {Mode} mode
  */
-export async function enqueue(tx, server, keys, mode) {
-  const entries = keys.map((key) => ({ server, key, mode }));
-  const queued = mode === 'rollback' ? [] : await Promise.all(entries.map((entry) => tx.get(slotOf(entry))));
-  entries.forEach((entry, i) => queued[i] || tx.put(slotOf(entry), entry));
+export async function enqueueElsewhere(tx, device, source, keys, mode) {
+  const others = device.accessServers.filter((url) => !sameServer(url, source));
+  for (const url of others) await enqueue(tx, url, keys, { mode, quiet: device.lists(source) });
+}
+
+/**
+ * Queues again what was given up.
+ * @param {Transaction} tx
+ * @param {string} [code] only what was given up for this
+ */
+export async function reopenLeft(tx, code) {
+  for (const { server, key, mode, textKept, cause } of await tx.scan(under('left'))) {
+    if (code && cause.code !== code) continue;
+    tx.delete(Key.left(server, key));
+    await enqueue(tx, server, [key], { mode: textKept ? 'move' : mode, textKept });
+  }
 }
 
 /**
@@ -90,12 +134,12 @@ export async function enqueue(tx, server, keys, mode) {
  * @param {string[]} servers
  * @param {Mode} mode
  */
-export async function enqueueAll(tx, servers, mode) {
+async function enqueueAll(tx, servers, mode) {
   for (const [kind, keyOf] of Object.entries(BLOCK_KEYS)) {
     for (let range = under(kind); ;) {
       const keys = (await tx.scan(range, { limit: PAGE })).map(keyOf);
       if (keys.length === 0) break;
-      for (const server of servers) await enqueue(tx, server, keys, mode);
+      for (const server of servers) await enqueue(tx, server, keys, { mode });
       range = following(keys[keys.length - 1], range);
     }
   }
@@ -107,7 +151,7 @@ export async function enqueueAll(tx, servers, mode) {
  * @param {string[]} servers
  */
 export async function checkAll(tx, servers) {
-  tx.deleteRange(under('left'));
+  await reopenLeft(tx);
   await enqueueAll(tx, servers, 'check');
   for (const { url } of await knownServers(tx)) await updateServer(tx, url, { factsVersion: undefined });
 }
@@ -133,15 +177,19 @@ export async function noteLogin(tx, device, { url, info }, login) {
   const replaced = Boolean(known?.identity) && (known?.identity !== identity || known?.generation !== generation);
   const wentBack = marked || lostSession || replaced || (sameSession && login.checkpoint < login.confirmed);
 
-  if (!known) await enqueueAll(tx, [url], 'move');
-  if (wentBack) await enqueueAll(tx, accessServers, 'rollback');
-  else if (known && !sameSession) await enqueueAll(tx, [url], 'check');
-  if (marked) tx.delete(Key.rolledBack);
-
   const journal = await tx.scan(Key.journalUpTo(url));
-  for (const { checkpoint, keys, mode } of journal)
-    if (checkpoint > login.checkpoint) await enqueue(tx, url, keys, mode);
+  for (const { keys, mode } of journal.filter(({ checkpoint }) => checkpoint > login.checkpoint)) {
+    await enqueue(tx, url, keys, { mode });
+  }
   if (journal.length > 0) tx.deleteRange(Key.journalUpTo(url));
+
+  if (!known) await enqueueAll(tx, [url], 'move');
+  else if (!sameSession) await enqueueAll(tx, [url], 'check');
+  for (const listed of wentBack ? accessServers : []) {
+    const state = await serverState(tx, listed);
+    if (state && !state.left) await enqueueAll(tx, [listed], 'rollback');
+  }
+  if (marked) tx.delete(Key.rolledBack);
 
   if (sameSession && !wentBack && known?.identity === identity && known?.clientKey === clientKey) return;
   const state = { sessionId: login.id, clientKey, identity, generation, checkpoint: login.checkpoint };
@@ -187,7 +235,8 @@ export async function noteArrivals(tx, server, keys) {
   for (const key of keys) {
     /** @type {Entry | undefined} */
     const entry = await tx.get(slotOf({ server, key, mode: 'check' }));
-    if (!entry || (entry.mode === 'rollback' && !isDeletion(entry) && (await tx.get(key))?.wrote)) continue;
+    if (!entry || entry.textKept || (entry.mode === 'rollback' && !isDeletion(entry) && (await tx.get(key))?.wrote))
+      continue;
     tx.delete(slotOf(entry));
   }
 }
@@ -204,6 +253,13 @@ export function readQueue(tx, server, limit, after) {
   const range = Key.queue(server);
   return tx.scan(after ? following(slotOf(after), range) : range, { limit });
 }
+
+/**
+ * The entries that are not quiet.
+ * @param {Transaction} tx
+ * @param {string} server
+ */
+export const unfinishedAt = async (tx, server) => (await readQueue(tx, server)).filter(({ quiet }) => !quiet);
 
 /**
  * The block that an entry stands for. There is none if it has been erased since, or is a deletion that is still in
@@ -226,7 +282,7 @@ export async function queuedBlock(tx, entry) {
  */
 export async function keepWaiting(tx, entry, cause) {
   const queued = await tx.get(slotOf(entry));
-  if (queued && queued.cause?.code !== cause.code) tx.put(slotOf(entry), { ...queued, cause });
+  if (queued && queued.cause?.code !== cause.code) tx.put(slotOf(entry), { ...queued, cause, quiet: false });
 }
 
 /**
@@ -252,7 +308,7 @@ export async function dropQueue(tx, server) {
 
 /**
  * @param {Transaction} tx
- * @param {(Entry & {textKept?: boolean})[]} entries
+ * @param {Entry[]} entries
  * @returns {Promise<LeftBehind[]>}
  */
 async function describe(tx, entries) {
@@ -274,7 +330,7 @@ async function describe(tx, entries) {
 export async function readUnfinished(tx, device) {
   const listed = device.account.info?.plain ? [] : device.accessServers;
   const version = await factsVersion(tx);
-  const entries = (await Promise.all(listed.map((server) => readQueue(tx, server)))).flat();
+  const entries = (await Promise.all(listed.map((server) => unfinishedAt(tx, server)))).flat();
   const states = await Promise.all(listed.map((server) => serverState(tx, server)));
   const untold = version === 0 ? [] : states.filter((state) => state?.factsVersion !== version);
   const owed = await owedFacts(tx, { login: device.me.login, clientKey: device.clientKey });

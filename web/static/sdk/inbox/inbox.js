@@ -5,7 +5,14 @@ import { ShineError, causeOf } from '../errors.js';
 import { applyBlock } from '../history/apply.js';
 import { addEvents } from '../history/events.js';
 import { endFirstSync } from '../history/facts.js';
-import { confirmCheckpoint, enqueue, journal, noteArrivals, noteLogin, serverState } from '../history/queue.js';
+import {
+  confirmCheckpoint,
+  enqueueElsewhere,
+  journal,
+  noteArrivals,
+  noteLogin,
+  serverState,
+} from '../history/queue.js';
 import { Key } from '../history/records.js';
 import { Type } from '../protocol/block.js';
 import { Task } from '../retry.js';
@@ -271,7 +278,7 @@ export class Inbox {
       }
       await addEvents(tx, changes);
       if (!this.#isFormer) await noteArrivals(tx, url, keys);
-      else for (const listed of device.accessServers) await enqueue(tx, listed, news, 'move');
+      await enqueueElsewhere(tx, device, url, news, 'move');
       return journal(tx, url, this.#isFormer || info.plain ? [] : keys);
     });
     const checkpoint = await committed.catch((error) => {

@@ -103,6 +103,10 @@ export class Outbox {
     const device = this.#device;
     const cause = causeOf(error);
     if (codeOf(error) === 'CANCELLED') return;
+    // The server has never known the other user, and so holds nothing to delete.
+    if (cause.code === 'HOST_NOT_ALLOWED' && (job.kind === 'delete' || job.kind === 'clear')) {
+      return device.store.write(async (tx) => tx.delete(job.slot));
+    }
     // Our key has just been replaced, or the server has lost it. The check of the account finds out which.
     if (cause.code === 'BAD_SIGNATURE') this.#session.nudge();
     // A held key stops the whole chat, so its jobs keep their order. Whatever else needs a person is put to the user.

@@ -1,7 +1,7 @@
 // The one way to hand a server what this user has signed: a pair, or a deletion.
 
 import { applyBlock } from '../history/apply.js';
-import { journal } from '../history/queue.js';
+import { enqueueElsewhere, journal, noteArrivals } from '../history/queue.js';
 import { isMe } from '../history/records.js';
 import { kindOf, newBlock } from '../protocol/block.js';
 import { sealBody } from '../protocol/body.js';
@@ -73,6 +73,8 @@ export async function submit(device, { server, inbox }, blocks, meaning = {}, fi
       if (key) keys.push(key);
     }
     await finish(tx, reply);
+    await noteArrivals(tx, server.url, keys);
+    await enqueueElsewhere(tx, device, server.url, keys, 'check');
     return journal(tx, server.url, server.info.plain ? [] : keys);
   });
   inbox?.acknowledge(checkpoint, 1);

@@ -12,7 +12,7 @@ import { MAX_SOCKET_PAYLOAD } from '../link/server.js';
 import { sealPair, submit } from '../outbox/submit.js';
 import { sameServer } from '../protocol/address.js';
 import { fromPlaintext, toPlaintext } from '../protocol/attachments.js';
-import { Type, idOf, parseBlock, signerOf } from '../protocol/block.js';
+import { Type, idOf, kindOf, parseBlock, signerOf } from '../protocol/block.js';
 import { toBase64 } from '../protocol/bytes.js';
 import { retryAfterMs, sleep } from '../retry.js';
 
@@ -91,12 +91,14 @@ export class Carrier {
       if (entries.length === 0) return;
       const { items, last } = await this.#load(entries);
       after = last;
-      await this.#carryPatiently(items);
+      for (const mode of new Set(items.map(({ entry }) => entry.mode))) {
+        await this.#carryPatiently(items.filter(({ entry }) => entry.mode === mode));
+      }
     }
   }
 
   /**
-   * As many entries as fit one frame, all of one mode. Those with nothing to carry leave the queue.
+   * As many entries as fit one frame. Those with nothing to carry leave the queue.
    * @param {Entry[]} entries
    */
   async #load(entries) {
@@ -109,10 +111,9 @@ export class Carrier {
     let [last, size] = [entries[0], 0];
     for (const [i, entry] of entries.entries()) {
       const record = records[i];
-      // The first release kept no blocks. A deletion can be signed again, but a message cannot.
-      const blob = record?.blob ?? (record && isDeletion(entry) ? await this.#ownDeletion(entry, record) : undefined);
+      const blob = record && (await this.#blobFor(entry, record));
       size += ((blob?.length ?? 0) * 4) / 3 + 8;
-      if (items.length > 0 && (size > MAX_SOCKET_PAYLOAD - 100 || entry.mode !== items[0].entry.mode)) break;
+      if (items.length > 0 && size > MAX_SOCKET_PAYLOAD - 100) break;
       if (record && blob) items.push({ entry, record, blob, block: parseBlock(blob) });
       else empty.push([entry, record]);
       last = entry;
@@ -124,6 +125,20 @@ export class Carrier {
       );
     }
     return { items, last };
+  }
+
+  /**
+   * @param {Entry} entry
+   * @param {BlockRecord} record
+   */
+  async #blobFor(entry, record) {
+    // The first release kept no blocks. A deletion can be signed again, but a message cannot.
+    if (!record.blob) return isDeletion(entry) ? this.#ownDeletion(entry, record) : undefined;
+    if (!entry.textKept) return record.blob;
+    // Only a higher version replaces the copy that has no files.
+    const block = parseBlock(record.blob);
+    const reencryptedAtMs = Math.max(this.#device.now(), block.reencryptedAtMs + 1);
+    return this.#device.sign({ ...block, format: '1.1', reencryptedAtMs });
   }
 
   /**
@@ -272,7 +287,7 @@ export class Carrier {
       item.outcome = 'applied';
     } catch (error) {
       if (['OFFLINE', 'CANCELLED'].includes(codeOf(error) ?? '')) throw error;
-      item.alone = classify(error) === 'final' || codeOf(error) === 'KEY_CHANGED';
+      item.alone = classify(error) === 'final';
       if (!item.alone) setError(item, error);
     }
   }
@@ -288,13 +303,15 @@ export class Carrier {
     if (error?.code === 'BAD_SIGNATURE') {
       const signer = signerOf(block).toLowerCase();
       // A deletion cannot wait for its signer to put the record back, and either user may sign it.
-      if (isDeletion(entry) && !isMe(device.me, signer))
+      if (isDeletion(entry) && (!isMe(device.me, signer) || device.maySignAgain(item.record.wrote))) {
         return this.#replace(item, await this.#ownDeletion(entry, item.record));
+      }
       setError(item, (await this.#whyUnknown(signer)) ?? error);
       return false;
     }
     if (!isAboutFiles(item) || block.type !== Type.outgoing) return false;
-    const [, outgoing] = (await this.#sealAgain(block, device.identity.encryptionKey, false)) ?? [];
+    const stored = parseBlock(item.record.blob ?? item.blob);
+    const [, outgoing] = (await this.#sealAgain(stored, device.identity.encryptionKey, false)) ?? [];
     if (!outgoing) return false;
     item.fileError = causeOf(error);
     return this.#replace(item, await device.sign(outgoing));
@@ -355,8 +372,9 @@ async function settleItem(tx, { entry, record, block, outcome, error, fileError,
   if (error && classify(error) === 'passing') return;
   if (error && classify(error) === 'waiting') return keepWaiting(tx, entry, causeOf(error));
   // A note means nothing to the user apart from its message, and what has expired is meant to go.
-  const isNamed =
-    block.type !== Type.incomingReceipt && block.type !== Type.outgoingReceipt && error?.code !== 'EXPIRED';
+  // A server that refuses a deletion for its host has never known the other user, and holds nothing to delete.
+  const harmless = isDeletion(entry) ? 'HOST_NOT_ALLOWED' : 'EXPIRED';
+  const isNamed = kindOf(block) !== 'receipt' && error?.code !== harmless;
   const cause = error ? causeOf(error) : fileError;
   await dequeue(tx, entry, cause && isNamed ? { cause, textKept: !error } : undefined);
   if (!alone || !(outcome === 'applied' || (outcome === 'duplicate' && record.wrote)) || block.type !== Type.outgoing)

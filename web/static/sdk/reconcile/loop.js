@@ -4,7 +4,7 @@
 
 import { ShineError, asShineError, causeOf, codeOf } from '../errors.js';
 import { factsVersion } from '../history/facts.js';
-import { knownServers, readQueue, readUnfinished, serverState } from '../history/queue.js';
+import { knownServers, readUnfinished, reopenLeft, serverState, unfinishedAt } from '../history/queue.js';
 import { classify } from '../link/failures.js';
 import { FileSources } from '../link/files.js';
 import { distinctServers, sameServer } from '../protocol/address.js';
@@ -224,7 +224,7 @@ export class Loop {
     }
     for (const url of others) {
       const [[entry], state, facts] = await device.store.read((tx) =>
-        Promise.all([readQueue(tx, url, 1), serverState(tx, url), factsVersion(tx)]),
+        Promise.all([unfinishedAt(tx, url), serverState(tx, url), factsVersion(tx)]),
       );
       const hasWork = entry || !state || state.left || state.factsVersion !== facts;
       if (!isRound && !hasWork && !this.#resting.has(url)) continue;
@@ -261,7 +261,7 @@ export class Loop {
     const device = this.#device;
     if (device.now() - sinceMs > GIVE_UP_FORMER_MS) return this.#noteFormer(url);
     try {
-      await this.#session.visit(url, (connection) => this.#completeMove(connection, inUse));
+      await this.#session.visit(url, (connection) => this.#completeMove(connection, inUse, Boolean(excused)));
     } catch (error) {
       const code = codeOf(error) ?? '';
       if (['MOVED_AWAY', 'REVOKED', 'PLAIN_SERVER'].includes(code)) return this.#noteFormer(url);
@@ -277,8 +277,9 @@ export class Loop {
    * What the former server had has been stored, and queued for the listed ones.
    * @param {Connection} former
    * @param {Connection} inUse
+   * @param {boolean} isRetry
    */
-  async #completeMove({ server, inbox }, inUse) {
+  async #completeMove({ server, inbox }, inUse, isRetry) {
     const device = this.#device;
     const states = await device.store.read((tx) =>
       Promise.all(device.accessServers.map((url) => serverState(tx, url))),
@@ -287,6 +288,8 @@ export class Loop {
     // It is a listed server under another name.
     if (identities.includes(server.info.identity ?? '')) return;
     const { pending } = await syncUndelivered(device, server);
+    // It may have been down when its files were wanted.
+    if (isRetry) await device.store.write((tx) => reopenLeft(tx, 'FILE_NOT_FOUND'));
     await this.#step('carry', () => this.#carry(inUse));
     await this.#visitOthers(inUse.server);
     const { blocks, left } = await this.unfinished();
