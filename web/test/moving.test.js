@@ -185,3 +185,17 @@ test('what one of two servers took and never passed on reaches the other', async
   await say(alice, bob.login, 'through the other');
   await reads(bob, alice.login, ['through the other']);
 });
+
+test("a former server cannot win a user back by claiming the new one's address", async (t) => {
+  const wire = tap(t);
+  const { old, fresh, alice, device } = await serve(t);
+  const progress = [];
+  await alice.account.setAccessServers([fresh.url], ({ done }) => progress.push(done));
+  assert.equal(progress[0], false);
+  wire.filter = (frame) => {
+    if (frame.payload?.httpUrl === old.url) frame.payload.formerUrls = alice.account.accessServers;
+    return frame;
+  };
+  const tablet = await device(alice, { server: old.url });
+  assert.deepEqual(tablet.account.accessServers, [serverUrl(fresh.url)]);
+});

@@ -113,6 +113,22 @@ export function renamed(accessServers, { info }, others = []) {
 }
 
 /**
+ * Whether a server is a listed one at a new address. Any server can claim that, so it is not believed while the listed
+ * address still serves the user under its own name.
+ * @param {Server} server
+ * @param {User} user
+ */
+async function hasNewAddress(server, { login, clientKey, accessServers }) {
+  const kept = renamed(accessServers, server);
+  const claimed = accessServers.filter((url) => !kept.includes(url));
+  /** @param {Server} listed */
+  const serves = async (listed) =>
+    sameServer(listed.url, listed.info.url) && (await listed.user(login))?.clientKey === clientKey;
+  const answers = await Promise.all(claimed.map((url) => Server.visit(url, serves).catch(() => false)));
+  return claimed.length > 0 && !answers.includes(true);
+}
+
+/**
  * @param {Store} store
  * @param {Server} server
  * @param {string} login
@@ -131,7 +147,7 @@ async function enrol(store, server, login, recovery, options, chosen = false) {
 
   /** @param {string[]} servers */
   const lists = (servers) => servers.length === 0 || servers.some((listed) => sameServer(listed, url));
-  const mends = chosen && !lists(found.accessServers) && lists(renamed(found.accessServers, server));
+  const mends = chosen && !lists(found.accessServers) && (await hasNewAddress(server, found));
   /** @param {User} current */
   const mend = async (current) => ({ keys: [identity], accessServers: renamed(current.accessServers, server) });
   const user = mends ? await changeRecord([url], login, mend) : found;

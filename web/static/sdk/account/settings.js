@@ -31,6 +31,8 @@ import { checkName, checkRecovery, inviteCode, readRecovery, renamed } from './e
 
 const MAX_ACCESS_SERVERS = 8;
 const FORWARDS_MS = 10_000;
+// Counting what is left reads the whole queue.
+const PROGRESS_MS = 250;
 const GOODBYE_MS = 1000;
 
 export class AccountSettings {
@@ -297,7 +299,10 @@ export class AccountSettings {
     const loop = this.#loop;
     const { carried } = loop;
     const ended = new AbortController();
-    const report = async () => void onProgress?.(await loop.unfinished());
+    const report = async () => {
+      onProgress?.(await loop.unfinished());
+      await sleep(PROGRESS_MS);
+    };
     const reporting =
       onProgress && this.#device.until(report, ended.signal).catch((error) => codeOf(error) || Promise.reject(error));
     const [unfinished] = await Promise.all([loop.run().finally(() => ended.abort()), reporting]);
