@@ -4,7 +4,7 @@ Description: shinedm, a federated server for SHiNE's end-to-end encrypted direct
 
 Parameters:
   Registration:
-    Description: Whether anyone may register. auto is open, unless a directory is set.
+    Description: Whether anyone may register. auto is closed, but open on the local stack with no directory.
     Type: String
     Default: auto
     AllowedValues: [auto, open, closed]

@@ -31,6 +31,16 @@ func TestCheckCommand(t *testing.T) {
 	rig.CLI(t).Exits(2, `no case`, "check", url, "--only", "no such thing")
 }
 
+func TestCheckAndBenchTakeAnInvitation(t *testing.T) {
+	t.Parallel()
+	s := rig.StartServer(t, "--registration=closed")
+	invite := func(uses string) string {
+		return strings.TrimSpace(s.Admin().Exits(0, "", "invite", "--uses", uses, "--server", s.URL()))
+	}
+	rig.CLI(t).Exits(0, `\d\d passed, 0 failed, 0 untried`, "check", s.URL(), "--quick", "--invite", invite("40"))
+	rig.CLI(t).Exits(0, `^4 pairs`, "bench", s.URL(), "-c", "2", "-n", "4", "--invite", invite("2"))
+}
+
 func TestBenchCommand(t *testing.T) {
 	t.Parallel()
 	s := rig.StartServer(t, rig.NoLimits)

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/shine-dm/shinedm/e2e/mock/pushtest"
@@ -22,7 +24,36 @@ func TestClosedRegistration(t *testing.T) {
 		if c.Do(getUser(u)).Bool("exists") {
 			t.Error("the refused user exists")
 		}
+		c.Refused(probe.Request{Op: "SearchUsers", Payload: probe.Object{"prefix": "a"}}, 422, "NOT_AUTHENTICATED")
 	})
+}
+
+func TestAPublicServerIsClosedAndInvitesItsFirstUser(t *testing.T) {
+	t.Parallel()
+	s := rig.NewServer(t, rig.Binary(t), "--public-url=chat.example", "--retention=6mo").Start()
+	link := regexp.MustCompile(`https://chat\.example/#invite=(\w+)`)
+	rig.Eventually(t, "the invitation is printed", func() bool { return link.MatchString(s.Log.String()) })
+	if !strings.Contains(s.Log.String(), "older than 186 days") {
+		t.Errorf("the log does not name the retention:\n%s", s.Log)
+	}
+	c, invite := rig.Dial(t, s.Direct()), probe.Object{"invite": link.FindStringSubmatch(s.Log.String())[1]}
+	c.Refused(probe.NewUser("mallory-").Add(), 403, "REGISTRATION_CLOSED")
+	c.Refused(probe.User{Login: "Admin", Key: probe.NewKey()}.Add().With(invite), 409, "USER_ALREADY_EXISTS")
+	c.Do(probe.NewUser("alice-").Add().With(invite))
+	s.Admin().Exits(0, `^$`, "invite", "first", "--server=chat.example")
+	s.Admin().Says("Added admin", "user", "add", "admin", probe.NewKey().Text())
+}
+
+func TestEmptyVariablesAreUnset(t *testing.T) {
+	t.Parallel()
+	command := rig.CLI(t)
+	help := command.Says("SHINEDM_RETENTION", "serve", "--help") + command.Says("SHINEDM_RETRY_FOR", "chats", "--help")
+	for _, name := range regexp.MustCompile(`SHINEDM_[A-Z_]+`).FindAllString(help, -1) {
+		command.Env = append(command.Env, name+"=")
+	}
+	// Each fails for a reason that comes after all settings are read.
+	command.Fails("--trusted-proxy", "serve", "--trusted-proxy=nginx")
+	command.Fails("register", "chats")
 }
 
 func TestUsersFromSolana(t *testing.T) {

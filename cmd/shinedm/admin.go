@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -110,24 +109,6 @@ func (c *adminGCCmd) Run(ctx context.Context, at *adminCmd) error {
 		fmt.Printf("%s %s, %s.\n", verb, english.Plural(int(count), "file", ""), humanize.IBytes(size))
 		return nil
 	})
-}
-
-// age is a time.Duration that also knows days.
-type age time.Duration
-
-var wholeDays = regexp.MustCompile(`^(\d{1,5})d$`)
-
-func (a *age) UnmarshalText(text []byte) error {
-	clean := strings.ToLower(strings.ReplaceAll(string(text), " ", ""))
-	if match := wholeDays.FindStringSubmatch(clean); match != nil {
-		days, _ := strconv.Atoi(match[1])
-		clean = strconv.Itoa(days*24) + "h"
-	}
-	parsed, err := time.ParseDuration(clean)
-	if *a = age(parsed); err != nil || parsed < 0 {
-		return fmt.Errorf("%q is not an age such as 30d or 12h", text)
-	}
-	return nil
 }
 
 type adminPeersCmd struct {

@@ -122,7 +122,7 @@ Users' devices put back their later messages, deletions, keys, blocks and sign-o
 If this server has lost what you did since then, do it again with "shinedm admin":
   user suspend, user resume, user remove, user set-key, user add, invite cancel
 Check "invite list" too: an invitation that was used or cancelled since then works again.
-Whoever registered since then must register again, with the same key.
+Whoever registered since then must register again with the same key, and on a closed server needs an invitation.
 `, created.UTC().Format("2006-01-02 15:04 UTC"), humanize.Time(created))
 }
 

@@ -18,6 +18,7 @@ import (
 
 type adminInviteCmd struct {
 	Create adminInviteCreateCmd `cmd:"" default:"withargs" help:"Make an invitation. The word create may be left out."`
+	First  adminInviteFirstCmd  `cmd:"" help:"Make an invitation only if the server has no user yet."`
 	List   adminInviteListCmd   `cmd:"" help:"Show the invitations that can still be used."`
 	Cancel adminInviteCancelCmd `cmd:"" help:"Cancel an invitation."`
 }
@@ -59,6 +60,28 @@ func (c *adminInviteCreateCmd) Run(ctx context.Context, at *adminCmd) error {
 		_, err = fmt.Println(cmp.Or(invite.Link, invite.Code))
 		return err
 	})
+}
+
+type adminInviteFirstCmd struct {
+	Server string `required:"" placeholder:"URL" help:"This server's public address."`
+}
+
+func (c *adminInviteFirstCmd) Run(ctx context.Context, at *adminCmd) error {
+	return at.withData(ctx, mustExist, func(data admin.Data) error { return printFirstInvite(ctx, data, c.Server) })
+}
+
+// printFirstInvite lets the operator of a new, closed server in. It does nothing once anybody has registered.
+func printFirstInvite(ctx context.Context, data admin.Data, server string) error {
+	hasUsers, err := data.HasUsers(ctx)
+	if err != nil || hasUsers {
+		return err
+	}
+	invite, err := data.Invite(ctx, 1, time.Now().Add(7*day), server)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Printf("Registration is closed, and there is no user yet. This invitation works once, for 7 days: %s\n", invite.Link)
+	return err
 }
 
 type adminInviteListCmd struct {

@@ -22,6 +22,7 @@ type benchCmd struct {
 	BodySize    int     `default:"200" help:"Bytes in each copy's body."`
 	Rate        float64 `placeholder:"N" help:"Offer this many pairs a second, instead of as many as are answered."`
 	ServerPID   int     `name:"server-pid" placeholder:"PID" help:"Also measure the CPU time of this process (Linux, same machine)."`
+	Invite      string  `placeholder:"CODE" help:"For a closed server: an invitation with a use for each connection."`
 	JSON        bool    `name:"json" help:"Print the result as JSON."`
 }
 
@@ -44,7 +45,7 @@ type benchReport struct {
 func (c *benchCmd) Run(ctx context.Context) error {
 	report, err := c.measure(ctx)
 	if refusal, ok := errors.AsType[*probe.Refusal](err); ok && (refusal.Status == 429 || refusal.Status == 403) {
-		return fmt.Errorf("%w; a benchmark needs a server with --rate-limit 0 and --registration open", err)
+		return fmt.Errorf("%w; a benchmark needs a server with --rate-limit 0, and --registration open or an --invite", err)
 	}
 	if err != nil {
 		return withProbeCode(err)
@@ -66,9 +67,10 @@ func (c *benchCmd) Run(ctx context.Context) error {
 
 func (c *benchCmd) measure(ctx context.Context) (report benchReport, err error) {
 	url, err := wire.TypedServerURL(c.URL)
-	options := bench.Options{URL: url, Connections: c.Connections, Count: c.Count, BodySize: c.BodySize, Rate: c.Rate}
+	invite, inviteErr := inviteCode(c.Invite)
+	options := bench.Options{URL: url, Invite: invite, Connections: c.Connections, Count: c.Count, BodySize: c.BodySize, Rate: c.Rate}
 	_, processErr := c.serverCPUSeconds()
-	if err := cmp.Or(err, options.Validate(), processErr); err != nil {
+	if err := cmp.Or(err, inviteErr, options.Validate(), processErr); err != nil {
 		return report, codedError{err, exitUsage}
 	}
 	load, err := bench.Prepare(ctx, options)

@@ -19,12 +19,13 @@ type checkCmd struct {
 	Quick  bool   `help:"Leave out the cases that may wait for 30 seconds or more."`
 	Common bool   `help:"Leave out the cases marked [D], to check another SHiNE server."`
 	Only   string `placeholder:"TEXT" help:"Run only the cases whose topic or name has this text."`
+	Invite string `placeholder:"CODE" help:"For a closed server: an invitation for 40 people, as a code or a link."`
 	JSON   bool   `name:"json" help:"Print one JSON object for each case."`
 }
 
 func (*checkCmd) Help() string {
 	return `Tries the protocol's ops, refusals and outcomes on a server, in about a minute. It registers
-about thirty users, who stay there with their messages, so registration must be open. A case marked
+about thirty users, who stay there with their messages, so a closed server needs --invite. A case marked
 [D] relies on a decision of this project; another SHiNE server may fail it and be right.
 
 Examples:
@@ -46,13 +47,17 @@ func (c *checkCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return codedError{err, exitUsage}
 	}
+	invite, err := inviteCode(c.Invite)
+	if err != nil {
+		return err
+	}
 	cases := slices.DeleteFunc(slices.Clone(check.Cases), c.leavesOut)
 	if len(cases) == 0 {
 		return failWith(exitUsage, "no case that is left has %q in its topic or name", c.Only)
 	}
 	counts := map[string]int{}
 	var untriedBecause error
-	err = check.Run(ctx, url, cases, func(r check.Result) {
+	err = check.Run(ctx, url, invite, cases, func(r check.Result) {
 		line := checkLine{Case: r.Case, Result: "pass", Seconds: r.Took.Seconds()}
 		switch {
 		case errors.Is(r.Err, check.ErrNotOffered):
@@ -78,6 +83,18 @@ func (c *checkCmd) Run(ctx context.Context) error {
 		return fmt.Errorf("%d of %d cases failed", counts["fail"], len(cases))
 	}
 	return untriedBecause
+}
+
+// inviteCode returns the code in what was given as --invite, which may be nothing.
+func inviteCode(typed string) (string, error) {
+	if typed == "" {
+		return "", nil
+	}
+	code, _, err := wire.TypedInvite(typed)
+	if err != nil {
+		return "", codedError{err, exitUsage}
+	}
+	return code, nil
 }
 
 // withProbeCode gives a failure to connect the exit code that it has in the other commands.

@@ -96,6 +96,7 @@ func run() int {
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 
+	dropEmptyVariables()
 	version = cmp.Or(version, builtVersion())
 	parser := kong.Must(&root{},
 		kong.Name("shinedm"),
@@ -120,6 +121,16 @@ func run() int {
 		return exitCode(err)
 	}
 	return 0
+}
+
+// dropEmptyVariables makes an empty setting mean the default. Compose and systemd pass on those that have no value.
+func dropEmptyVariables() {
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		if strings.HasPrefix(name, "SHINEDM_") && value == "" {
+			_ = os.Unsetenv(name) // It fails only for a name that is not valid.
+		}
+	}
 }
 
 // verbatim takes an argument as it is. Kong would replace bytes that are not UTF-8, and so change a message or a path.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/shine-dm/shinedm/lib/admin"
 	"github.com/shine-dm/shinedm/lib/server"
 	"github.com/shine-dm/shinedm/lib/service/upkeep"
 )
@@ -25,7 +25,7 @@ type serveCmd struct {
 	Domain       string   `env:"SHINEDM_DOMAIN" placeholder:"NAME" help:"Serve HTTPS for this name, with a certificate from Let's Encrypt, whose terms you thereby accept."`
 	TrustedProxy []string `env:"SHINEDM_TRUSTED_PROXY" placeholder:"RANGE" help:"Believe X-Forwarded-For from this address or range. Repeatable."`
 
-	Registration      registration `env:"SHINEDM_REGISTRATION" placeholder:"open|closed" help:"Whether anyone may register (default: open, but closed with a directory)."`
+	Registration      registration `env:"SHINEDM_REGISTRATION" placeholder:"open|closed" help:"Whether anyone may register (default: closed, but open on loopback with no directory)."`
 	Serve             served       `env:"SHINEDM_SERVE" placeholder:"all|own-users" help:"Whose messages to take: all (default), or only those of users who list this server."`
 	RateLimit         uint16       `env:"SHINEDM_RATE_LIMIT" default:"20" placeholder:"N" help:"Messages a second for one signer (default: ${default}). 0 turns all rate and connection limits off."`
 	MaxFileSize       byteSize     `env:"SHINEDM_MAX_FILE_SIZE" placeholder:"SIZE" help:"The largest encrypted file, in bytes or as in 20MiB (default: a 100 MiB file fits)."`
@@ -34,7 +34,7 @@ type serveCmd struct {
 
 	Quota            sizeLimit `env:"SHINEDM_QUOTA" placeholder:"SIZE" help:"The most that one signer may store (default: no limit)."`
 	AnonymousUploads sizeLimit `env:"SHINEDM_ANONYMOUS_UPLOADS" default:"10GiB" placeholder:"SIZE" help:"What may be uploaded in a day with no signed message, as SHiNE's own clients do (default: ${default}). 0 refuses all such uploads."`
-	Retention        age       `env:"SHINEDM_RETENTION" placeholder:"AGE" help:"Erase messages older than this from the server, such as 90d (default: never). Devices keep their copies."`
+	Retention        retention `env:"SHINEDM_RETENTION" placeholder:"AGE" help:"Erase messages older than this from the server, such as 90d or 6mo (default: never). Devices keep their copies."`
 	CollectAfter     age       `env:"SHINEDM_COLLECT_AFTER" placeholder:"AGE" help:"Remove files that no message lists, once they are this old (default: only by admin gc)."`
 	MinFree          sizeLimit `env:"SHINEDM_MIN_FREE" default:"512MiB" placeholder:"SIZE" help:"Refuse uploads that would leave less disk space than this (default: ${default})."`
 
@@ -56,7 +56,7 @@ func (*serveCmd) Help() string {
 
     shinedm serve
     shinedm serve --domain chat.example --data /var/lib/shinedm
-    shinedm serve --domain chat.example --registration closed --quota 2GiB --federate-with '*'`
+    shinedm serve --domain chat.example --quota 2GiB --federate-with '*'`
 }
 
 func (c *serveCmd) Run(ctx context.Context) error {
@@ -69,7 +69,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 		Registration: string(c.Registration), OwnUsersOnly: c.Serve == "own-users", AllowPrivatePeers: c.AllowPrivatePeers,
 		Directory: c.Directory, SolanaRPC: c.SolanaRPC, SolanaProgram: c.SolanaProgram,
 		Limits: upkeep.Limits{
-			Quota: int64(c.Quota), HostQuota: int64(c.HostQuota), Retention: time.Duration(c.Retention), CollectAfter: time.Duration(c.CollectAfter),
+			Quota: int64(c.Quota), HostQuota: int64(c.HostQuota), Retention: time.Duration(c.Retention.age), CollectAfter: time.Duration(c.CollectAfter),
 		},
 		AnonymousUploads: int64(c.AnonymousUploads), WarrantsOnly: c.AnonymousUploads == 0, MinFree: int64(c.MinFree),
 		FederateWith: c.FederateWith, AddressHost: c.AddressHost, OutboundProxy: c.OutboundProxy,
@@ -79,6 +79,12 @@ func (c *serveCmd) Run(ctx context.Context) error {
 		return err
 	}
 	log.Info("serving", "listen", s.Addr().String(), "url", s.URL(), "data", c.Data, "version", version)
+	c.logErasures(log)
+	if s.TakesInvites() {
+		if err := printFirstInvite(ctx, admin.Data{Store: s.Store()}, s.URL()); err != nil {
+			log.Warn("no first invitation was made; `shinedm admin invite` makes one", "error", err)
+		}
+	}
 	fmt.Printf("shinedm is ready. Chat at %s or connect clients to %s\n", s.HTTPURL(), s.URL())
 	select {
 	case <-ctx.Done():
@@ -86,6 +92,16 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	}
 	log.Info("stopping")
 	return errors.Join(err, s.Close())
+}
+
+// logErasures says in words what the settings will destroy.
+func (c *serveCmd) logErasures(log *slog.Logger) {
+	if c.Retention.age > 0 {
+		log.Info("messages are erased from this server once they are older than " + c.Retention.inWords())
+	}
+	if c.CollectAfter > 0 {
+		log.Info("files that no message lists are removed once they are older than " + c.CollectAfter.inWords())
+	}
 }
 
 func (c *serveCmd) logger() *slog.Logger {
@@ -108,7 +124,7 @@ func (r *registration) UnmarshalText(text []byte) error { return oneOf(r, text, 
 
 func (s *served) UnmarshalText(text []byte) error { return oneOf(s, text, "all", "own-users") }
 
-// oneOf takes a word in any letter case. An empty variable leaves the default.
+// oneOf takes a word in any letter case. An empty one leaves the default.
 func oneOf[T ~string](into *T, text []byte, first, second T) error {
 	*into = T(strings.ToLower(strings.TrimSpace(string(text))))
 	if *into != "" && *into != first && *into != second {
@@ -126,7 +142,7 @@ func (b *byteSize) UnmarshalText(text []byte) error {
 }
 
 func (s *sizeLimit) UnmarshalText(text []byte) error {
-	if size, err := humanize.ParseBytes(cmp.Or(strings.TrimSpace(string(text)), "0")); err == nil && size == 0 {
+	if size, err := humanize.ParseBytes(strings.TrimSpace(string(text))); err == nil && size == 0 {
 		*s = 0
 		return nil
 	}

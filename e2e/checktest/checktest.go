@@ -17,7 +17,7 @@ func Run(t *testing.T, url string) {
 		cases = check.Quick()
 	}
 	var results []check.Result
-	if err := check.Run(t.Context(), url, cases, func(r check.Result) { results = append(results, r) }); err != nil {
+	if err := check.Run(t.Context(), url, "", cases, func(r check.Result) { results = append(results, r) }); err != nil {
 		t.Fatal(err)
 	}
 	for _, r := range results {

@@ -65,6 +65,21 @@ func (d Data) Users(ctx context.Context) ([]User, error) {
 	return users, err
 }
 
+// HasUsers reports whether anybody has registered here.
+func (d Data) HasUsers(ctx context.Context) (bool, error) {
+	errFound := errors.New("found a user")
+	err := d.Store.EachUser(ctx, func(u store.User) error {
+		if u.FetchedMs == 0 {
+			return errFound
+		}
+		return nil
+	})
+	if errors.Is(err, errFound) {
+		return true, nil
+	}
+	return false, err
+}
+
 // charges counts what each payer has stored, and the files that are held for them.
 func (d Data) charges(ctx context.Context) (store.Charges, error) {
 	charges := store.Charges{}

@@ -93,7 +93,9 @@ func (t *trial) tryToRegister(request probe.Request) object {
 	reply := t.call(t.anonymous(), request)
 	switch reply.Code {
 	case "REGISTRATION_CLOSED":
-		t.must(fmt.Errorf("%w: its registration is closed", ErrNoUsers))
+		t.must(fmt.Errorf("%w: its registration is closed, so give an invitation for 40 people with --invite", ErrNoUsers))
+	case "BAD_INVITE":
+		t.must(fmt.Errorf("%w: the invitation is unknown, expired or used up; a run needs one for 40 people", ErrNoUsers))
 	case "RATE_LIMITED":
 		t.must(fmt.Errorf("%w: this address has registered too many for now", ErrNoUsers))
 	}

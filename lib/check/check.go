@@ -84,12 +84,13 @@ var ErrNoUsers = errors.New("the server would not register a user for the test")
 var ErrNotOffered = errors.New("the server does not offer this feature")
 
 // Run tries cases on the server at a WebSocket URL and calls report, one call at a time,
-// as each ends. It fails if the server cannot be reached, or if ctx ends first.
-func Run(ctx context.Context, url string, cases []Case, report func(Result)) error {
+// as each ends. invite, unless empty, is the code with which users register. It fails if the server cannot be reached, or if ctx ends first.
+func Run(ctx context.Context, url, invite string, cases []Case, report func(Result)) error {
 	target, err := reach(ctx, url)
 	if err != nil {
 		return err
 	}
+	target.invite = invite
 	var (
 		running   sync.WaitGroup
 		reporting sync.Mutex
@@ -121,10 +122,11 @@ func Run(ctx context.Context, url string, cases []Case, report func(Result)) err
 
 // target is what the cases of one run share.
 type target struct {
-	url  string
-	info probe.Object
-	http probe.HTTP
-	cast cast
+	url    string
+	invite string
+	info   probe.Object
+	http   probe.HTTP
+	cast   cast
 }
 
 func reach(ctx context.Context, url string) (*target, error) {

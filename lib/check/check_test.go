@@ -58,7 +58,7 @@ func distort(t *testing.T, url string, requests, answers []string) string {
 // runOne runs the case whose name begins with prefix.
 func runOne(t *testing.T, url, prefix string) (result error) {
 	i := slices.IndexFunc(Cases, func(c Case) bool { return strings.HasPrefix(c.Name, prefix) })
-	if err := Run(t.Context(), url, Cases[i:i+1], func(r Result) { result = r.Err }); err != nil {
+	if err := Run(t.Context(), url, "", Cases[i:i+1], func(r Result) { result = r.Err }); err != nil {
 		t.Fatal(err)
 	}
 	return result
@@ -93,7 +93,7 @@ func TestAWrongServerIsCaught(t *testing.T) {
 
 func TestWithClosedRegistrationNoCaseFails(t *testing.T) {
 	var passed, untried int
-	err := Run(t.Context(), start(t, "closed"), Cases, func(r Result) {
+	err := Run(t.Context(), start(t, "closed"), "", Cases, func(r Result) {
 		switch {
 		case r.Err == nil:
 			passed++
@@ -119,7 +119,7 @@ func TestAnInterruptedRunReportsNoFailures(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	reported := 0
-	err := Run(ctx, start(t, "open"), Cases, func(Result) {
+	err := Run(ctx, start(t, "open"), "", Cases, func(Result) {
 		reported++
 		cancel()
 	})

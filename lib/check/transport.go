@@ -86,7 +86,9 @@ var transportCases = []Case{
 		t.expectRecent(t.ok(t.http, ping), "ts")
 		t.expect(t.ok(t.http, op("GetServerInfo", nil)), t.info)
 		t.expect(t.ok(t.http, op("GetUser", object{"login": a.Login})), object{"exists": true})
-		t.expect(t.ok(t.http, op("SearchUsers", object{"prefix": a.Login})), object{"logins": []string{a.Login}})
+		if !t.isClosed() {
+			t.expect(t.ok(t.http, op("SearchUsers", object{"prefix": a.Login})), object{"logins": []string{a.Login}})
+		}
 		bob, m := t.listen(b), t.message(a, b)
 		for _, r := range []probe.Request{m.Alone(), m.Pair(), m.Delete(5)} {
 			t.expect(t.ok(t.http, r), object{"outcome": "applied"})

@@ -145,6 +145,9 @@ type caller interface {
 
 // call returns a reply, having checked what all replies have in common.
 func (t *trial) call(c caller, r probe.Request) probe.Frame {
+	if r.Op == "AddUser" && r.Payload["invite"] == nil && t.invite != "" {
+		r = r.With(object{"invite": t.invite})
+	}
 	reply, err := c.Call(t.patiently(), r)
 	if err != nil {
 		t.must(fmt.Errorf("%s: %w", r.Op, err))

@@ -67,7 +67,12 @@ var userCases = []Case{
 	}},
 	{Name: "SearchUsers gives at most five logins, by a prefix in any letter case", run: func(t *trial) {
 		a := t.everyone()[0]
-		search := func(prefix string) object { return t.ok(t.anonymous(), op("SearchUsers", object{"prefix": prefix})) }
+		var searcher caller = t.anonymous()
+		if t.isClosed() {
+			t.refused(searcher, op("SearchUsers", object{"prefix": a.Login}), 422, "NOT_AUTHENTICATED")
+			searcher = t.logIn(a)
+		}
+		search := func(prefix string) object { return t.ok(searcher, op("SearchUsers", object{"prefix": prefix})) }
 		logins, _ := search(strings.ToLower(t.cast.prefix))["logins"].([]any)
 		t.require(len(logins) == 5, "got %d of more than five logins, want 5", len(logins))
 		for _, login := range logins {
@@ -78,9 +83,11 @@ var userCases = []Case{
 		for _, prefix := range []string{t.unknownUser().Login, a.Login[1:], "_" + a.Login[1:]} {
 			t.expect(search(prefix), object{"logins": []string{}})
 		}
-		t.refused(t.anonymous(), op("SearchUsers", nil), 400, "BAD_FIELDS")
+		t.refused(searcher, op("SearchUsers", nil), 400, "BAD_FIELDS")
 	}},
 }
+
+func (t *trial) isClosed() bool { return t.info.Text("registration") == "closed" }
 
 // refuseUser requires a 400 for AddUser with each of the changes.
 func (t *trial) refuseUser(code string, changes ...object) {

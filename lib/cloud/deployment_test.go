@@ -62,6 +62,20 @@ func deploy(t *testing.T, behaviour string, arguments ...string) (calls, output 
 	return string(written), string(printed), err
 }
 
+func TestDeployScriptInvitesOnlyToAClosedServerThatKeepsItsUsers(t *testing.T) {
+	for info, want := range map[string]bool{
+		`"registration":"closed","directory":""`:       true,
+		`"registration":"closed","directory":"solana"`: false,
+		`"registration":"open","directory":""`:         false,
+	} {
+		calls, output, err := deploy(t, "\ncase $* in *GetServerInfo*) echo '"+info+"';; esac\n", "--yes")
+		invite := "admin invite first --server theServerUrl --table theTableName --bucket theFilesBucket"
+		if err != nil || strings.Contains(calls, invite) != want {
+			t.Errorf("%s: %v\n%s%s", info, err, calls, output)
+		}
+	}
+}
+
 func TestDeployScript(t *testing.T) {
 	calls, output, err := deploy(t, "", "Registration=closed", "--yes", "Directory=")
 	if err != nil || !strings.Contains(output, "theChatUrl") || !strings.Contains(output, "theServerUrl") {

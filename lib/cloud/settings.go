@@ -71,14 +71,13 @@ func readSettings(getenv func(string) string) (Settings, error) {
 			Retention: time.Duration(number("RETENTION_DAYS")) * day, CollectAfter: time.Duration(number("COLLECT_AFTER_DAYS")) * day,
 		},
 	}
-	// Beside a directory, open registration would let anyone take a name that is listed there.
-	hasDirectory := s.Directory != "" || s.SolanaRPC != ""
-	s.RegistrationOpen = text("REGISTRATION") == "open" || text("REGISTRATION") == "auto" && !hasDirectory
-
 	var err error
 	if s.PublicURL, err = wire.ServerURL(text("PUBLIC_URL")); err != nil {
 		problems = append(problems, fmt.Errorf("SHINEDM_PUBLIC_URL: %w", err))
 	}
+	// Beside a directory, open registration would let anyone take a name that is listed there.
+	isTrial := wire.IsLoopback(s.PublicURL) && s.Directory == "" && s.SolanaRPC == ""
+	s.RegistrationOpen = text("REGISTRATION") == "open" || text("REGISTRATION") == "auto" && isTrial
 	if s.Hosts, err = directory.ParseHosts([]string{text("FEDERATE_WITH")}, text("ADDRESS_HOST"), s.recordKeeper()); err != nil {
 		problems = append(problems, err)
 	}

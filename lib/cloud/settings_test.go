@@ -20,19 +20,21 @@ func settingsWith(changes map[string]string) (Settings, error) {
 	})
 }
 
-func TestRegistrationFollowsTheDirectory(t *testing.T) {
+func TestRegistrationIsOpenByDefaultOnlyOnLoopback(t *testing.T) {
 	for _, c := range []struct {
 		changes map[string]string
 		open    bool
 	}{
-		{nil, true},
-		{map[string]string{"REGISTRATION": "closed"}, false},
-		{map[string]string{"DIRECTORY": "wss://users.example/ws"}, false},
-		{map[string]string{"SOLANA_RPC": "https://rpc.example"}, false},
+		{nil, false},
+		{map[string]string{"REGISTRATION": "open"}, true},
+		{map[string]string{"PUBLIC_URL": "ws://127.0.0.1:7070"}, true},
+		{map[string]string{"PUBLIC_URL": "ws://127.0.0.1:7070", "REGISTRATION": "closed"}, false},
+		{map[string]string{"PUBLIC_URL": "ws://127.0.0.1:7070", "DIRECTORY": "wss://users.example/ws"}, false},
+		{map[string]string{"PUBLIC_URL": "ws://127.0.0.1:7070", "SOLANA_RPC": "https://rpc.example"}, false},
 		{map[string]string{"SOLANA_RPC": "https://rpc.example", "REGISTRATION": "open"}, true},
 	} {
 		s, err := settingsWith(c.changes)
-		if err != nil || s.RegistrationOpen != c.open || s.PublicURL != "wss://chat.example/ws" {
+		if err != nil || s.RegistrationOpen != c.open || c.changes == nil && s.PublicURL != "wss://chat.example/ws" {
 			t.Errorf("%v: got %+v, %v", c.changes, s, err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -14,6 +15,11 @@ import (
 )
 
 const maxSearchResults = 5
+
+// reservedLogins would pass for the server's staff.
+var reservedLogins = []string{
+	"abuse", "admin", "administrator", "moderator", "operator", "postmaster", "root", "security", "shinedm", "support", "system",
+}
 
 type userStore interface {
 	AddUser(ctx context.Context, u store.User) error
@@ -39,6 +45,10 @@ func (c *Core) addUser(ctx context.Context, call *call, p *wire.AddUser) (any, e
 	user.PreviousKeys, err = parseChain(user.Login, user.ClientKey, p.PreviousKeys, true, c.deps.Now())
 	if err != nil {
 		return nil, err
+	}
+	if slices.Contains(reservedLogins, strings.ToLower(user.Login)) {
+		return nil, wire.Refuse(http.StatusConflict, wire.CodeUserAlreadyExists,
+			"the login %s is reserved; only the server's operator can add it", user.Login)
 	}
 	taken := wire.Refuse(http.StatusConflict, wire.CodeUserAlreadyExists, "the login %s is taken", user.Login)
 	switch _, err := c.lookup(ctx, user.Login); {
@@ -104,7 +114,12 @@ func (c *Core) describe(ctx context.Context, p *wire.Login, freshness directory.
 	return wire.FoundUser{Exists: true, User: directory.Describe(user)}, nil
 }
 
-func (c *Core) searchUsers(ctx context.Context, _ *call, p *wire.Search) (any, error) {
+func (c *Core) searchUsers(ctx context.Context, call *call, p *wire.Search) (any, error) {
+	if !c.config.RegistrationOpen { // Otherwise a stranger could list a closed server's members.
+		if _, err := c.caller(ctx, call); err != nil {
+			return nil, err
+		}
+	}
 	prefix := strings.TrimSpace(p.Prefix)
 	if prefix == "" {
 		return nil, wire.Missing("prefix")

@@ -39,7 +39,7 @@ type Options struct {
 
 	RateLimit   int
 	MaxFileSize int64
-	// Registration is "open" or "closed". If empty it is open unless there is a directory.
+	// Registration is "open" or "closed". If empty it is open only on loopback, with no directory.
 	Registration      string
 	OwnUsersOnly      bool
 	AllowPrivatePeers bool
@@ -163,7 +163,12 @@ func (o *Options) outside() (*http.Client, error) {
 	return guard.ClientVia(proxy, o.AllowPrivatePeers), nil
 }
 
-// registrationOpen is by default false with a directory, or anyone could take a name that is in it.
-func (o *Options) registrationOpen() bool {
-	return o.Registration == "open" || o.Registration == "" && o.Directory == "" && o.SolanaRPC == ""
+// registrationOpen is by default true only for a trial on one machine. With a directory, anyone could take a name that is in it.
+func (o *Options) registrationOpen(url string) bool {
+	if o.Registration != "" {
+		return o.Registration == "open"
+	}
+	return wire.IsLoopback(url) && !o.hasDirectory()
 }
+
+func (o *Options) hasDirectory() bool { return o.Directory != "" || o.SolanaRPC != "" }

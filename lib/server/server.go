@@ -14,6 +14,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/server/sockets"
 	"github.com/shine-dm/shinedm/lib/service/directory"
 	"github.com/shine-dm/shinedm/lib/service/federation"
+	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
@@ -125,6 +126,14 @@ func (s *Server) URL() string { return s.url }
 
 // HTTPURL returns the public base of the HTTP routes and the web chat.
 func (s *Server) HTTPURL() string { return wire.HTTPURL(s.url) }
+
+// TakesInvites reports whether people need an invitation to register, and can use one.
+func (s *Server) TakesInvites() bool {
+	return !s.options.registrationOpen(s.url) && !s.options.hasDirectory()
+}
+
+// Store returns the server's store, which is open until Close.
+func (s *Server) Store() store.Store { return s.data.store }
 
 // Addr returns where the server listens.
 func (s *Server) Addr() net.Addr { return s.listener.Addr() }

@@ -1,9 +1,9 @@
 package wire
 
 import (
-	"regexp"
 	"fmt"
 	"net/url"
+	"regexp"
 	"strings"
 )
 

@@ -49,11 +49,16 @@ func TypedServerURL(text string) (string, error) {
 	if err != nil || strings.Contains(text, "://") {
 		return full, err
 	}
-	host, _, _ := net.SplitHostPort(HostPort(full))
-	if host == "localhost" || net.ParseIP(host).IsLoopback() {
+	if IsLoopback(full) {
 		return ServerURL("ws://" + text)
 	}
 	return full, nil
+}
+
+// IsLoopback reports whether a ServerURL can be reached only from the server's own machine.
+func IsLoopback(serverURL string) bool {
+	host, _, _ := net.SplitHostPort(HostPort(serverURL))
+	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 
 // ServerURLs applies ServerURL to a user's access servers, and drops repeats.

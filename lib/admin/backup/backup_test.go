@@ -246,12 +246,22 @@ func TestAnUnsoundExportChangesNothing(t *testing.T) {
 	for end := len(lines[0]); end < len(whole); end += len(whole) / 20 {
 		cases[whole[:end]] = "cut short"
 	}
-	cases[body], cases[whole[:len(whole)-1]] = "cut short", "cut short"
+	cases[body], cases[whole[:len(whole)-2]], cases[whole+"\nx"] = "cut short", "cut short", "follows"
 	h := rig.NewData(t)
 	for text, want := range cases {
 		if _, err := load(h, []byte(text)); err == nil || !strings.Contains(err.Error(), want) || h.Describe() != "" {
 			t.Fatalf("%v, want %q and no change", err, want)
 		}
+	}
+}
+
+func TestBlankLinesAndAMissingLastLineEndDoNoHarm(t *testing.T) {
+	from := busy(t, 1, 30)
+	whole := string(export(from))
+	for _, text := range []string{strings.TrimSpace(whole), "\n" + whole + "\n \n\t", strings.ReplaceAll(whole, "\n", "\n\n")} {
+		to := rig.NewData(t)
+		mustLoad(to, []byte(text))
+		same(t, to, from)
 	}
 }
 

@@ -56,14 +56,28 @@ func (s source) readFrom(offset int64) *reader {
 	return &reader{source: s, buffer: bufio.NewReaderSize(rest, maxLineSize), offset: offset}
 }
 
+// readLine passes over blank lines, and takes a last line with no line end. Editors and shells make both.
+func (r *reader) readLine() (err error) {
+	for {
+		r.raw, err = r.buffer.ReadSlice('\n')
+		r.offset += int64(len(r.raw))
+		isBlank, isLast := len(bytes.TrimSpace(r.raw)) == 0, errors.Is(err, io.EOF)
+		switch {
+		case isLast && !json.Valid(r.raw):
+			return errTruncated
+		case isLast:
+			return nil
+		case err != nil || !isBlank:
+			return err
+		}
+	}
+}
+
 // next returns a nil line for one whose kind a later release added.
 func (r *reader) next() (_ line, err error) {
-	if r.raw, err = r.buffer.ReadSlice('\n'); errors.Is(err, io.EOF) {
-		return nil, errTruncated
-	} else if err != nil {
+	if err := r.readLine(); err != nil {
 		return nil, err
 	}
-	r.offset += int64(len(r.raw))
 	var object map[string]json.RawMessage
 	if err := json.Unmarshal(r.raw, &object); err != nil {
 		return nil, err
@@ -112,7 +126,7 @@ func (s source) check(visit func(l line, next int64) error) error {
 		case last.SHA256 != hex.EncodeToString(digest.Sum(nil)):
 			return errors.New("the export is damaged: its checksum does not match")
 		default:
-			if _, err := r.buffer.Peek(1); !errors.Is(err, io.EOF) {
+			if err := r.readLine(); !errors.Is(err, errTruncated) || len(bytes.TrimSpace(r.raw)) > 0 {
 				return errors.New("something follows the export's end marker")
 			}
 			return nil

@@ -31,8 +31,10 @@ const (
 
 // Options describes a run.
 type Options struct {
-	// URL is the server's WebSocket URL. Its registration must be open.
-	URL         string
+	// URL is the server's WebSocket URL.
+	URL string
+	// Invite is the code with which the users register on a closed server.
+	Invite      string
 	Connections int
 	// Count is the number of pairs, over all connections.
 	Count    int
@@ -139,7 +141,11 @@ func (l *Load) connect(ctx context.Context, u probe.User) (*probe.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := conn.Do(ctx, u.Add()); err != nil {
+	add := u.Add()
+	if l.options.Invite != "" {
+		add = add.With(probe.Object{"invite": l.options.Invite})
+	}
+	if _, err := conn.Do(ctx, add); err != nil {
 		return conn, err
 	}
 	if _, err := conn.LogIn(ctx, u); err != nil {
