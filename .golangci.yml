@@ -47,6 +47,31 @@ linters:
         client:
           files: ["**/lib/client/**", "!$test"]
           deny: [*admin, *check, *server, *cloud, *core, *service, *store]
+        # These are the rooms of the SDK, from the lowest up.
+        self:
+          files: ["**/lib/client/internal/self/**"]
+          deny:
+            - &reconcile {pkg: github.com/shine-dm/shinedm/lib/client/internal/reconcile, desc: an import points down the rooms}
+            - &outbox {pkg: github.com/shine-dm/shinedm/lib/client/internal/outbox, desc: an import points down the rooms}
+            - &inbox {pkg: github.com/shine-dm/shinedm/lib/client/internal/inbox, desc: an import points down the rooms}
+            - &trust {pkg: github.com/shine-dm/shinedm/lib/client/internal/trust, desc: an import points down the rooms}
+            - &history {pkg: github.com/shine-dm/shinedm/lib/client/internal/history, desc: an import points down the rooms}
+            - &link {pkg: github.com/shine-dm/shinedm/lib/client/internal/link, desc: an import points down the rooms}
+        link:
+          files: ["**/lib/client/internal/link/**"]
+          deny: [*reconcile, *outbox, *inbox, *trust, *history]
+        history:
+          files: ["**/lib/client/internal/history/**"]
+          deny: [*reconcile, *outbox, *inbox, *trust]
+        trust:
+          files: ["**/lib/client/internal/trust/**"]
+          deny: [*reconcile, *outbox, *inbox]
+        inbox:
+          files: ["**/lib/client/internal/inbox/**"]
+          deny: [*reconcile, *outbox]
+        outbox:
+          files: ["**/lib/client/internal/outbox/**"]
+          deny: [*reconcile, *inbox]
         cloud:
           files: ["**/lib/cloud/**", "!$test"]
           deny: [*admin, *check, *server]

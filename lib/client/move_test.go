@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/client"
 	"github.com/shine-dm/shinedm/lib/client/sqlitestore"
@@ -104,4 +105,121 @@ func TestAServerCannotForgeWithAPreviousKeyOfItsOwn(t *testing.T) {
 	check(t, bob.Trust(t.Context(), "alice", forger.key()))
 	r.deliver(incoming(forger, bob, 1000, 0, "unproven"), incoming(forger, bob, 6000, 0, "too late"))
 	bob.wantTexts("alice", "unproven", "genuine")
+}
+
+func (r *relay) ops() (ops []string) {
+	r.with(func() {
+		for _, request := range r.requests {
+			ops = append(ops, request.Op)
+		}
+		r.requests = nil
+	})
+	return ops
+}
+
+func TestAnOrdinaryLoginAsksForNothingMore(t *testing.T) {
+	r, alice, bob := twoUsers(t)
+	register(t, r, "carol")
+	alice = alice.replaceKey()
+	alice.send("bob", "one")
+	bob.send("alice", "two")
+	check(t, alice.Block(t.Context(), "carol"))
+	for range 2 {
+		check(t, alice.Sync(t.Context()))
+	}
+	r.ops()
+	check(t, alice.Sync(t.Context()))
+	want := []string{wire.OpGetServerInfo, wire.OpPing, wire.OpGetUser, wire.OpSessionChallenge, wire.OpSessionLogin, wire.OpListUndelivered}
+	if got := r.ops(); !slices.Equal(got, want) {
+		t.Errorf("got the requests %v", got)
+	}
+}
+
+func TestAMoveGoesOnWhereItStoppedOverALinkThatKeepsDropping(t *testing.T) {
+	old, next, alice, bob := twoServers(t)
+	texts := fill(t, old, alice, bob, 400)
+	replies := 0
+	next.onReply(wire.OpRestoreHistory, func(*wire.Frame) bool {
+		replies++
+		return replies%2 == 1
+	})
+	bob = bob.reopen(func(o *client.Options) { o.RetryFor = time.Second })
+	must(bob.SetAccessServers(t.Context(), next.url))
+	offered := 0
+	for _, request := range sent[wire.Restore](next, wire.OpRestoreHistory) {
+		offered += len(request.BlobsB64)
+	}
+	if left := must(bob.Unfinished(t.Context())); offered > 2*len(texts)+10 || !left.Done() || len(left.Former) != 0 {
+		t.Errorf("%d blocks were offered, and %+v is left", offered, left)
+	}
+	newDevice(t, bob.account).wantTexts("alice", texts...)
+}
+
+func TestABlockThatWaitsHoldsUpNoOtherAndIsNamed(t *testing.T) {
+	old, next, alice, bob := twoServers(t)
+	texts := fill(t, old, alice, bob, 3)
+	next.onReply(wire.OpRestoreHistory, func(f *wire.Frame) bool {
+		var reply wire.Restored
+		check(t, json.Unmarshal(f.Payload, &reply))
+		reply.Outcomes[0] = wire.CodeQuotaExceeded
+		f.Payload = must(json.Marshal(reply))
+		return true
+	})
+	reports, err := bob.SetAccessServers(t.Context(), next.url)
+	wantError(t, err, client.ErrUnfinished)
+	first := must(bob.History(t.Context(), "alice", 0))[0]
+	if len(reports) != 1 || reports[0].Messages != 2 || len(reports[0].Left) != 1 || reports[0].Left[0].ID != first.ID {
+		t.Fatalf("got %+v", reports)
+	}
+	if len(sent[wire.CompleteMove](old, wire.OpCompleteMove)) != 0 {
+		t.Error("the move was called complete")
+	}
+
+	next.onReply("", nil)
+	if left := must(bob.Reconcile(t.Context())); len(left.Former) != 0 {
+		t.Errorf("%+v is left", left)
+	}
+	newDevice(t, bob.account).wantTexts("alice", texts...)
+}
+
+func TestTextSurvivesAMoveFromADeadServerAndItsFileFollowsIfThatComesBack(t *testing.T) {
+	t.Parallel()
+	ctx, directory := t.Context(), startRelay(t, server.Options{})
+	old, next := startRelay(t, server.Options{Directory: directory.url}), startRelay(t, server.Options{Directory: directory.url})
+	alice := register(t, directory, "alice", old.url)
+	register(t, directory, "bob", old.url)
+	m := must(alice.Send(ctx, "bob", "text", files("photo")...))
+	old.setDown(true)
+	reports := must(alice.SetAccessServers(ctx, next.url))
+	if left := reports[0].Left; len(left) != 1 || left[0].ID != m.ID || left[0].Code != wire.CodeFileNotFound || !left[0].TextKept {
+		t.Fatalf("got %+v", reports)
+	}
+	if got := newDevice(t, alice.account).history("bob"); len(got) != 1 || got[0].Text != "text" || len(got[0].Files) != 0 {
+		t.Fatalf("got %+v", got)
+	}
+
+	old.setDown(false)
+	if left := must(alice.Reconcile(ctx)); len(left.Left)+len(left.Former) != 0 {
+		t.Fatalf("%+v is left", left)
+	}
+	old.setDown(true)
+	fresh := newDevice(t, alice.account)
+	if got := must(fresh.Download(ctx, fresh.history("bob")[0].Files[0])); string(got) != "photo" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAnAccessServerCannotHaveItsOwnListSigned(t *testing.T) {
+	old, next, _, bob := twoServers(t)
+	must(bob.SetAccessServers(t.Context(), next.url))
+	next.lieAbout("bob", func(u *wire.User) {
+		u.AccessServers, u.Version = append(u.AccessServers, "ws://127.0.0.1:1/ws"), u.Version+1000
+	})
+	updates := len(sent[wire.UpdateUser](old, wire.OpUpdateUser))
+	for range 2 {
+		_, _ = bob.Reconcile(t.Context())
+	}
+	if len(sent[wire.UpdateUser](old, wire.OpUpdateUser)) != updates {
+		t.Error("the device signed a list that only an access server had shown it")
+	}
 }

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"sync"
 	"testing"
 
@@ -106,11 +107,15 @@ func sent[T any](r *relay, op string) (payloads []T) {
 	return payloads
 }
 
+// acks leaves out those of the notes in which a device tells its user's other devices of a pinned key.
 func (r *relay) acks() (all []wire.Ack) {
 	for _, batch := range sent[wire.Acks](r, wire.OpAckSessionDelivery) {
 		all = append(all, batch.Acks...)
 	}
-	return all
+	return slices.DeleteFunc(all, func(ack wire.Ack) bool {
+		id, kind, _ := envelope.ParseMessageKey(ack.MessageKey)
+		return kind.IsReceipt() && id.From == id.To
+	})
 }
 
 func (r *relay) ServeHTTP(w http.ResponseWriter, req *http.Request) {

@@ -77,10 +77,10 @@ func TestAMessageWhoseAnswerWasLostArrivesOnce(t *testing.T) {
 		return replies > 1
 	})
 	alice.send("bob", "once")
-	bob.wantTexts("alice", "once")
 	if tries := len(sent[wire.Submit](r, wire.OpSendMessagePair)); tries != 5 {
 		t.Errorf("it took %d tries", tries)
 	}
+	bob.wantTexts("alice", "once")
 }
 
 func TestAFinalRefusalIsNotRetried(t *testing.T) {

@@ -1,7 +1,6 @@
 package client_test
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,8 +10,6 @@ import (
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/client"
-	"github.com/shine-dm/shinedm/lib/e2ee"
-	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/server"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -144,44 +141,6 @@ func TestANewDeviceGoesFromTheDirectoryToItsAccessServer(t *testing.T) {
 	check(t, newDevice(t, bob.account).Sync(t.Context()))
 	if len(sent[wire.Empty](directory, wire.OpCreateAuthSession)) != 0 || len(sent[wire.Empty](access, wire.OpCreateAuthSession)) != 1 {
 		t.Error("the device logged in to the wrong server")
-	}
-}
-
-func TestAChangedKeyIsWarnedOfUntilItIsTrusted(t *testing.T) {
-	r, alice, bob := twoUsers(t)
-	ctx := t.Context()
-	alice.send("bob", "to the old key")
-	newBob := &device{account: must(client.NewAccount("bob", r.url))}
-	r.onReply(wire.OpGetUser, func(f *wire.Frame) bool {
-		f.Payload = bytes.ReplaceAll(f.Payload, []byte(wire.EncodeBase64(bob.key())), []byte(wire.EncodeBase64(newBob.key())))
-		return true
-	})
-
-	alice = openDevice(t, alice.account, alice.path)
-	alice.send("bob", "to the new key")
-	r.deliver(incoming(newBob, alice, 1000, 0, "from the new key"))
-	alice.wantTexts("bob", "from the new key", "to the old key", "to the new key")
-	if len(alice.warned()) != 2 {
-		t.Fatalf("got the warnings %v", alice.warned())
-	}
-	for _, warning := range alice.warned() {
-		if change, ok := errors.AsType[*client.KeyChange](warning); !ok || !change.Old.Equal(bob.key()) || !change.New.Equal(newBob.key()) {
-			t.Errorf("got the warning %v", warning)
-		}
-	}
-	if done, err := alice.Reencrypt(ctx, "bob"); err == nil || done != 0 {
-		t.Fatalf("re-encrypted %d messages to a key that is not trusted", done)
-	}
-
-	check(t, alice.Trust(ctx, "BOB", newBob.key()))
-	before := len(alice.warned())
-	if done := must(alice.Reencrypt(ctx, "bob")); done != 2 || len(alice.warned()) != before {
-		t.Errorf("re-encrypted %d, with the warnings %v", done, alice.warned())
-	}
-	for _, pair := range sent[wire.Submit](r, wire.OpSendMessagePair)[2:] {
-		b := must(envelope.Parse(must(wire.DecodeBase64(pair.IncomingBlobB64))))
-		_, err := e2ee.Open(newBob.account.Key, b.Key(), b.RevisionTimeMs, b.Body)
-		check(t, err)
 	}
 }
 

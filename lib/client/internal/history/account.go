@@ -111,6 +111,14 @@ func (tx *Tx) MaySignFor(key ed25519.PublicKey) bool {
 	return false
 }
 
+// KeyReplaced reports whether this device has seen that the user's present key was replaced.
+func (tx *Tx) KeyReplaced() bool {
+	return tx.me.PublicKey().Equal(value[ed25519.PublicKey](tx, keyReplaced))
+}
+
+// SetKeyReplaced makes KeyReplaced true, until [Tx.Unrevoke].
+func (tx *Tx) SetKeyReplaced() { tx.set(keyReplaced, tx.me.PublicKey()) }
+
 // Revoked reports whether the user has signed this device out.
 func (tx *Tx) Revoked() bool {
 	return tx.me.PublicKey().Equal(value[ed25519.PublicKey](tx, keyRevoked))
@@ -122,6 +130,7 @@ func (tx *Tx) Revoke() { tx.put(keyRevoked, tx.me.PublicKey()) }
 // Unrevoke lets this device sign in again. What is said about its earlier sessions no longer concerns it.
 func (tx *Tx) Unrevoke() {
 	tx.unset(keyRevoked)
+	tx.unset(keyReplaced)
 	for _, url := range tx.KnownServers() {
 		tx.ChangeServer(url, func(s *Server) { s.LostSessions = nil })
 	}

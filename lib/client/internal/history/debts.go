@@ -224,8 +224,8 @@ func (tx *Tx) WroteAt(url string, b *envelope.Signed) bool {
 	return tx.Wrote(b) && value[writing](tx, inWritten+string(tx.RefOf(b.ID, b.Type))).Server == url
 }
 
-// Sent stores blocks of this device's making that a server has accepted, and returns the commit's checkpoint.
-func (tx *Tx) Sent(url string, blocks ...*envelope.Signed) (checkpoint uint64) {
+// Sent stores blocks of this device's making that a server has accepted.
+func (tx *Tx) Sent(url string, blocks ...*envelope.Signed) {
 	var refs []Ref
 	for _, b := range blocks {
 		_, events := tx.Apply(b)
@@ -238,5 +238,5 @@ func (tx *Tx) Sent(url string, blocks ...*envelope.Signed) (checkpoint uint64) {
 		}
 	}
 	tx.OweOthers(url, refs, Debt{Reason: Check, Quiet: true})
-	return tx.Journal(url, refs)
+	tx.Journal(url, refs)
 }

@@ -23,6 +23,7 @@ const (
 	keyAccount   = "account"   // an Account
 	keyOwnHost   = "ownHost"   // a self.Host
 	keyRevoked   = "revoked"   // the key under which a server has signed this device out
+	keyReplaced  = "replaced"  // a key of the user's that has been seen to sign for another
 	inNewKeys    = "newKey/"   // + a key that this device has put in place: the key that it replaced
 	inServers    = "server/"   // + server URL: a Server
 	inJournals   = "journal/"  // + server URL + " " + checkpoint: the Refs that were stored under that checkpoint

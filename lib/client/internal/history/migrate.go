@@ -132,6 +132,7 @@ func gatherServers(tx *Tx) {
 		tx.ChangeServer(url, func(s *Server) {
 			s.Session, s.SessionOwner = value[link.Session](tx, oldSessions+url), key
 			s.Session.Checkpoint = value[uint64](tx, oldCheckpoints+url)
+			s.Session.Offered = s.Session.Checkpoint
 			s.Resend, s.Skipped = tx.has(oldResend+url), tx.has(oldSkipped+url)
 			s.FactsTurn = tx.FactsTurn() // It has the block list that this device copied from it.
 		})

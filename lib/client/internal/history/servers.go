@@ -81,11 +81,12 @@ func (tx *Tx) oweResendEverywhere() {
 	}
 }
 
-// Journal records that a server has these blocks, and returns the checkpoint to send with the next ack. If
-// the server later has a lower one, it may have been put back to before it had them.
+// Journal records, under a new checkpoint, that a server has these blocks. If the
+// server later has a lower one, it may have been put back to before it had them.
 //
 // A checkpoint follows the clock and is no mere count, so that two copies of one store do not arrive at the same one.
-func (tx *Tx) Journal(url string, refs []Ref) (checkpoint uint64) {
+func (tx *Tx) Journal(url string, refs []Ref) {
+	var checkpoint uint64
 	tx.ChangeServer(url, func(s *Server) {
 		checkpoint = max(s.Session.Checkpoint+1, tx.me.Clock.NowMs())
 		s.Session.Checkpoint = checkpoint
@@ -93,6 +94,12 @@ func (tx *Tx) Journal(url string, refs []Ref) (checkpoint uint64) {
 	if len(refs) > 0 && wire.Lists(tx.Listed(), url) {
 		tx.put(inJournals+url+" "+padded(checkpoint), refs)
 	}
+}
+
+// Offer returns the checkpoint to send with cn's next ack. It also stores what cn has had confirmed so far.
+func (tx *Tx) Offer(cn *link.Conn) (checkpoint uint64) {
+	tx.Confirm(cn.Server, cn.Session.ID, cn.Acks.Confirmed())
+	tx.ChangeServer(cn.Server, func(s *Server) { s.Session.Offered, checkpoint = s.Session.Checkpoint, s.Session.Checkpoint })
 	return checkpoint
 }
 

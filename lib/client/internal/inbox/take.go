@@ -169,7 +169,7 @@ func (r *Receiver) apply(tx *history.Tx, blocks []arrival) (c commit) {
 	tx.AnnounceEarlier(earlier)
 	// A listed server passes its news on by itself, as a rule. What a former one had must be carried.
 	tx.OweOthers(url, c.news, history.Debt{Reason: history.Move, Quiet: wire.Lists(tx.Listed(), url)})
-	tx.Confirm(url, r.cn.Session.ID, r.cn.Acks.Confirmed())
-	c.checkpoint, c.revoked = tx.Journal(url, present), tx.Revoked()
+	tx.Journal(url, present)
+	c.checkpoint, c.revoked = tx.Offer(r.cn), tx.Revoked()
 	return c
 }

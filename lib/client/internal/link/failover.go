@@ -151,7 +151,7 @@ func (l *Link) asKnownUser(ctx context.Context, cn *Conn, do func(*Conn) error) 
 		cause = l.checkAccount(ctx, cn, listed)
 	}
 	switch {
-	case cause == nil && Code(err) == wire.CodeBadSignature:
+	case cause == nil && Code(err) == wire.CodeBadSignature && len(l.Me.Keys) > 1:
 		return do(cn) // The check may have put the key back.
 	case cause == nil || Classify(cause) == Final:
 		return err

@@ -19,9 +19,11 @@ type Session struct {
 	ID string `json:"id"`
 	// Salt and the account's key give the session's key, so the store holds no secret.
 	Salt string `json:"salt"`
-	// Checkpoint rises with each commit that stores something of the server's, and goes there with the acks.
+	// Checkpoint rises with each commit that stores something which the server has.
 	Checkpoint uint64 `json:"checkpoint,omitempty"`
-	// Confirmed is the highest Checkpoint that the server is known to have taken.
+	// Offered is the highest Checkpoint that may have gone to the server with an ack.
+	Offered uint64 `json:"offered,omitempty"`
+	// Confirmed is the highest that the server is known to have taken.
 	Confirmed uint64 `json:"confirmed,omitempty"`
 }
 

@@ -38,6 +38,13 @@ func (r Record) PreviousAt(key ed25519.PublicKey) int {
 	return slices.IndexFunc(r.PreviousKeys(), func(previous ed25519.PublicKey) bool { return previous.Equal(key) })
 }
 
+// LeadsOnFrom reports whether each key from an earlier one to the record's has signed for the next.
+// older are keys that the user is known to have had before that one.
+func (r Record) LeadsOnFrom(key ed25519.PublicKey, older ...ed25519.PublicKey) bool {
+	user := wire.User{ClientKey: wire.EncodeBase64(r.Key), PreviousKeys: r.Previous}
+	return wire.JudgeChain(r.Login, key, user, older...) == wire.ChainFollowed
+}
+
 // LookUp asks the server about a user. If it knows none, the error is ErrNoUser.
 func (cn *Conn) LookUp(ctx context.Context, login string) (Record, error) {
 	if strings.Contains(login, "@") {

@@ -165,10 +165,9 @@ func (d *delivery) settle(ctx context.Context, live *link.Conn) error {
 		}
 		tx.Unmark(d.mark)
 		for server, blocks := range stored {
-			raised := tx.Sent(server, blocks...)
+			tx.Sent(server, blocks...)
 			if live != nil && server == live.Server {
-				checkpoint = raised
-				tx.Confirm(server, live.Session.ID, live.Acks.Confirmed())
+				checkpoint = tx.Offer(live)
 			}
 		}
 	})

@@ -193,8 +193,8 @@ func (c *carrier) settle(ctx context.Context, offers []*offer) error {
 			}
 		}
 		if len(paid) > 0 {
-			tx.Confirm(c.cn.Server, c.cn.Session.ID, c.cn.Acks.Confirmed())
-			checkpoint = tx.Journal(c.cn.Server, paid)
+			tx.Journal(c.cn.Server, paid)
+			checkpoint = tx.Offer(c.cn)
 		}
 	})
 	if err != nil {

@@ -59,7 +59,7 @@ func (r *round) empty(ctx context.Context, url string) error {
 	if link.Code(err) == wire.CodeMovedAway { // Another process has completed the move.
 		return r.changeLeaving(ctx, url, func(*history.Leaving) bool { return false })
 	}
-	if ctx.Err() != nil || errors.Is(err, link.ErrStore) || errors.Is(err, link.ErrRevoked) {
+	if ctx.Err() != nil || errors.Is(err, link.ErrStore) {
 		return err
 	}
 	if err != nil {

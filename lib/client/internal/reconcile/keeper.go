@@ -17,9 +17,14 @@ import (
 // maxLostSessions bounds how many of its lost sessions a device remembers at one server.
 const maxLostSessions = 8
 
-// Servers implements [link.Keeper].
+// Servers implements [link.Keeper]. A device whose key was replaced has none, even if one of them is put
+// back to that key. It may be the stolen one, with a thief's messages in its outbox.
 func (l *Loop) Servers(ctx context.Context) (listed []string, holder string, err error) {
-	err = l.DB.View(ctx, func(tx *history.Tx) { listed, holder = tx.Listed(), tx.Account().Holder })
+	var replaced bool
+	err = l.DB.View(ctx, func(tx *history.Tx) { listed, holder, replaced = tx.Listed(), tx.Account().Holder, tx.KeyReplaced() })
+	if replaced {
+		return nil, "", link.ErrKeyReplaced
+	}
 	return listed, holder, err
 }
 
@@ -107,8 +112,8 @@ func (l *Loop) Resumed(ctx context.Context, cn *link.Conn, checkpoint uint64) er
 		}
 		tx.ChangeServer(cn.Server, func(s *history.Server) {
 			// Here it is the store that was restored or cloned: its session has acknowledged blocks that it lacks.
-			if checkpoint > s.Session.Checkpoint {
-				s.Session.Checkpoint, s.Resend = checkpoint, true
+			if checkpoint > s.Session.Offered {
+				s.Session.Checkpoint, s.Session.Offered, s.Resend = max(s.Session.Checkpoint, checkpoint), checkpoint, true
 			}
 		})
 		tx.Confirm(cn.Server, cn.Session.ID, checkpoint)
@@ -142,10 +147,13 @@ func (l *Loop) Ended(ctx context.Context, cn *link.Conn, revoked bool) error {
 			s.LostSessions = append(s.LostSessions[max(0, len(s.LostSessions)-maxLostSessions):], s.Session.ID)
 			s.EndSession()
 		})
+		if !wire.Lists(tx.Listed(), cn.Server) {
+			return // A server that the user has left cannot sign the device out.
+		}
 		if revoked {
 			tx.Revoke()
 		} else {
-			oweAll(tx, cn.Server, history.Rollback)
+			tx.OweAll(cn.Server, history.Rollback)
 		}
 	})
 }

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"crypto/ed25519"
 	"errors"
@@ -50,6 +51,9 @@ func (l *Loop) Check(ctx context.Context, cn *link.Conn) error {
 	}
 	if err != nil {
 		return err
+	}
+	if record.LeadsOnFrom(l.Me.PublicKey()) {
+		return cmp.Or(l.DB.UpdateIfNeeded(ctx, (*history.Tx).SetKeyReplaced), l.judge(record, known))
 	}
 	if err := l.judge(record, known); err != nil {
 		return err
@@ -162,7 +166,8 @@ func (l *Loop) learn(ctx context.Context, cn *link.Conn, known history.Account, 
 		}
 		isHolder := keepsRecords(cn) && wire.SameServer(account.Holder, cn.Server)
 		// A lower version is a cache's, or was fetched before another process stored the higher one.
-		if record.Version < account.Version && (!isHolder || account.Version != known.Version) {
+		lags := record.Version < account.Version && (!isHolder || account.Version != known.Version)
+		if lags || !isHolder && wire.Lists(tx.Former(), cn.Server) {
 			tx.SetAccount(account)
 			return
 		}
@@ -302,11 +307,11 @@ func (l *Loop) confirm(ctx context.Context, holder *link.Conn, record link.Recor
 // It finds that one through the servers that the device knows, and then through others.
 func (l *Loop) atHolder(ctx context.Context, others []string, do func(*link.Conn) error) error {
 	return link.Retry(ctx, l.Link.RetryFor, func() (failure error) {
-		listed, holder, err := l.Servers(ctx)
+		known, err := history.Read(ctx, l.DB, func(tx *history.Tx) []string { return append([]string{tx.Account().Holder}, tx.Listed()...) })
 		if err != nil {
 			return err
 		}
-		for _, server := range link.Distinct([]string{holder}, listed, []string{l.Me.Server}, others) {
+		for _, server := range link.Distinct(known, []string{l.Me.Server}, others) {
 			var reached bool
 			err := l.Link.Reach(ctx, link.Route{Server: server, Once: true}, func(cn *link.Conn) error {
 				return l.atHolderOf(ctx, cn, 0, func(holder *link.Conn) error {

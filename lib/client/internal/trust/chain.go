@@ -47,18 +47,13 @@ func signedFor(pin history.Pin, record link.Record) bool {
 	for _, previous := range pin.Previous {
 		earlier = append(earlier, previous.Key)
 	}
-	return leadsTo(record, pin.Key, earlier...)
-}
-
-func leadsTo(record link.Record, from ed25519.PublicKey, earlier ...ed25519.PublicKey) bool {
-	user := wire.User{ClientKey: wire.EncodeBase64(record.Key), PreviousKeys: record.Previous}
-	return wire.JudgeChain(record.Login, from, user, earlier...) == wire.ChainFollowed
+	return record.LeadsOnFrom(pin.Key, earlier...)
 }
 
 // lags reports whether record is merely older than what pin knows, as a cache's or a restored server's is.
 // It must not lead this device back to a replaced key, which may be stolen.
 func lags(pin history.Pin, record link.Record) bool {
-	if pin.Held != nil && record.Version < pin.Held.Version && leadsTo(*pin.Held, record.Key) {
+	if pin.Held != nil && record.Version < pin.Held.Version && pin.Held.LeadsOnFrom(record.Key) {
 		return true
 	}
 	i := pin.PreviousAt(record.Key)
