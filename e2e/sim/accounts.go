@@ -38,7 +38,10 @@ func (w *world) replaceKeyOn(d *device) {
 	}
 	r.running = true
 	a := r.device.use("replaces the key", func(ctx context.Context, c *client.Client) error {
-		return keyWasReplaced(c.ReplaceKey(ctx, r.next))
+		if err := c.ReplaceKey(ctx, r.next); !errors.Is(err, client.ErrKeyNotEverywhere) {
+			return err
+		}
+		return nil
 	})
 	r.running = false
 	if w.count("keys replaced", a); a.ok {

@@ -77,6 +77,10 @@ func (s screens) holds(x *deletion, reader *user, shown client.Message) bool {
 	if !x.ok || x.forgery != nil || s.stranded(x.act, reader) {
 		return false
 	}
+	// A thief's clear takes the place of earlier deletions that wait to be passed on, and its owner may drop it.
+	if reader == x.peer && s.clearedByForgery(s.named(shown.Text), shown) {
+		return false
+	}
 	other := x.peer
 	if reader == x.peer {
 		other = x.by

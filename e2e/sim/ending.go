@@ -143,7 +143,7 @@ func (d *device) sendQueued() error {
 		})
 		switch {
 		case errors.Is(err, client.ErrNotFound) && (m.mayBeQueuedTwice() || d.Tally["weeks passed"] > 0):
-		case err != nil || ticket.Waiting && !withheld(ticket.Err):
+		case err != nil || ticket.Waiting && !errors.Is(ticket.Err, client.ErrWithheld):
 			return fmt.Errorf("stuck: %s still has %s in its outbox: %w", d.name, m.name, errors.Join(err, ticket.Err))
 		case ticket.MessageID != "":
 			id, _, err := envelope.ParseMessageKey(ticket.MessageID + "|1")
