@@ -1,11 +1,10 @@
 package client_test
 
 import (
-	"crypto/ed25519"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"reflect"
 	"slices"
 	"testing"
 	"time"
@@ -219,11 +218,20 @@ func TestWhatWasQueuedOnAStolenDeviceWaitsForTheUser(t *testing.T) {
 
 func files(content string) []fs.File { return []fs.File{fileOf("f", []byte(content))} }
 
-func TestPinnedKeysNamesEachContactOnce(t *testing.T) {
-	_, alice, bob := twoUsers(t)
-	bob.send("ALICE", "hello")
-	want := map[string]ed25519.PublicKey{"alice": alice.key()}
-	if got := must(bob.PinnedKeys(t.Context())); !reflect.DeepEqual(got, want) {
-		t.Errorf("got %v", got)
+// The thief has Bob's key and his server. She replaces the key, and then claims that the server has lost his messages.
+func TestAServersWordNeverHasAnOldMessageEncryptedToANewKey(t *testing.T) {
+	r, alice, bob := twoUsers(t)
+	alice.send("bob", "old")
+	thief := newDevice(t, bob.account).replaceKey()
+	alice = alice.reopen()
+	must(alice.Contact(t.Context(), "bob"))
+	alice.wantTexts("bob", "old")
+	r.onReply(wire.OpRestoreHistory, func(f *wire.Frame) bool {
+		f.Payload = bytes.ReplaceAll(f.Payload, []byte(`"duplicate"`), []byte(`"unpaired"`))
+		return true
+	})
+	must(alice.Restore(t.Context()))
+	if r.sealedTo(bob) != 2 || r.sealedTo(thief) != 0 {
+		t.Fatalf("the old key opens %d pairs, and the new one %d", r.sealedTo(bob), r.sealedTo(thief))
 	}
 }

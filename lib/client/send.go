@@ -48,7 +48,7 @@ func (c *Client) SendDraft(ctx context.Context, draft Draft, to ...string) (resu
 	for _, one := range sent {
 		result := Result{To: one.To, Forwarded: one.Forwarded, Err: one.Err}
 		if one.Err == nil {
-			result.Message = c.open(history.Message{Signed: one.Sent})
+			result.Message = c.open(history.Message{Signed: one.Sent.Signed})
 		}
 		results = append(results, result)
 	}

@@ -1,7 +1,6 @@
 package history
 
 import (
-	"crypto/ed25519"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -61,7 +60,7 @@ const (
 // Debt says that a server may lack a stored block.
 type Debt struct {
 	Reason Reason `json:"reason"`
-	// Quiet says that the server will most likely get the block from another one, so that nobody need be told.
+	// Quiet says that the server most likely has the block, or will get it from another, so the user need not be told.
 	Quiet bool `json:"quiet,omitempty"`
 	// Code is that of the server's last refusal, unless that will pass.
 	Code string `json:"code,omitempty"`
@@ -96,12 +95,12 @@ func (tx *Tx) Owe(url string, ref Ref, debt Debt) {
 }
 
 // OweAll owes a server every stored block, and the facts that it enforces.
-func (tx *Tx) OweAll(url string, reason Reason) {
+func (tx *Tx) OweAll(url string, debt Debt) {
 	owe := func(ref Ref) {
 		var known Debt
 		notYetMoved := tx.get(debtKey(url, ref), &known) && known.Reason == Move && !known.Quiet && !known.Final
 		if !notYetMoved { // A server cannot have lost what it has yet to be given.
-			tx.Owe(url, ref, Debt{Reason: reason})
+			tx.Owe(url, ref, debt)
 		}
 	}
 	for _, peer := range tx.Peers() {
@@ -144,13 +143,27 @@ func (tx *Tx) Debts(url string, after Ref, limit int) (all []Owed) {
 	return all
 }
 
+// LoudDebts returns a server's debts that are not Quiet, and whose block is still stored.
+func (tx *Tx) LoudDebts(url string) (all []Owed) {
+	for _, name := range tx.under(debtKey(url, ""), "") {
+		owed := Owed{Debt: value[Debt](tx, debtKey(url, Ref(name))), Ref: Ref(name)}
+		if !owed.Quiet {
+			owed.Block = tx.Block(owed.Ref)
+		}
+		if owed.Block != nil {
+			all = append(all, owed)
+		}
+	}
+	return all
+}
+
 // DebtCount returns how many debts a server has.
 func (tx *Tx) DebtCount(url string) int { return len(tx.under(debtKey(url, ""), "")) }
 
 // MessagesAt returns how many of the stored messages a server is not owed.
 func (tx *Tx) MessagesAt(url string) (count int) {
 	for _, place := range tx.under(inMessages, "") {
-		if !tx.has(debtKey(url, Ref(inMessages+place))) {
+		if debt := value[*Debt](tx, debtKey(url, Ref(inMessages+place))); debt == nil || debt.Quiet {
 			count++
 		}
 	}
@@ -197,46 +210,4 @@ func (tx *Tx) ReopenDebts(url string) {
 			tx.put(key, Debt{Reason: debt.Reason, TextKept: debt.TextKept})
 		}
 	}
-}
-
-// writing tells a block that this device made from one that a thief made with the same key.
-type writing struct {
-	TimeMs  uint64            `json:"timeMs"`
-	Version envelope.Version  `json:"version"`
-	Signer  ed25519.PublicKey `json:"signer"`
-	// Server is the one that accepted it.
-	Server string `json:"server"`
-}
-
-// sameWriting reports whether b says the same as a block at its Ref with that time and version. All tombstones do.
-func sameWriting(b *envelope.Signed, timeMs uint64, version envelope.Version) bool {
-	return b.Type.IsTombstone() || b.TimeMs == timeMs && b.Version == version
-}
-
-// Wrote reports whether this device made b, and may sign it again without asking the user.
-func (tx *Tx) Wrote(b *envelope.Signed) bool {
-	var w writing
-	return tx.get(inWritten+string(tx.RefOf(b.ID, b.Type)), &w) && sameWriting(b, w.TimeMs, w.Version) && tx.MaySignFor(w.Signer)
-}
-
-// WroteAt is Wrote for a block that this device handed to that server, and not one that came there by a move.
-func (tx *Tx) WroteAt(url string, b *envelope.Signed) bool {
-	return tx.Wrote(b) && value[writing](tx, inWritten+string(tx.RefOf(b.ID, b.Type))).Server == url
-}
-
-// Sent stores blocks of this device's making that a server has accepted.
-func (tx *Tx) Sent(url string, blocks ...*envelope.Signed) {
-	var refs []Ref
-	for _, b := range blocks {
-		_, events := tx.Apply(b)
-		tx.Announce(events...)
-		ref := tx.RefOf(b.ID, b.Type)
-		if stored := tx.signed(string(ref)); stored != nil && sameWriting(stored, b.TimeMs, b.Version) {
-			tx.put(inWritten+string(ref), writing{b.TimeMs, b.Version, tx.me.PublicKey(), url})
-			tx.unset(debtKey(url, ref))
-			refs = append(refs, ref)
-		}
-	}
-	tx.OweOthers(url, refs, Debt{Reason: Check, Quiet: true})
-	tx.Journal(url, refs)
 }

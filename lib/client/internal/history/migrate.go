@@ -141,6 +141,6 @@ func gatherServers(tx *Tx) {
 		tx.Leave(url)
 	}
 	for _, url := range tx.under(oldRestores, "") {
-		tx.OweAll(url, Move)
+		tx.OweAll(url, Debt{Reason: Move})
 	}
 }

@@ -25,6 +25,9 @@ type Pin struct {
 	// Held is a record with another key, which waits for a person to trust it.
 	Held   *link.Record `json:"held,omitempty"`
 	Source Source       `json:"source,omitempty"`
+	// Trusted is the key that a person has trusted last, and Trusts counts how often one has.
+	Trusted ed25519.PublicKey `json:"trusted,omitempty"`
+	Trusts  int               `json:"trusts,omitempty"`
 	// Rejected says that a block was dropped because no key of the user's fitted it.
 	Rejected bool `json:"rejected,omitempty"`
 }

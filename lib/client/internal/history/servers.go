@@ -118,7 +118,7 @@ func (tx *Tx) OweJournal(url string, through uint64) {
 	section := inJournals + url + " "
 	for _, name := range tx.between(section, "", padded(through+1)) {
 		for _, ref := range value[[]Ref](tx, section+name) {
-			tx.Owe(url, ref, Debt{Reason: Check})
+			tx.Owe(url, ref, Debt{Reason: Check, Quiet: true})
 		}
 		tx.delete(section + name)
 	}

@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"slices"
 
@@ -12,19 +13,33 @@ import (
 
 // This file sends what was sent before. Its callers decide whether this device may.
 
-// SignAgain sends one of the user's stored messages or deletions under the present key, so that it is forwarded afresh.
+// SignAgain sends a stored deletion, or a message that this device wrote, under the present key, so that it is forwarded afresh.
 func (o *Outbox) SignAgain(ctx context.Context, route link.Route, b *envelope.Signed) error {
 	if !b.Type.IsMessage() {
 		return o.submitDeletion(ctx, route, b.Block)
 	}
-	_, err := o.reviseOnce(ctx, route, b, o.SameText)
-	return err
+	p, err := o.resealedUnasked(ctx, b, o.SameText)
+	if err != nil {
+		return err
+	}
+	return o.submitRevision(ctx, route, p)
+}
+
+func (o *Outbox) resealedUnasked(ctx context.Context, b *envelope.Signed, revision Revision) (pair, error) {
+	reader, err := history.Read(ctx, o.DB, func(tx *history.Tx) ed25519.PublicKey { return tx.Reader(b) })
+	if err != nil {
+		return pair{}, err
+	}
+	if reader == nil {
+		return pair{}, errors.New("this device did not write the message")
+	}
+	return o.resealed(ctx, link.Route{Once: true}, b, revision, reader)
 }
 
 // Resubmit hands a pair to cn's server again, at its stored version. b is the user's own copy. The server
 // must have the files that b lists, or get them in files. With textOnly the pair goes without them.
 func (o *Outbox) Resubmit(ctx context.Context, cn *link.Conn, b *envelope.Signed, files []link.File, textOnly bool) error {
-	p, err := o.resealed(ctx, link.Route{Once: true}, b, func(draft *envelope.Block, old string) (string, error) {
+	p, err := o.resealedUnasked(ctx, b, func(draft *envelope.Block, old string) (string, error) {
 		if textOnly {
 			return changeContent(draft, old, dropFiles)
 		}

@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -72,9 +73,12 @@ func (o *Outbox) Revise(ctx context.Context, id string, revision Revision) (hist
 		if err != nil {
 			return m, err
 		}
-		m.Signed, err = o.reviseOnce(ctx, link.Route{}, m.Signed, revision)
+		p, err := o.resealed(ctx, link.Route{}, m.Signed, revision, nil)
+		if err == nil {
+			err = o.submitRevision(ctx, link.Route{}, p)
+		}
 		if !errors.Is(err, errOvertaken) {
-			m.Undelivered = nil
+			m.Signed, m.Undelivered = p.outgoing.Signed, nil
 			return m, err
 		}
 		if err := o.Fetch(ctx); err != nil {
@@ -84,28 +88,25 @@ func (o *Outbox) Revise(ctx context.Context, id string, revision Revision) (hist
 	return history.Message{}, errOvertaken
 }
 
-func (o *Outbox) reviseOnce(ctx context.Context, route link.Route, stored *envelope.Signed, revision Revision) (*envelope.Signed, error) {
-	p, err := o.resealed(ctx, route, stored, revision)
-	if err != nil {
-		return nil, err
-	}
+func (o *Outbox) submitRevision(ctx context.Context, route link.Route, p pair) error {
 	answer, err := o.submit(ctx, route, p, nil)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	switch answer.Outcome {
 	case rules.Deleted, rules.ConversationDeleted:
-		return nil, link.Errorf(link.ErrNotFound, "the message has been deleted")
+		return link.Errorf(link.ErrNotFound, "the message has been deleted")
 	case rules.Stale, rules.Duplicate: // A duplicate may be another device's text under the same version.
-		return nil, errOvertaken
+		return errOvertaken
 	case rules.Applied: // A plain SHiNE server names no outcome, which counts as this one.
 	}
 	o.keep(ctx, answer.server, p.outgoing)
-	return p.outgoing, nil
+	return nil
 }
 
 // resealed returns the pair that revision makes of the user's own copy of a message or a note.
-func (o *Outbox) resealed(ctx context.Context, route link.Route, stored *envelope.Signed, revision Revision) (pair, error) {
+// The recipient's copy is encrypted to reader or, with nil, to their pinned key. It fails while their key is held.
+func (o *Outbox) resealed(ctx context.Context, route link.Route, stored *envelope.Signed, revision Revision, reader ed25519.PublicKey) (pair, error) {
 	if !o.Me.Is(stored.From) {
 		return pair{}, fmt.Errorf("only %s, who wrote this message, can change it", stored.From)
 	}
@@ -125,7 +126,10 @@ func (o *Outbox) resealed(ctx context.Context, route link.Route, stored *envelop
 	if err != nil {
 		return pair{}, err
 	}
-	return o.sealPair(draft, recipient.Key, plaintext)
+	if reader == nil || o.Me.Is(stored.To) {
+		reader = recipient.Key
+	}
+	return o.sealPair(draft, reader, plaintext)
 }
 
 // Delete deletes a message, the user's own or a received one.
@@ -178,6 +182,6 @@ func (o *Outbox) submitDeletion(ctx context.Context, route link.Route, b envelop
 	if err != nil && link.Code(err) != wire.CodeHostNotAllowed {
 		return err
 	}
-	o.keep(ctx, server, signed)
+	o.keep(ctx, server, history.Written{Signed: signed})
 	return nil
 }

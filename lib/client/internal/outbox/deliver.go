@@ -28,7 +28,7 @@ type item struct {
 	maybeSeen bool
 
 	// sent is this user's copy, once a server has answered for it.
-	sent   *envelope.Signed
+	sent   *history.Written
 	answer answer
 	// failure gives the item up.
 	failure error
@@ -138,7 +138,7 @@ func (d *delivery) submitItem(ctx context.Context, route link.Route, it *item, p
 	case err != nil:
 		return err
 	case it.answer.Outcome != rules.ConversationDeleted:
-		it.sent = p.outgoing
+		it.sent = &p.outgoing
 	case it.maybeSeen: // Then it was cleared with the rest, and a new stamp would bring it back.
 		return ErrCleared
 	default:
@@ -151,10 +151,10 @@ func (d *delivery) submitItem(ctx context.Context, route link.Route, it *item, p
 func (d *delivery) settle(ctx context.Context, live *link.Conn) error {
 	var checkpoint uint64
 	err := d.DB.UpdateIfNeeded(context.WithoutCancel(ctx), func(tx *history.Tx) {
-		stored := map[string][]*envelope.Signed{}
+		stored := map[string][]history.Written{}
 		for _, it := range d.items {
 			if it.sent != nil && it.answer.isStored() {
-				stored[it.answer.server] = append(stored[it.answer.server], it.sent)
+				stored[it.answer.server] = append(stored[it.answer.server], *it.sent)
 			}
 			if it.queued != nil {
 				settleQueued(tx, it)

@@ -45,7 +45,10 @@ type Outbox struct {
 }
 
 // pair is the two copies of a message or a note.
-type pair struct{ incoming, outgoing *envelope.Signed }
+type pair struct {
+	incoming *envelope.Signed
+	outgoing history.Written
+}
 
 // sealPair makes both copies of the message, or the note, that draft describes.
 func (o *Outbox) sealPair(draft envelope.Block, recipient ed25519.PublicKey, plaintext string) (pair, error) {
@@ -58,7 +61,7 @@ func (o *Outbox) sealPair(draft envelope.Block, recipient ed25519.PublicKey, pla
 		return pair{}, err
 	}
 	outgoing, err := o.seal(draft, outgoingType, o.Me.PublicKey(), plaintext)
-	return pair{incoming, outgoing}, err
+	return pair{incoming, history.Written{Signed: outgoing, SealedTo: recipient}}, err
 }
 
 func (o *Outbox) seal(draft envelope.Block, kind envelope.Type, reader ed25519.PublicKey, plaintext string) (*envelope.Signed, error) {
@@ -132,7 +135,7 @@ func upload(ctx context.Context, cn *link.Conn, files []link.File, warrant *enve
 }
 
 // keep stores a block that server has accepted from this device.
-func (o *Outbox) keep(ctx context.Context, server string, b *envelope.Signed) {
+func (o *Outbox) keep(ctx context.Context, server string, b history.Written) {
 	o.warnUnkept(o.DB.Update(ctx, func(tx *history.Tx) {
 		tx.UnmarkUndelivered(b.ID)
 		tx.Sent(server, b)

@@ -66,7 +66,7 @@ func (o *Outbox) compose(ctx context.Context, draft Draft, peer string, fileLimi
 type Result struct {
 	To string
 	// Sent is this user's copy.
-	Sent      *envelope.Signed
+	Sent      *history.Written
 	Forwarded bool
 	Err       error
 }

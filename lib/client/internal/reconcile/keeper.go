@@ -17,6 +17,9 @@ import (
 // maxLostSessions bounds how many of its lost sessions a device remembers at one server.
 const maxLostSessions = 8
 
+// rolledBack is what a server that has gone back in time is owed for each block.
+var rolledBack = history.Debt{Reason: history.Rollback}
+
 // Servers implements [link.Keeper]. A device whose key was replaced has none, even if one of them is put
 // back to that key. It may be the stolen one, with a thief's messages in its outbox.
 func (l *Loop) Servers(ctx context.Context) (listed []string, holder string, err error) {
@@ -85,15 +88,15 @@ func (l *Loop) Created(ctx context.Context, cn *link.Conn) error {
 		if cn.Backlog.Skip {
 			tx.BeginFetching(false)
 		}
-		reason := history.Check
+		debt := history.Debt{Reason: history.Check, Quiet: true}
 		if before.SessionOwner == nil {
-			reason = history.Move
+			debt.Reason = history.Move
 		}
 		if noteGeneration(tx, cn) {
-			reason = history.Rollback
+			debt = rolledBack
 		}
 		tx.OweJournal(cn.Server, before.Session.Checkpoint)
-		oweAll(tx, cn.Server, reason)
+		oweAll(tx, cn.Server, debt)
 	})
 	if raced {
 		return link.ErrStartOver
@@ -108,7 +111,7 @@ func (l *Loop) Resumed(ctx context.Context, cn *link.Conn, checkpoint uint64) er
 		imported := noteGeneration(tx, cn)
 		if imported || checkpoint < cn.Session.Confirmed {
 			tx.ChangeServer(cn.Server, func(s *history.Server) { s.Session.Confirmed = 0 })
-			oweAll(tx, cn.Server, history.Rollback)
+			oweAll(tx, cn.Server, rolledBack)
 		}
 		tx.ChangeServer(cn.Server, func(s *history.Server) {
 			// Here it is the store that was restored or cloned: its session has acknowledged blocks that it lacks.
@@ -131,9 +134,9 @@ func noteGeneration(tx *history.Tx, cn *link.Conn) (changed bool) {
 }
 
 // oweAll gives nothing to a server that the user does not list.
-func oweAll(tx *history.Tx, url string, reason history.Reason) {
+func oweAll(tx *history.Tx, url string, debt history.Debt) {
 	if wire.Lists(tx.Listed(), url) {
-		tx.OweAll(url, reason)
+		tx.OweAll(url, debt)
 	}
 }
 
@@ -153,7 +156,7 @@ func (l *Loop) Ended(ctx context.Context, cn *link.Conn, revoked bool) error {
 		if revoked {
 			tx.Revoke()
 		} else {
-			tx.OweAll(cn.Server, history.Rollback)
+			tx.OweAll(cn.Server, rolledBack)
 		}
 	})
 }

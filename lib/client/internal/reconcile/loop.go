@@ -186,7 +186,7 @@ func (r *round) visitOthers(ctx context.Context, used string) error {
 // takeTurn reports whether a server is due for a visit, and if so records one.
 func (r *round) takeTurn(tx *history.Tx, url string) bool {
 	every := visitEvery
-	if tx.HasDebts(url) && !statusOf(tx, url).Done() || tx.Server(url).FactsTurn == 0 && tx.Server(url).SessionOwner != nil {
+	if wire.Lists(tx.Listed(), url) && !statusOf(tx, url).Done() {
 		every = visitDebtorEvery
 	}
 	visitedMs := tx.Server(url).VisitedMs

@@ -21,6 +21,10 @@ func (c *carrier) interpret(ctx context.Context, o *offer, outcome string) error
 	case string(rules.Duplicate), string(rules.Stale), string(rules.Deleted), string(rules.ConversationDeleted):
 	case wire.CodeExpired: // The server keeps nothing that old, which is its operator's choice.
 	case wire.Unpaired, wire.Alone:
+		if !o.wantsWholePair() { // It was not asked.
+			c.refused(o, outcome, link.Final)
+			return nil
+		}
 		return c.completePair(ctx, o, outcome == wire.Alone)
 	case wire.CodeFileNotFound, wire.CodeTooLarge:
 		return c.keepText(ctx, o, cmp.Or(c.files.lossOf(o.sent), outcome))
@@ -47,7 +51,7 @@ func (c *carrier) afterApplied(o *offer) func(*history.Tx) {
 
 // noteLoss draws the conclusion from a block that a server should have had, and lacked: its facts may be lost too.
 func (c *carrier) noteLoss(tx *history.Tx, o *offer) {
-	if o.Reason == history.Check && !o.Quiet {
+	if o.Reason == history.Check {
 		tx.ChangeServer(c.cn.Server, func(s *history.Server) { s.FactsTurn = 0 })
 	}
 }

@@ -152,7 +152,7 @@ func isSecretOf(public ed25519.PublicKey) func(ed25519.PrivateKey) bool {
 
 func oweRollback(tx *history.Tx) {
 	for _, url := range tx.Listed() {
-		tx.OweAll(url, history.Rollback)
+		tx.OweAll(url, rolledBack)
 	}
 }
 
@@ -200,7 +200,7 @@ func storeRecord(tx *history.Tx, account history.Account, record link.Record) {
 		tx.ForgetDebts(url)
 	}
 	for _, url := range link.Without(tx.Listed(), before...) {
-		tx.OweAll(url, history.Move)
+		tx.OweAll(url, history.Debt{Reason: history.Move})
 	}
 }
 

@@ -33,7 +33,7 @@ func (l *Loop) Register(ctx context.Context, invite string, servers []string) er
 			request.AccessServers = []string{cn.Info.URL}
 		}
 		request.PreviousKeys = l.wholeChain(known.Confirmed)
-		refusal := cn.Call(ctx, wire.OpAddUser, request, nil)
+		refusal := l.addUser(ctx, cn, request)
 		if link.Classify(refusal) == link.Passing {
 			return refusal
 		}
@@ -52,6 +52,16 @@ func (l *Loop) Register(ctx context.Context, invite string, servers []string) er
 		}
 		return err
 	})
+}
+
+// addUser goes to the directory of a server that takes no users itself.
+func (l *Loop) addUser(ctx context.Context, cn *link.Conn, request wire.AddUser) error {
+	add := func(at *link.Conn) error { return at.Call(ctx, wire.OpAddUser, request, nil) }
+	err := add(cn)
+	if link.Code(err) == wire.CodeRegistrationClosed && !keepsRecords(cn) {
+		return l.atHolderOf(ctx, cn, 0, add)
+	}
+	return err
 }
 
 // wholeChain links all of the user's keys. A device that never saw the record does not know when each was replaced.

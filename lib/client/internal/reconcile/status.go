@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/shine-dm/shinedm/lib/client/internal/history"
-	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // Status is what the loop has not done. Package client documents it, as Unfinished.
@@ -52,23 +51,14 @@ func statusOf(tx *history.Tx, url string) (s Status) {
 	if tx.Server(url).FactsTurn == 0 {
 		s.Facts = len(tx.Facts(history.FactBlocked)) + len(tx.Facts(history.FactClosed))
 	}
-	for after := history.Ref(""); ; {
-		debts := tx.Debts(url, after, wire.MaxRestored)
-		if len(debts) == 0 {
-			return s
-		}
-		after = debts[len(debts)-1].Ref
-		for _, owed := range debts {
-			s.count(url, owed)
-		}
+	for _, owed := range tx.LoudDebts(url) {
+		s.count(url, owed)
 	}
+	return s
 }
 
 func (s *Status) count(url string, owed history.Owed) {
 	b := owed.Block
-	if b == nil || owed.Quiet {
-		return
-	}
 	if owed.Code == "" || b.Type.IsReceipt() {
 		s.Blocks++
 		return
@@ -86,7 +76,7 @@ func (l *Loop) Reopen(ctx context.Context) error {
 	return l.DB.Update(ctx, func(tx *history.Tx) {
 		for _, url := range tx.Listed() {
 			tx.ReopenDebts(url)
-			tx.OweAll(url, history.Check)
+			tx.OweAll(url, history.Debt{Reason: history.Check})
 		}
 	})
 }

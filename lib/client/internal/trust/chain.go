@@ -64,7 +64,8 @@ func lags(pin history.Pin, record link.Record) bool {
 // byPerson says that a person has checked the key, and so vouches for an operator who may have mended the record.
 func adopt(me *self.User, pin history.Pin, record link.Record, byPerson bool) history.Pin {
 	login, _ := envelope.SplitUser(record.Login)
-	adopted := history.Pin{Key: record.Key, Version: record.Version, Source: pin.Source, Rejected: pin.Rejected}
+	adopted := pin
+	adopted.Key, adopted.Version, adopted.Previous, adopted.Held = record.Key, record.Version, nil, nil
 	next := history.PreviousKey{Key: record.Key, Proven: true, Leads: true}
 	for i, key := range record.PreviousKeys() {
 		retired := record.Previous[i]
@@ -115,5 +116,6 @@ func afterTrust(me *self.User, pin history.Pin, key ed25519.PublicKey) history.P
 		pin.Version = 0
 	}
 	pin.Key, pin.Held, pin.Source = key, nil, history.Own
+	pin.Trusted, pin.Trusts = key, pin.Trusts+1
 	return pin
 }

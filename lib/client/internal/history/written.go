@@ -1,0 +1,74 @@
+package history
+
+import (
+	"crypto/ed25519"
+
+	"github.com/shine-dm/shinedm/lib/envelope"
+)
+
+// Written is a block of this device's making. For a message or a note it is the user's own copy.
+type Written struct {
+	*envelope.Signed
+	// SealedTo is the key that the recipient's copy was encrypted to.
+	SealedTo ed25519.PublicKey
+}
+
+// writing tells a block that this device made from one that a thief made with the same key.
+type writing struct {
+	TimeMs   uint64            `json:"timeMs"`
+	Version  envelope.Version  `json:"version"`
+	Signer   ed25519.PublicKey `json:"signer"`
+	SealedTo ed25519.PublicKey `json:"sealedTo,omitempty"`
+	// Trusts is that of the recipient's Pin at the time.
+	Trusts int `json:"trusts,omitempty"`
+	// Server is the one that accepted it.
+	Server string `json:"server"`
+}
+
+// sameWriting reports whether b says the same as a block at its Ref with that time and version. All tombstones do.
+func sameWriting(b *envelope.Signed, timeMs uint64, version envelope.Version) bool {
+	return b.Type.IsTombstone() || b.TimeMs == timeMs && b.Version == version
+}
+
+func (tx *Tx) writing(b *envelope.Signed) writing {
+	return value[writing](tx, inWritten+string(tx.RefOf(b.ID, b.Type)))
+}
+
+// Wrote reports whether this device made b, and may sign it again without asking the user.
+func (tx *Tx) Wrote(b *envelope.Signed) bool {
+	w := tx.writing(b)
+	return w.Signer != nil && sameWriting(b, w.TimeMs, w.Version) && tx.MaySignFor(w.Signer)
+}
+
+// WroteAt is Wrote for a block that this device handed to that server, and not one that came there by a move.
+func (tx *Tx) WroteAt(url string, b *envelope.Signed) bool {
+	return tx.Wrote(b) && tx.writing(b).Server == url
+}
+
+// Reader returns the key to which b, which this device wrote, may be encrypted again on a server's word: the one
+// that it was encrypted to before, or one that a person has trusted since. So nobody new gets to read it unasked.
+func (tx *Tx) Reader(b *envelope.Signed) ed25519.PublicKey {
+	w, pin := tx.writing(b), tx.Pin(b.To)
+	if pin.Trusts > w.Trusts {
+		return pin.Trusted
+	}
+	return w.SealedTo
+}
+
+// Sent stores blocks that a server has accepted from this device.
+func (tx *Tx) Sent(url string, blocks ...Written) {
+	var refs []Ref
+	for _, b := range blocks {
+		_, events := tx.Apply(b.Signed)
+		tx.Announce(events...)
+		ref := tx.RefOf(b.ID, b.Type)
+		if stored := tx.signed(string(ref)); stored == nil || !sameWriting(stored, b.TimeMs, b.Version) {
+			continue
+		}
+		tx.put(inWritten+string(ref), writing{b.TimeMs, b.Version, tx.me.PublicKey(), b.SealedTo, tx.Pin(b.To).Trusts, url})
+		tx.unset(debtKey(url, ref))
+		refs = append(refs, ref)
+	}
+	tx.OweOthers(url, refs, Debt{Reason: Check, Quiet: true})
+	tx.Journal(url, refs)
+}
