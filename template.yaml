@@ -645,6 +645,7 @@ Resources:
       Role: !GetAtt DeliverRole.Arn
       Environment:
         Variables:
+          SHINEDM_SOLANA_RPC: !Ref SolanaRpc
           SHINEDM_OUTBOUND_PROXY: !Ref OutboundProxy
           SHINEDM_PUSH_SECRET: !If [HasPush, !Sub "{{resolve:secretsmanager:${PushSecret}}}", ""]
       Timeout: 60

@@ -214,12 +214,9 @@ func TestALaggingServerIsRepaired(t *testing.T) {
 		cleared, deleted, edited := now, probe.NewMessage(alice, bob, "deleted"), probe.NewMessage(alice, bob, "old")
 		cleared.TimeMs, cleared.Body = now.TimeMs-1, "cleared"
 
-		// A server forwards nothing to the one that it was told a block came from.
-		c, edit := rig.Dial(t, ahead.URL()), edited.Edit("new")
-		for _, r := range []probe.Request{now.Delete(8), deleted.Delete(6), edit.Pair()} {
-			if reply := c.Submit(r.With(probe.Object{"sourceServer": lagging.URL()}), "applied"); reply.Number("forwardedServers") != 0 {
-				t.Fatalf("%s will be sent back to its source: %v", r.Op, reply)
-			}
+		c, edit, data := rig.Dial(t, ahead.URL()), edited.Edit("new"), ahead.OpenStore()
+		for _, blocks := range [][][]byte{{now.Block(8)}, {deleted.Block(6)}, {edit.Incoming(), edit.Outgoing()}} {
+			commitAt(t, data, time.Now(), nil, blocks...) // These are not forwarded.
 		}
 		device := rig.LogIn(t, lagging.URL(), alice)
 		device.Apply(deleted.Pair(), edited.Pair(), cleared.Pair())
@@ -231,7 +228,6 @@ func TestALaggingServerIsRepaired(t *testing.T) {
 		other := probe.NewMessage(alice, bob, "deleted too")
 		c.Apply(other.Delete(5))
 		c.Submit(other.Pair().With(probe.Object{"sourceServer": stranger.URL()}), "deleted")
-		data := ahead.OpenStore()
 		rig.Eventually(t, "no work is left", func() bool { return len(rig.Jobs(t, data)) == 0 })
 		if n := stranger.Dials.Load(); n > 0 {
 			t.Errorf("a stranger named as sourceServer was dialled %d times", n)

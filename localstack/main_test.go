@@ -74,11 +74,11 @@ func (r *stack) await(what string, holds func() bool) {
 	}
 }
 
-// outboxIsEmpty reports whether all background work is done, except what a deleted account leaves for next week.
+// outboxIsEmpty reports whether all background work is done, except what is set for a later day.
 func (r *stack) outboxIsEmpty() bool {
 	lanes, err := r.store.Lanes(r.ctx)
 	r.check(err)
-	return !slices.ContainsFunc(lanes, func(lane store.Lane) bool { return lane.Kind() != store.LaneAccount })
+	return !slices.ContainsFunc(lanes, func(lane store.Lane) bool { return !lane.WaitsForDays() })
 }
 
 // tape collects what hooks report.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/admin/backup"
 	"github.com/shine-dm/shinedm/lib/check/probe"
@@ -167,4 +168,43 @@ func TestAnExportCarriesAddressesAndModeration(t *testing.T) {
 		_, err = store.CheckHost(t.Context(), moved.store, "renamed.example")
 		equal(t, "a start under another host fails", err != nil, true)
 	})
+}
+
+func TestDeletingWhatCameFromAHostThatIsExcluded(t *testing.T) {
+	onBothStores(t, func(t *testing.T, w *world) {
+		a, b := w.twoHosts()
+		m := a.send("regretted")
+		a.work()
+		restart := func(hosts ...string) {
+			w.federateWith, w.open = hosts, func(testing.TB, func() time.Time) backend { return b.backend }
+			b = w.start("b")
+		}
+		restart("*", "!a.example")
+		a.dialled = 0
+		b.refuses(m.Delete(envelope.MessageDeletedBySender), wire.CodeHostNotAllowed)
+		b.submit(m.Delete(envelope.MessageDeletedByRecipient), rules.Applied)
+		tombstone := m.Block(envelope.MessageDeletedByRecipient)
+		b.wantStored(tombstone)
+		w.pass(2 * day)
+		check(t, b.planner.ReplanDropped(t.Context()))
+		b.work()
+		equal(t, "dials of the excluded host", a.dialled, 0)
+
+		restart("*")
+		check(t, b.planner.ReplanDropped(t.Context()))
+		b.work()
+		a.wantStored(tombstone)
+	})
+}
+
+func TestDeletingWhileTheOtherHostHasNeverAnswered(t *testing.T) {
+	w := newWorld(t, openSQLite)
+	a, b := w.twoHosts()
+	m := w.message("from before a move")
+	a.down = true
+	b.refuses(m.Delete(envelope.MessageDeletedBySender), wire.CodeDirectoryUnavailable)
+	b.submit(m.Delete(envelope.MessageDeletedByRecipient), rules.Applied)
+	a.down = false
+	b.work()
+	a.wantStored(m.Block(envelope.MessageDeletedByRecipient))
 }

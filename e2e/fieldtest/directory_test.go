@@ -2,6 +2,7 @@ package fieldtest
 
 import (
 	"context"
+	"errors"
 	"testing"
 	"time"
 
@@ -15,7 +16,15 @@ type chain map[string]store.User
 
 func (chain) Name() string { return wire.DirectorySolana }
 
-func (c chain) Fetch(_ context.Context, login string) (store.User, error) { return c[login], nil }
+// outage is the login whose presence in a chain makes it fail.
+const outage = "(down)"
+
+func (c chain) Fetch(_ context.Context, login string) (store.User, error) {
+	if _, down := c[outage]; down {
+		return store.User{}, errors.New("connection refused")
+	}
+	return c[login], nil
+}
 
 func (c chain) publish(u probe.User, home *server) {
 	c[u.Login] = store.User{Login: u.Login, ClientKey: u.Key.Public(), AccessServers: []string{home.url}}

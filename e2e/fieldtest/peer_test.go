@@ -2,6 +2,7 @@ package fieldtest
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -138,8 +139,9 @@ func TestRepairsAreThrottled(t *testing.T) {
 				m := w.message("late")
 				request, repaired := c.overtake(m)
 				fromB := probe.Object{"sourceServer": b.url}
-				a.submit(request.With(fromB), rules.Applied) // so b is never told, and lags
-				equal(t, "forwards to the source", len(a.jobs(b.lane())), 0)
+				a.submit(request.With(fromB), rules.Applied)
+				equal(t, "forwards to the one that is named as the source", len(a.jobs(b.lane())), 1)
+				check(t, a.store.Finish(t.Context(), a.jobs(b.lane()))) // So b is never told, and lags.
 
 				b.submit(m.Pair(), rules.Applied)
 				b.work()
@@ -172,6 +174,11 @@ func (p peers) Link(_ context.Context, lane store.Lane) (federation.Link, error)
 		return nil, errors.New("connection refused")
 	}
 	return link{p.server, to}, nil
+}
+
+func (l link) Info() (info wire.ServerInfo) {
+	check(l.to.t, json.Unmarshal(l.to.handle(noConnection, wire.OpGetServerInfo, wire.Empty{}).Payload, &info))
+	return info
 }
 
 func (l link) Submit(_ context.Context, requests []federation.Request) []error {

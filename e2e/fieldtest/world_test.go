@@ -38,8 +38,9 @@ type world struct {
 	nonces     atomic.Uint32
 	alice, bob probe.User
 	servers    map[string]*server // by URL
-	// chain, if set before the servers start, is their directory. They then serve only their own users.
-	chain directory.Source
+	// chain, if set before the servers start, is their directory. They then serve only their own users, unless servesAnyone is set.
+	chain        directory.Source
+	servesAnyone bool
 	// config is that of the servers that start from now on. federateWith is their list of hosts.
 	config       core.Config
 	federateWith []string
@@ -82,15 +83,16 @@ func (w *world) twoServers() (a, b *server) {
 type server struct {
 	*world
 	backend
-	url     string
-	spy     *spy
-	sockets *sockets
-	blobs   files.Blobs
-	core    *core.Core
-	runner  *jobs.Runner
-	sweeper upkeep.Sweeper
-	planner upkeep.Planner
-	log     rig.Log
+	url       string
+	spy       *spy
+	sockets   *sockets
+	blobs     files.Blobs
+	core      *core.Core
+	runner    *jobs.Runner
+	sweeper   upkeep.Sweeper
+	planner   upkeep.Planner
+	rechecker upkeep.Rechecker
+	log       rig.Log
 
 	// As a peer:
 	down     bool
@@ -113,7 +115,7 @@ func (w *world) start(name string) *server {
 		Files: files.Catalog{Store: s.store, Blobs: s.blobs, Now: w.now},
 	}
 	config := w.config
-	config.Info.URL, config.OwnUsersOnly = s.url, w.chain != nil
+	config.Info.URL, config.OwnUsersOnly = s.url, w.chain != nil && !w.servesAnyone
 	config.Hosts, err = directory.ParseHosts(w.federateWith, "", s.url)
 	check(w.t, err)
 	deps.Uploads = files.NewUploads(files.UploadConfig{Blobs: s.blobs, Now: w.now, Log: log})
@@ -123,6 +125,7 @@ func (w *world) start(name string) *server {
 	s.core = core.New(config, deps)
 	s.sweeper = upkeep.Sweeper{Limits: config.Limits, Store: s.store, Blobs: s.blobs, Now: w.now, Log: log}
 	s.planner = upkeep.Planner{Store: s.store, Find: deps.Directory.Lookup, Self: s.url, Now: w.now}
+	s.rechecker = upkeep.Rechecker{Store: s.store, Find: deps.Directory.Lookup, Self: s.url, Now: w.now}
 	forwarder := federation.Forwarder{Store: s.store, Peers: peers{s}, Self: s.url, Host: config.Hosts.Own, Tell: deps.TellUndelivered}
 	// The push service that never answers is given up on sooner than in production.
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, ResponseHeaderTimeout: 2 * time.Second}}
@@ -131,6 +134,8 @@ func (w *world) start(name string) *server {
 		store.LaneFiles:   forwarder,
 		store.LaneErase:   jobs.Eraser{Store: s.store},
 		store.LaneAccount: core.Accounts{Deps: deps, Self: s.url},
+		store.LaneMove:    deps.Custodian(s.url),
+		store.LaneRelay:   deps.Custodian(s.url),
 		store.LanePush:    &push.Notifier{Store: s.store, Connections: s.connections, Sockets: s.sockets, Client: client, Keys: keys, Contact: s.url, Now: w.now, Log: log},
 	}}
 	w.servers[s.url] = s

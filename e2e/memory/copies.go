@@ -7,11 +7,11 @@ import (
 )
 
 // EraseCopies implements store.Messages.
-func (s *Store) EraseCopies(_ context.Context, keys []store.Key, owner string) error {
+func (s *Store) EraseCopies(_ context.Context, keys []store.Key, owner string, before store.Stamp) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, key := range keys {
-		if change, found := store.CopiesErasure(key, s.records[key], owner); found {
+		if change, found := store.CopiesErasure(key, s.records[key], owner, before); found {
 			s.erase(change)
 		}
 	}

@@ -94,6 +94,17 @@ func (s *Store) EachUser(_ context.Context, visit func(store.User) error) error 
 	return walk(&s.mu, s.users, strings.Compare, func(_ string, u store.User) error { return visit(cloneUser(u)) })
 }
 
+// UsersAfter implements store.Users.
+func (s *Store) UsersAfter(_ context.Context, after string, limit int) (users []store.User, err error) {
+	err = walk(&s.mu, s.users, strings.Compare, func(login string, u store.User) error {
+		if login > after && !store.IsForeign(login) && len(users) < limit {
+			users = append(users, cloneUser(u))
+		}
+		return nil
+	})
+	return users, err
+}
+
 // EachRecord implements store.Scanner.
 func (s *Store) EachRecord(_ context.Context, visit func(store.Key, store.Record) error) error {
 	return walk(&s.mu, s.records, compareKeys, visit)

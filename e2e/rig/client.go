@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
 	"github.com/shine-dm/shinedm/lib/check/probe"
@@ -183,7 +184,7 @@ func Blocks(t testing.TB, s store.Store) (all [][]byte) {
 	return slices.DeleteFunc(all, func(raw []byte) bool { return raw == nil })
 }
 
-// Jobs returns all the work that a store's outbox holds.
+// Jobs returns the work that a store's outbox holds, but for what is set for a later time, as an erasure is.
 func Jobs(t testing.TB, s store.Store) (all []store.Job) {
 	t.Helper()
 	lanes, err := s.Lanes(Soon(t))
@@ -191,7 +192,11 @@ func Jobs(t testing.TB, s store.Store) (all []store.Job) {
 	for _, lane := range lanes {
 		some, err := s.Jobs(Soon(t), lane, store.Job{}, 10_000)
 		Must(t, err)
-		all = append(all, some...)
+		for _, job := range some {
+			if !lane.WaitsForDays() || job.DueMs == store.Parked || job.DueMs <= time.Now().UnixMilli() {
+				all = append(all, job)
+			}
+		}
 	}
 	return all
 }

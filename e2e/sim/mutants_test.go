@@ -40,10 +40,10 @@ var mutants = []struct{ name, file, from, to string }{
 	{"a session outlives its key", "store/account.go", "kept...)\n\tu.Epoch++", "kept...)"},
 	{"nobody is told of a refused forward", "service/federation/failures.go", "!wanted || cleared[0]", "wanted || cleared[0]"},
 	{"a deletion under the new key is only a duplicate", "store/plan.go", "c.Outcome == rules.Duplicate && ", "false && "},
-	{"waiting forwards do not follow a move", "service/upkeep/replan.go", "if len(added) > 0 {", "if false {"},
+	{"waiting forwards do not follow a move", "service/upkeep/replan.go", "p.Now(), added)", "p.Now(), added[:0])"},
 	{"a restore drops deletions", "core/restore.go", "sub.Jobs = r.route(users, \"\").Forwards(sub.Key(), blocks, sub.Now)", "_ = users\nreturn rules.Applied, nil"},
-	{"a deleted user's copies stay", "core/accounts.go", "from.EraseCopies(ctx, keys, login)", "error(nil)"},
-	{"a deleted user takes the other side's copies along", "core/accounts.go", "keys, login)", `keys, "")`},
+	{"a deleted user's copies stay", "core/accounts.go", "from.EraseCopies(ctx, keys, login, store.EndOfMailbox)", "error(nil)"},
+	{"a deleted user takes the other side's copies along", "core/accounts.go", "keys, login,", `keys, "",`},
 	{"a deletion that was undone is carried out", "core/accounts.go", "!user.Deleted || nowMs < user.EraseAtMs", "user.Epoch == 0"},
 }
 

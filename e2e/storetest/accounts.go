@@ -3,6 +3,7 @@ package storetest
 import (
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -63,7 +64,11 @@ func eraseCopies(f *fixture) {
 	cleared := f.commit(rules.Applied, boundary(id("alice", "bob", 5)))
 	keys := []store.Key{messageKey(sent), messageKey(received), messageKey(own), messageKey(own), deleted.Key, cleared.Key, messageKey(id("a", "b", 1))}
 
-	f.all(4, func(int) error { return f.store.EraseCopies(f.ctx, keys, "alice") })
+	young := pairs[messageKey(sent)]
+	f.check(f.store.EraseCopies(f.ctx, keys[:1], "", max(young.ToStamp, young.FromStamp)))
+	f.equal("a record that is not below the stamp", f.record(messageKey(sent)), young)
+
+	f.all(4, func(int) error { return f.store.EraseCopies(f.ctx, keys, "alice", store.EndOfMailbox) })
 	was := pairs[messageKey(sent)]
 	f.equal("what alice sent", f.record(messageKey(sent)), store.Record{Incoming: was.Incoming, ToStamp: was.ToStamp})
 	was = pairs[messageKey(received)]
@@ -76,11 +81,45 @@ func eraseCopies(f *fixture) {
 
 	f.tick()
 	f.commit(rules.Applied, tombstone(sent))
-	f.check(f.store.EraseCopies(f.ctx, keys, ""))
+	f.check(f.store.EraseCopies(f.ctx, keys, "", store.EndOfMailbox))
 	f.equal("bob's own copy", f.record(messageKey(received)), store.Record{})
 	f.equal("the tombstone", f.record(deleted.Key), deleted.New)
 	f.equal("the boundary", f.record(cleared.Key), cleared.New)
 	f.equal("references", f.file(file).Refs, int64(0))
+}
+
+func usersInPages(f *fixture) {
+	logins := []string{"-dash", ".dot", "7", "_under", "Ann", "anna", "bob", "Zed"}
+	for _, login := range append([]string{"ann@b.example"}, logins...) {
+		f.check(f.store.AddUser(f.ctx, store.User{Login: login, ClientKey: make([]byte, 32)}))
+	}
+	for _, size := range []int{1, 3, 100} {
+		var got []string
+		for after, more := "", true; more; {
+			page, err := f.store.UsersAfter(f.ctx, after, size)
+			f.check(err)
+			for _, user := range page {
+				got, after = append(got, user.Login), strings.ToLower(user.Login)
+			}
+			more = len(page) == size
+		}
+		f.equal("the users", got, logins)
+	}
+}
+
+// A job goes on from another place with the same due time, and keeps every field.
+func jobsOfAMove(f *fixture) {
+	relay := store.RelayJob(messageKey(id("alice", "bob", 1)), store.User{Version: 1}, store.User{}, true, f.now)
+	for _, job := range []store.Job{relay, store.PassOnJob("alice", 7, f.now), store.EraseMovedJob(store.User{Login: "Bob"}, f.now)} {
+		_, err := f.store.Enqueue(f.ctx, "", f.now, []store.Job{job})
+		f.check(err)
+		job.ID = f.jobs(job.Lane)[0].ID
+		next := job
+		next.From, next.Spared, next.TriedMs, next.Moved, next.FormerServers = 9, 8, 7, true, "wss://a.example/ws"
+		f.equal("the job", f.jobs(job.Lane), []store.Job{job})
+		f.check(f.store.Reschedule(f.ctx, job, next))
+		f.equal("the job as it goes on", f.jobs(job.Lane), []store.Job{next})
+	}
 }
 
 // More records than one of DynamoDB's transactions holds.
@@ -90,7 +129,7 @@ func eraseManyCopies(f *fixture) {
 	for n := range 60 {
 		keys = append(keys, f.commit(rules.Applied, message(id("alice", "bob", n+1), 0, file)).Key)
 	}
-	f.check(f.store.EraseCopies(f.ctx, keys, "bob"))
+	f.check(f.store.EraseCopies(f.ctx, keys, "bob", store.EndOfMailbox))
 	f.equal("bob's entries", len(f.mailbox(device("bob"))), 0)
 	f.equal("references", f.file(file).Refs, int64(60))
 }

@@ -35,6 +35,8 @@ var cases = []struct {
 	{"Records", records},
 	{"Erase", erase},
 	{"EraseCopies", eraseCopies},
+	{"UsersInPages", usersInPages},
+	{"JobsOfAMove", jobsOfAMove},
 	{"EraseManyCopies", eraseManyCopies},
 	{"DeletionSignedAnew", deletionSignedAnew},
 	{"MailboxPages", mailboxPages},

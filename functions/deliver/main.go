@@ -1,4 +1,5 @@
-// Command deliver is the Lambda function that sends long backlogs and Web Push, and erases conversations and accounts.
+// Command deliver is the Lambda function that sends long backlogs and Web Push, erases conversations and
+// accounts, and looks after the copies of users who do not list this server.
 package main
 
 import (
@@ -11,6 +12,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/cloud"
 	"github.com/shine-dm/shinedm/lib/cloud/lanes"
 	"github.com/shine-dm/shinedm/lib/cloud/queue"
+	"github.com/shine-dm/shinedm/lib/cloud/requests"
 	"github.com/shine-dm/shinedm/lib/cloud/sockets"
 	"github.com/shine-dm/shinedm/lib/core"
 	"github.com/shine-dm/shinedm/lib/service/jobs"
@@ -25,11 +27,17 @@ func build(env *cloud.Env) (cloud.Handler[events.SQSEvent, events.SQSEventRespon
 	table := dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table)
 	connections, posts, sender := table.Connections(time.Now), sockets.New(env), queue.NewSender(env)
 	deps := core.Deps{Store: table, Connections: connections, Sockets: posts, Defer: sender.Defer, Now: time.Now, Log: env.Log}
+	users, err := requests.NewDirectory(env, table, nil)
+	if err != nil {
+		return nil, err
+	}
+	deps.Directory = users
 	backlogs := core.New(core.Config{Hosts: env.Hosts}, deps)
 
 	client := env.GuardedClient()
 	handlers := map[string]jobs.Handler{
 		store.LaneErase: jobs.Eraser{Store: table}, store.LaneAccount: core.Accounts{Deps: deps, Self: env.PublicURL}, store.LanePush: lanes.Discard{},
+		store.LaneMove: deps.Custodian(env.PublicURL), store.LaneRelay: deps.Custodian(env.PublicURL),
 	}
 	if env.PushSecret != "" {
 		keys, err := push.KeysFromSecret(env.PushSecret)

@@ -11,6 +11,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // verifyRounds is how often a fault must be seen. A walk is no snapshot, so live traffic
@@ -114,7 +115,7 @@ func (a *audit) checkFileRows(ctx context.Context) error {
 	})
 }
 
-// checkRows looks at the invitations, blocks, suspensions and undelivered blocks.
+// checkRows looks at the invitations, blocks, suspensions, moves, aliases and undelivered blocks.
 func (a *audit) checkRows(ctx context.Context) error {
 	return a.Store.EachRow(ctx, func(row store.Row) error {
 		sound := true
@@ -125,6 +126,12 @@ func (a *audit) checkRows(ctx context.Context) error {
 			sound = envelope.ValidLogin(owner) && envelope.ValidUser(row.Name)
 		case store.RowsSuspended:
 			sound = envelope.ValidUser(owner)
+		case store.RowsMoved:
+			known := row.RowKey == store.LeftRow(owner) || row.RowKey == store.MoveCompleteRow(owner)
+			sound = known && envelope.ValidUser(owner) && row.Count > 0
+		case store.AliasList:
+			_, err := wire.ServerURL(row.Name)
+			sound = err == nil
 		case store.RowsUndelivered:
 			u, err := store.ParseUndelivered(row)
 			sound = err == nil && u.Row().RowKey == row.RowKey

@@ -47,6 +47,7 @@ var Cases = slices.Concat(
 	feature("history", historyCases), feature("invites", inviteCases), feature("blocking", blockingCases),
 	feature("usage", usageCases), feature("warrants", warrantCases), feature("user-updates", accountCases),
 	feature("addresses", addressCases), feature("undelivered", undeliveredCases), feature("user-updates", recordCases),
+	feature("user-updates", moveCases),
 )
 
 func topic(name string, cases []Case) []Case {

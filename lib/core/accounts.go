@@ -15,7 +15,7 @@ type accountStore interface {
 	User(ctx context.Context, login string) (store.User, error)
 	ChangeUser(ctx context.Context, login string, change func(*store.User) ([]store.Job, error)) error
 	Mailbox(ctx context.Context, session store.SessionID, span store.Span, limit int) ([]store.Entry, error)
-	EraseCopies(ctx context.Context, keys []store.Key, owner string) error
+	EraseCopies(ctx context.Context, keys []store.Key, owner string, before store.Stamp) error
 	ListRows(ctx context.Context, list, after string, limit int) ([]store.Row, error)
 	RemoveRow(ctx context.Context, key store.RowKey) (store.Row, error)
 }
@@ -42,25 +42,35 @@ func (a Accounts) Do(ctx context.Context, lane store.Lane, jobs []store.Job) ([]
 		nowMs = max(nowMs, job.DueMs)
 	}
 	planner := upkeep.Planner{Store: a.Deps.Store, Find: a.Deps.Store.User, Self: a.Self, Wake: a.Deps.Wake, Now: a.Deps.Now}
-	err = errors.Join(a.Deps.SignOut(ctx, user), a.disconnectIfSuspended(ctx, login), planner.ReplanFor(ctx, login), EraseDeleted(ctx, a.Deps.Store, login, nowMs))
+	err = errors.Join(
+		a.Deps.SignOut(ctx, user),
+		a.disconnectIfSuspended(ctx, login),
+		planner.ReplanFor(ctx, login),
+		a.Deps.Custodian(a.Self).FollowRecord(ctx, user, jobs),
+		EraseDeleted(ctx, a.Deps.Store, login, nowMs),
+	)
 	if err != nil {
 		return nil, err
 	}
 	return done, nil
 }
 
-// disconnectIfSuspended sends no SessionRevoked, on which a browser would erase its key.
 func (a Accounts) disconnectIfSuspended(ctx context.Context, login string) error {
 	// A list is read afresh, and a single row may come from a cache.
 	rows, err := a.Deps.Store.ListRows(ctx, store.SuspensionRow(login).List, "", 1)
 	if err != nil || len(rows) == 0 {
 		return doing("reading whether the user is suspended", err)
 	}
-	listeners, err := a.Deps.Connections.Listeners(ctx, login)
+	return a.Deps.closeConnections(ctx, login)
+}
+
+// closeConnections keeps the sessions, and sends no SessionRevoked, on which a browser would erase its key.
+func (d *Deps) closeConnections(ctx context.Context, login string) error {
+	listeners, err := d.Connections.Listeners(ctx, login)
 	for _, l := range listeners {
-		err = errors.Join(err, a.Deps.Connections.Remove(ctx, l.ConnID), a.Deps.Sockets.Close(ctx, l.ConnID))
+		err = errors.Join(err, d.Connections.Remove(ctx, l.ConnID), d.Sockets.Close(ctx, l.ConnID))
 	}
-	return doing("closing a suspended user's connections", err)
+	return doing("closing a user's connections", err)
 }
 
 // EraseDeleted erases the copies of a user whose deletion is final at nowMs. It stops if the deletion is undone meanwhile.
@@ -75,21 +85,14 @@ func EraseDeleted(ctx context.Context, from accountStore, login string, nowMs in
 			return doing("reading the mailbox", err)
 		}
 		if len(entries) == 0 {
-			return errors.Join(eraseList(ctx, from, store.BlockList(login)), eraseList(ctx, from, store.UndeliveredList(login)))
+			return store.RemoveListsOf(ctx, from, login)
 		}
 		keys := make([]store.Key, len(entries))
 		for i, entry := range entries {
 			keys[i], rest.From = entry.Key, entry.Stamp+1
 		}
-		if err := from.EraseCopies(ctx, keys, login); err != nil {
+		if err := from.EraseCopies(ctx, keys, login, store.EndOfMailbox); err != nil {
 			return doing("erasing a deleted user's copies", err)
 		}
 	}
-}
-
-func eraseList(ctx context.Context, from accountStore, list string) error {
-	return doing("erasing a deleted user's lists", store.EachRowIn(ctx, from, list, func(row store.Row) error {
-		_, err := from.RemoveRow(ctx, row.RowKey)
-		return err
-	}))
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/ed25519"
-	"errors"
 	"net/http"
 	"slices"
 
@@ -14,48 +13,6 @@ import (
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-// parties are the records of a block's two users.
-type parties struct {
-	from, to store.User
-	// names has the two as this server keeps them, in the block's order.
-	names store.Key
-}
-
-// signer returns the one of the two who must have signed b. A stored boundary may name them the other way round.
-func (p parties) signer(b *envelope.Signed) store.User {
-	if p.names.Name(b.Signer()) == p.names.From {
-		return p.from
-	}
-	return p.to
-}
-
-// signerAndOther returns the names of the one who signed b, and of the other one.
-func (p parties) signerAndOther(b *envelope.Signed) (signer, other string) {
-	if p.names.Name(b.Signer()) == p.names.From {
-		return p.names.From, p.names.To
-	}
-	return p.names.To, p.names.From
-}
-
-// finder is a look-up with some degree of freshness.
-type finder func(ctx context.Context, login string) (store.User, error)
-
-func (c *Core) findParties(ctx context.Context, find finder, id envelope.ID) (p parties, err error) {
-	p.names.From, p.names.To = c.localName(id.From), c.localName(id.To)
-	if p.from, err = findParty(ctx, find, id.From); err == nil {
-		p.to, err = findParty(ctx, find, id.To)
-	}
-	return p, err
-}
-
-func findParty(ctx context.Context, find finder, login string) (store.User, error) {
-	user, err := find(ctx, login)
-	if errors.Is(err, store.ErrNotFound) {
-		err = wire.Refuse(http.StatusNotFound, wire.CodeUserNotFound, "there is no user %s", login)
-	}
-	return user, err
-}
-
 // admit checks the users, signatures and times of blocks that share an ID. Cached records are
 // enough to take a message. A deletion cannot be undone and a refusal may be final, so those need fresh ones.
 func (c *Core) admit(ctx context.Context, blocks []*envelope.Signed, check func(parties, []*envelope.Signed) error) (parties, error) {
@@ -63,15 +20,15 @@ func (c *Core) admit(ctx context.Context, blocks []*envelope.Signed, check func(
 	if isDeletion(first) {
 		find = c.recent
 	}
-	if err := c.checkHosts(first.ID); err != nil {
+	if err := c.checkHosts(first); err != nil {
 		return parties{}, err
 	}
-	users, err := c.findParties(ctx, find, first.ID)
+	users, err := c.findParties(ctx, find, first)
 	if err != nil {
 		return users, err
 	}
 	if check(users, blocks) != nil {
-		if users, err = c.findParties(ctx, c.newest, first.ID); err != nil {
+		if users, err = c.findParties(ctx, c.newest, first); err != nil {
 			return users, err
 		}
 		if err := check(users, blocks); err != nil {
@@ -82,20 +39,23 @@ func (c *Core) admit(ctx context.Context, blocks []*envelope.Signed, check func(
 }
 
 // checkHosts comes before any look-up, so that a refused block makes this server dial nobody.
-func (c *Core) checkHosts(id envelope.ID) error {
-	if !id.Addressed() {
+func (c *Core) checkHosts(b *envelope.Signed) error {
+	if !b.Addressed() {
 		return nil
 	}
-	_, fromHost := envelope.SplitUser(c.localName(id.From))
-	_, toHost := envelope.SplitUser(c.localName(id.To))
+	_, fromHost := envelope.SplitUser(c.localName(b.From))
+	_, toHost := envelope.SplitUser(c.localName(b.To))
 	if fromHost != "" && toHost != "" {
 		return wire.Forbidden(wire.CodeNotOurUser, "neither address is at this server's host")
+	}
+	if isDeletion(b) && !store.IsForeign(c.localName(b.Signer())) {
+		return nil // Users can delete what came from a host that is now excluded. Its look-up is refused with nothing dialled.
 	}
 	return c.config.Hosts.Check(fromHost + toHost)
 }
 
 func (c *Core) checkUsers(users parties, blocks []*envelope.Signed) error {
-	if err := c.checkServed(users.from, users.to); err != nil {
+	if err := users.checkServed(); err != nil {
 		return err
 	}
 	for _, b := range blocks {
@@ -111,12 +71,8 @@ func (c *Core) checkUsers(users parties, blocks []*envelope.Signed) error {
 	return nil
 }
 
-// checkServed refuses, on a server for its own users only, unless one of the users lists it.
-func (c *Core) checkServed(users ...store.User) error {
-	served := func(u store.User) bool {
-		return !store.IsForeign(u.Login) && wire.Lists(u.AccessServers, c.config.Info.URL)
-	}
-	if c.config.OwnUsersOnly && !slices.ContainsFunc(users, served) {
+func (p parties) checkServed() error {
+	if !p.served {
 		return wire.Forbidden(wire.CodeNotOurUser, "this server serves only its own users, who list it as an access server")
 	}
 	return nil

@@ -165,10 +165,10 @@ func TestWhoIsForwardedWhat(t *testing.T) {
 		want    map[string]bool // whether each host may have the pair
 	}{
 		"a pair":                   {probe.Message.Pair, "", map[string]bool{"a": true, "shared": true, "b": false}},
-		"a pair from a peer":       {probe.Message.Pair, "A.example", map[string]bool{"shared": true, "b": false}},
+		"a pair from a peer":       {probe.Message.Pair, "A.example", map[string]bool{"a": true, "shared": true, "b": false}},
 		"a pair from a stranger":   {probe.Message.Pair, "wss://other.example/ws", map[string]bool{"a": true, "shared": true, "b": false}},
 		"an incoming copy":         {probe.Message.Alone, "", map[string]bool{"shared": false, "b": false}},
-		"the recipient's deletion": {func(m probe.Message) probe.Request { return m.Delete(6) }, "b.example", map[string]bool{"a": true, "shared": true}},
+		"the recipient's deletion": {func(m probe.Message) probe.Request { return m.Delete(6) }, "b.example", map[string]bool{"a": true, "shared": true, "b": false}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := newHarness(t, 0)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/shine-dm/shinedm/lib/service/directory"
+	"github.com/shine-dm/shinedm/lib/service/upkeep"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -15,7 +16,12 @@ import (
 var errStillListed = wire.Refuse(http.StatusConflict, wire.CodeStillListed,
 	"this server is still one of the user's, under this name or another, so it keeps their messages")
 
-// completeMove stops serving the caller's copies, which the upkeep erases after store.MoveGrace.
+// Custodian returns the handler of the move and relay lanes, for the server at self.
+func (d *Deps) Custodian(self string) upkeep.Custodian {
+	return upkeep.Custodian{Store: d.Store, Directory: d.Directory, Self: self, Wake: d.Wake, Now: d.Now}
+}
+
+// completeMove stops serving the caller's copies, which are erased after store.MoveGrace.
 func (c *Core) completeMove(ctx context.Context, call *call, p *wire.CompleteMove) (any, error) {
 	session, err := c.ownSession(ctx, call, "")
 	if err != nil {
@@ -35,21 +41,15 @@ func (c *Core) completeMove(ctx context.Context, call *call, p *wire.CompleteMov
 	if err != nil {
 		return nil, err
 	}
-	if c.isListedBy(user) || slices.Contains(p.Identities, identity.ID) {
+	served, err := store.Serves(ctx, c.deps.Store, c.config.Info.URL, user.AccessServers)
+	if err != nil {
+		return nil, err
+	}
+	if served || slices.Contains(p.Identities, identity.ID) {
 		return nil, errStillListed
 	}
-	departure, err := store.ReadDeparture(ctx, c.deps.Store, session.Login)
-	if err != nil || departure.CompleteMs != 0 {
-		return wire.Empty{}, err
-	}
-	complete := store.Row{RowKey: store.MoveCompleteRow(session.Login), Count: c.deps.Now().UnixMilli()}
-	_, err = c.deps.Store.PutRow(ctx, complete)
-	return wire.Empty{}, doing("recording a move", err)
-}
-
-// isListedBy reports whether a user's messages belong here. With an empty list they stay wherever they are.
-func (c *Core) isListedBy(user store.User) bool {
-	return len(user.AccessServers) == 0 || wire.Lists(user.AccessServers, c.config.Info.URL)
+	call.afterReply = func(ctx context.Context) error { return c.deps.closeConnections(ctx, session.Login) }
+	return wire.Empty{}, c.deps.Custodian(c.config.Info.URL).Complete(ctx, user)
 }
 
 // checkHasReturned refuses the login of a user whose move away is complete, unless they list this server again.
@@ -58,10 +58,26 @@ func (c *Core) checkHasReturned(ctx context.Context, login string) error {
 	if err != nil {
 		return err
 	}
-	if !c.isListedBy(user) {
+	served, err := store.Serves(ctx, c.deps.Store, c.config.Info.URL, user.AccessServers)
+	if err != nil {
+		return err
+	}
+	if !served {
 		return wire.Forbidden(wire.CodeMovedAway, "%s has moved away from this server; sign in at %s",
 			user.Login, user.AccessServers[0])
 	}
-	_, err = c.deps.Store.RemoveRow(ctx, store.MoveCompleteRow(login))
-	return doing("recording a user's return", err)
+	return store.RemoveList(ctx, c.deps.Store, store.MovedList(login))
+}
+
+// relayJobs returns the job that erases blocks which this server only passes on, if they are such.
+func (c *Core) relayJobs(users parties, sub store.Submission) []store.Job {
+	for _, user := range []store.User{users.from, users.to} {
+		if len(user.AccessServers) == 0 || wire.Lists(user.AccessServers, c.config.Info.URL) {
+			return nil
+		}
+	}
+	if isDeletion(sub.Blocks[0]) {
+		return nil
+	}
+	return []store.Job{store.RelayJob(sub.Key(), users.from, users.to, len(sub.Blocks) == 2, sub.Now)}
 }

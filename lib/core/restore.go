@@ -231,7 +231,7 @@ func (c *Core) checkRestored(users parties, blocks []*envelope.Signed) error {
 	if b := blocks[0]; !c.signedBy(b, users.signer(b).KeysAt(&b.Block)...) {
 		return badSignature(b)
 	}
-	return c.checkServed(users.from, users.to)
+	return users.checkServed()
 }
 
 // askForFiles adds a target to the reply for each of a block's files that is not here.

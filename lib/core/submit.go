@@ -56,6 +56,7 @@ func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed
 	sub := c.submission(blocks)
 	sub.AckedBy, sub.MaybeStored, sub.Jobs = call.withoutEcho.AckID(), forwarded, route.Forwards(sub.Key(), blocks, sub.Now)
 	forwards := len(sub.Jobs)
+	sub.Jobs = append(sub.Jobs, c.relayJobs(users, sub)...)
 	if len(subscribers) > 0 {
 		sub.Jobs = append(sub.Jobs, store.NewJob(store.NewLane(store.LanePush, other), sub.Key(), sub.Now))
 	}
@@ -100,14 +101,6 @@ func (c *Core) previewUnderPreviousKey(
 
 func (c *Core) submission(blocks []*envelope.Signed) store.Submission {
 	return store.Submission{Blocks: blocks, Host: c.config.Hosts.Own, Now: c.deps.Now()}
-}
-
-func (c *Core) route(users parties, source string) store.Route {
-	r := store.Route{From: users.from.AccessServers, To: users.to.AccessServers, Self: c.config.Info.URL}
-	if source != "" {
-		r.Source, _ = wire.ServerURL(source) // A hint that makes no sense is no hint.
-	}
-	return r
 }
 
 // subscribers returns the recipient's sessions that b may have to be pushed to. They are read before

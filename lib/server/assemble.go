@@ -74,11 +74,16 @@ func (s *Server) startBackgroundWork(deps core.Deps) {
 		store.LaneFiles:   forwarder,
 		store.LaneErase:   jobs.Eraser{Store: db},
 		store.LaneAccount: core.Accounts{Deps: deps, Self: s.url},
+		store.LaneMove:    deps.Custodian(s.url),
+		store.LaneRelay:   deps.Custodian(s.url),
 		store.LanePush: &push.Notifier{
 			Store: db, Connections: deps.Connections, Sockets: s.hub, Client: s.outside, Keys: s.data.keys, Contact: s.HTTPURL(), Now: time.Now, Log: log,
 		},
 	}})
 	s.workers.every(replanEvery, upkeep.Planner{Store: db, Find: deps.Directory.Lookup, Self: s.url, Wake: deps.Wake, Now: time.Now}.ReplanDropped)
+	if s.source != nil {
+		s.workers.every(replanEvery, upkeep.Rechecker{Store: db, Find: deps.Directory.Lookup, Self: s.url, Now: time.Now}.Recheck)
+	}
 	sweeper := upkeep.Sweeper{Limits: s.options.Limits, Store: db, Blobs: s.data.blobs, Now: time.Now, Log: log}
 	s.workers.every(sweeper.Period(), func(ctx context.Context) error {
 		return errors.Join(sweeper.Sweep(ctx), db.DropExpiredRows(ctx, time.Now()))

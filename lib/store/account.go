@@ -15,8 +15,8 @@ const (
 	KeyOverlap = 5 * time.Minute
 	// DeletionGrace is how long a deleted user's copies are kept, so that an operator can undo a thief's deletion.
 	DeletionGrace = 7 * 24 * time.Hour
-	// lateSendsEnd is when no send that began before a deletion can still commit.
-	lateSendsEnd = 5 * time.Minute
+	// LateSendsEnd is when no send that began before a change of a record can still commit.
+	LateSendsEnd = 5 * time.Minute
 )
 
 // User is an account. Its JSON form is stored, so its names are fixed.
@@ -139,12 +139,16 @@ func AccountJob(login string, now time.Time) Job {
 
 // AccountJobs returns the work that this server must do because a record has changed from old to next.
 func AccountJobs(old, next User, now time.Time) (jobs []Job) {
-	if next.Epoch != old.Epoch || !slices.Equal(next.AccessServers, old.AccessServers) {
-		jobs = append(jobs, AccountJob(next.Login, now))
+	job := AccountJob(next.Login, now)
+	if !slices.Equal(next.AccessServers, old.AccessServers) {
+		job.Moved, job.FormerServers = true, strings.Join(old.AccessServers, " ")
+	}
+	if job.Moved || next.Epoch != old.Epoch {
+		jobs = append(jobs, job)
 	}
 	if next.Deleted && next.EraseAtMs != old.EraseAtMs {
 		erasure := AccountJob(next.Login, now)
-		erasure.DueMs = max(next.EraseAtMs, now.Add(lateSendsEnd).UnixMilli())
+		erasure.DueMs = max(next.EraseAtMs, now.Add(LateSendsEnd).UnixMilli())
 		jobs = append(jobs, erasure)
 	}
 	return jobs

@@ -2,9 +2,12 @@ package store
 
 import "github.com/shine-dm/shinedm/lib/rules"
 
-// CopiesErasure plans the removal of the copies in a record that belong to owner, or of both
-// copies if owner is empty. It reports false if there are none. A deletion is never removed.
-func CopiesErasure(key Key, old Record, owner string) (Change, bool) {
+// CopiesErasure plans the removal of the copies in a record that belong to owner, or of both copies if owner is empty.
+// It reports false if there are none, or if the record has a stamp that is not below before. A deletion is never removed.
+func CopiesErasure(key Key, old Record, owner string, before Stamp) (Change, bool) {
+	if max(old.ToStamp, old.FromStamp) >= before {
+		return Change{}, false
+	}
 	c := Change{Key: key, Outcome: rules.Applied, Old: old, New: old}
 	if old.Incoming != nil && (owner == "" || owner == key.To) {
 		c.release(old.Incoming)

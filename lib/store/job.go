@@ -18,6 +18,8 @@ const (
 	LaneErase = "erase" // erasing the target conversation below its boundary
 	// LaneAccount follows up a change of the target user's key, servers or standing.
 	LaneAccount = "account"
+	LaneMove    = "move"  // passing on, and then erasing, the copies of the target user, who has left this server
+	LaneRelay   = "relay" // erasing the copies that this server has only passed on; there is one such lane
 )
 
 // NewLane joins a kind and a target.
@@ -37,6 +39,11 @@ func (l Lane) Target() string {
 
 // IsForwarding reports whether the lane leads to another server.
 func (l Lane) IsForwarding() bool { return l.Kind() == LanePeer || l.Kind() == LaneFiles }
+
+// WaitsForDays reports whether the lane's jobs are due at set times, which may be days ahead.
+func (l Lane) WaitsForDays() bool {
+	return l.Kind() == LaneAccount || l.Kind() == LaneMove || l.Kind() == LaneRelay
+}
 
 // Peer returns the URL of the server that the lane forwards to, or "" for a lane of another kind.
 func (l Lane) Peer() string {
@@ -69,6 +76,20 @@ type Job struct {
 	LastError string `json:"lastError,omitempty"`
 	// Slots, if not 0, has a bit for each session that a push is meant for.
 	Slots uint32 `json:"slots,omitempty"`
+	// TriedMs is when a parked job was last tried.
+	TriedMs int64 `json:"triedMs,omitempty"`
+
+	// Moved says that an account job follows a change of access servers. FormerServers has the list from before it,
+	// with spaces between.
+	Moved         bool   `json:"moved,omitempty"`
+	FormerServers string `json:"formerServers,omitempty"`
+	// Erase says that a move job erases, and does not pass on. From is its place in the mailbox, and
+	// Spared is the first entry that it has had to leave for later.
+	Erase  bool  `json:"erase,omitempty"`
+	From   Stamp `json:"from,omitempty"`
+	Spared Stamp `json:"spared,omitempty"`
+	// Records is the RecordsDigest of the users' records whose servers a relay job, or one that erases, has heard from.
+	Records string `json:"records,omitempty"`
 }
 
 // NewJob returns a job that is due at once, whatever the clock of the worker that finds it says.

@@ -88,6 +88,16 @@ type Record struct {
 // IsZero reports whether nothing is stored.
 func (r Record) IsZero() bool { return r == Record{} }
 
+// Blocks returns what is stored: the incoming and then the outgoing copy, or the deletion.
+func (r Record) Blocks() (blocks []*envelope.Signed) {
+	for _, b := range [...]*envelope.Signed{r.Incoming, r.Outgoing, r.Deletion} {
+		if b != nil {
+			blocks = append(blocks, b)
+		}
+	}
+	return blocks
+}
+
 // Delivery is a block as it lies in one user's mailbox.
 type Delivery struct {
 	Login string

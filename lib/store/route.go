@@ -13,8 +13,10 @@ import (
 type Route struct {
 	From, To []string
 	Self     string
-	// Source is the server that says it sent the block. It is only ever compared, never dialled.
+	// Source is the server that says it sent the block. Anyone can say so, so it only ever chooses who gets a repair.
 	Source string
+	// Excluded are the servers of a host that this server no longer deals with. Their forwards are parked from the start.
+	Excluded []string
 }
 
 // Has reports whether either user lists a server.
@@ -28,7 +30,7 @@ func (r Route) Forwards(key Key, blocks []*envelope.Signed, now time.Time) []Job
 	if len(blocks) == 1 && blocks[0].Type.IsIncoming() {
 		r.From = nil
 	}
-	jobs := r.jobs(key, now, func(server string) bool { return !wire.SameServer(server, r.Source) })
+	jobs := r.jobs(key, now, func(server string) bool { return true })
 	for i, job := range jobs {
 		if t := blocks[0].Type; t.IsMessage() || t.IsReceipt() {
 			jobs[i].DueMs = AfterDeletions
@@ -65,6 +67,9 @@ func (r Route) jobs(key Key, now time.Time, wanted func(server string) bool) (jo
 		seen = append(seen, server)
 		job := NewJob(NewLane(LanePeer, server), key, now)
 		job.Pair = i < len(r.From)
+		if wire.Lists(r.Excluded, server) {
+			job.DueMs, job.LastError = Parked, "the other user's host is excluded"
+		}
 		jobs = append(jobs, job)
 	}
 	return jobs

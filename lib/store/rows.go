@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 )
@@ -61,6 +62,29 @@ func EachRowIn(ctx context.Context, from RowLister, list string, visit func(Row)
 	}
 }
 
+// RowRemover is the part of Rows that RemoveList needs.
+type RowRemover interface {
+	RowLister
+	RemoveRow(ctx context.Context, key RowKey) (old Row, err error)
+}
+
+// RemoveList removes every row of a list.
+func RemoveList(ctx context.Context, from RowRemover, list string) error {
+	err := EachRowIn(ctx, from, list, func(row Row) error {
+		_, err := from.RemoveRow(ctx, row.RowKey)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("removing the list %q: %w", list, err)
+	}
+	return nil
+}
+
+// RemoveListsOf removes the lists that go with a user's copies: whom they block, and what was not delivered.
+func RemoveListsOf(ctx context.Context, from RowRemover, login string) error {
+	return errors.Join(RemoveList(ctx, from, BlockList(login)), RemoveList(ctx, from, UndeliveredList(login)))
+}
+
 // DailyCounter returns the row that adds delta to a count which starts again each day, in UTC.
 func DailyCounter(name string, now time.Time, delta int64) Row {
 	return Row{RowKey: RowKey{"daily " + name, now.UTC().Format(time.DateOnly)}, Count: delta, ExpiresMs: EndOfDay(now).UnixMilli()}
@@ -74,6 +98,9 @@ func ServerRow(name string) RowKey { return RowKey{"server", name} }
 
 // LastSweepRow holds when the stack last applied its limits to all that is stored, and which they were.
 var LastSweepRow = ServerRow("lastSweep")
+
+// RecheckRow holds when the latest round of looking this server's users up began, and the last login that it has reached.
+var RecheckRow = ServerRow("recheck")
 
 func jsonValue(v any) string {
 	encoded, _ := json.Marshal(v) // The store's own plain types cannot fail.

@@ -56,6 +56,9 @@ type Users interface {
 	// SearchUsers returns logins as their records spell them, ordered by their lower case.
 	// It leaves out deleted and foreign users. prefix is a valid login in lower case.
 	SearchUsers(ctx context.Context, prefix string, limit int) ([]string, error)
+	// UsersAfter returns the users whose logins come after the given one, in order of their lower case.
+	// It leaves out foreign users, and returns fewer than limit only when there are no more.
+	UsersAfter(ctx context.Context, after string, limit int) ([]User, error)
 }
 
 // Sessions keeps users' devices, each in one of its user's MaxSessions slots.
@@ -96,7 +99,7 @@ type Messages interface {
 	Erase(ctx context.Context, boundary Key, limit int) (done bool, err error)
 	// EraseCopies writes what CopiesErasure plans for each key, each record atomically. It leaves no
 	// tombstone, so the caller must see to it that the copies are not taken again. Keys may repeat.
-	EraseCopies(ctx context.Context, keys []Key, owner string) error
+	EraseCopies(ctx context.Context, keys []Key, owner string, before Stamp) error
 }
 
 // Mailboxes keeps, for each user, an entry for every current block that belongs to them.

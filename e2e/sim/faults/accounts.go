@@ -126,7 +126,7 @@ func (w *world) checkThiefIsOut(stolen *device, old []byte) error {
 		return fmt.Errorf("%s is still logged in under a replaced key", stolen.name)
 	}
 	for _, s := range w.serversOf(stolen.user.host) {
-		forged := envelope.Block{ID: envelope.ID{From: stolen.user.login, To: stolen.user.login, TimeMs: uint64(start.UnixMilli())}, Type: envelope.MessageIncoming, Body: []byte("forged")}
+		forged := envelope.Block{ID: envelope.ID{From: stolen.user.login, To: stolen.user.login, TimeMs: uint64(w.now().UnixMilli())}, Type: envelope.MessageIncoming, Body: []byte("forged")}
 		b := newBlock(forged, old, stolen.user, stolen.user)
 		w.signed[b.text] = b
 		_, err := s.call(submission(b))

@@ -122,7 +122,7 @@ func (w *world) busy() error {
 	for _, s := range w.servers {
 		err := store.EachJob(background, s.store, func(store.Lane) bool { return true }, func(job store.Job) error {
 			refused := job.DueMs == store.Parked && w.plot == keyReplaced
-			nextWeek := job.Lane.Kind() == store.LaneAccount && job.DueMs > s.clock().Add(48*time.Hour).UnixMilli()
+			nextWeek := job.Lane.WaitsForDays() && job.DueMs > s.clock().Add(time.Hour).UnixMilli()
 			if !refused && !nextWeek {
 				busy = fmt.Errorf("%s has jobs in the lane %q", s.name, job.Lane)
 			}

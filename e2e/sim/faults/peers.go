@@ -22,6 +22,8 @@ func (p peers) Link(_ context.Context, lane store.Lane) (federation.Link, error)
 	return l, l.reach("Link")
 }
 
+func (link) Info() wire.ServerInfo { return wire.ServerInfo{} }
+
 func (l link) reach(what string) error {
 	if err := l.from.step(what); err != nil {
 		return err

@@ -62,9 +62,12 @@ func (w *world) addServer(host string) {
 	s.store, s.blobs, s.faulty = w.newStore(s.lambda), &blobs{s: s}, faultyStore{s: s}
 	s.catalog = files.Catalog{Store: s.faulty, Blobs: s.blobs, Now: s.clock}
 	forwarder := federation.Forwarder{Store: s.faulty, Peers: peers{s}, Self: s.url, Host: host}
+	deps := s.newDeps()
+	custodian := deps.Custodian(s.url)
 	s.runner = &jobs.Runner{Outbox: s.faulty, Log: silent, Jitter: w.random.Float64, Handlers: map[string]jobs.Handler{
 		store.LanePeer: forwarder, store.LaneFiles: forwarder,
 		store.LaneErase: jobs.Eraser{Store: s.faulty}, store.LaneAccount: core.Accounts{Deps: s.newDeps(), Self: s.url},
+		store.LaneMove: custodian, store.LaneRelay: custodian,
 	}}
 	w.logf("server %s: lambda %v, clock %v ahead", s.name, s.lambda, s.skew)
 	w.servers = append(w.servers, s)

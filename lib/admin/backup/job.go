@@ -3,6 +3,7 @@ package backup
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/shine-dm/shinedm/lib/store"
 )
@@ -14,16 +15,30 @@ type job struct {
 	CreatedMs int64  `json:"createdMs"`
 	Parked    bool   `json:"parked,omitempty"`
 	LastError string `json:"lastError,omitempty"`
+	// The rest are for the move and relay lanes.
+	DueMs   int64  `json:"dueMs,omitempty"`
+	Erase   bool   `json:"erase,omitempty"`
+	Records string `json:"records,omitempty"`
 }
 
 func jobLine(j store.Job) *job {
-	return &job{Lane: string(j.Lane), Key: j.Key.String(), Pair: j.Pair, CreatedMs: j.CreatedMs, Parked: j.DueMs == store.Parked, LastError: j.LastError}
+	line := &job{
+		Lane: string(j.Lane), Key: j.Key.String(), Pair: j.Pair, CreatedMs: j.CreatedMs, Parked: j.DueMs == store.Parked,
+		LastError: j.LastError, Erase: j.Erase, Records: j.Records,
+	}
+	if j.Lane.WaitsForDays() && !line.Parked {
+		line.DueMs = j.DueMs
+	}
+	return line
 }
 
-// stored makes a job that is not parked due at once.
+// stored makes a forward or a push that is not parked due at once. A move starts again at the top of its mailbox.
 func (j *job) stored() store.Job {
 	key, _ := store.ParseKey(j.Key) // validate refuses one that does not parse
-	stored := store.Job{Lane: store.Lane(j.Lane), Key: key, Pair: j.Pair, CreatedMs: j.CreatedMs, LastError: j.LastError}
+	stored := store.Job{
+		Lane: store.Lane(j.Lane), Key: key, Pair: j.Pair, CreatedMs: j.CreatedMs, LastError: j.LastError,
+		DueMs: j.DueMs, Erase: j.Erase, Records: j.Records,
+	}
 	if j.Parked {
 		stored.DueMs = store.Parked
 	}
@@ -32,14 +47,15 @@ func (j *job) stored() store.Job {
 
 func (j *job) validate() error {
 	if _, err := store.ParseKey(j.Key); err != nil || !exported(store.Lane(j.Lane)) {
-		return errors.New("a job needs a key, and a peer or push lane")
+		return errors.New("a job needs a key, and a peer, files, push, move or relay lane")
 	}
 	return nil
 }
 
 // exported leaves out erasures and account jobs, since importing a boundary or a user starts its own.
 func exported(lane store.Lane) bool {
-	return lane.Target() != "" && (lane.IsForwarding() || lane.Kind() == store.LanePush)
+	kinds := []string{store.LanePeer, store.LaneFiles, store.LanePush, store.LaneMove, store.LaneRelay}
+	return lane.Target() != "" && slices.Contains(kinds, lane.Kind())
 }
 
 func (e *exporter) jobs(ctx context.Context) error {
@@ -51,15 +67,20 @@ func (e *exporter) jobs(ctx context.Context) error {
 
 // jobIdentity is the same for two jobs of one lane that would do the same.
 type jobIdentity struct {
-	key          store.Key
-	pair, parked bool
+	key                 store.Key
+	pair, parked, erase bool
 }
 
-func identityOf(j store.Job) jobIdentity { return jobIdentity{j.Key, j.Pair, j.DueMs == store.Parked} }
+func identityOf(j store.Job) jobIdentity {
+	return jobIdentity{j.Key, j.Pair, j.DueMs == store.Parked, j.Erase}
+}
 
 // restore skips a job that its lane already holds.
 func (j *job) restore(ctx context.Context, im *importer) error {
 	fresh := j.stored()
+	if fresh.Erase { // Its user may have come back since the export, and their devices get time to say so.
+		fresh.DueMs = max(fresh.DueMs, im.now().Add(store.MoveGrace).UnixMilli())
+	}
 	if fresh.Lane != im.lane {
 		im.lane, im.queued = fresh.Lane, map[jobIdentity]bool{}
 		err := store.EachJobIn(ctx, im.Store, fresh.Lane, func(have store.Job) error {

@@ -39,6 +39,8 @@ var kinds = map[string]func() line{
 	"blocked":       func() line { return new(blocked) },
 	"suspension":    func() line { return new(suspension) },
 	"undelivered":   func() line { return new(undelivered) },
+	"moved":         func() line { return new(moved) },
+	"alias":         func() line { return new(alias) },
 	"addressHost":   func() line { return new(addressHost) },
 	"identity":      func() line { return new(identity) },
 	"end":           func() line { return new(end) },

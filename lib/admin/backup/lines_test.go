@@ -58,8 +58,11 @@ func TestNoStoredFieldIsLeftOutByAccident(t *testing.T) {
 
 	j := filled[store.Job](t)
 	j.Key, j.DueMs = store.KeyOf(envelope.ID{From: "alice", To: "bob", TimeMs: 1}, envelope.MessageIncoming), store.Parked
-	j.ID, j.Attempts = 0, 0 // the importing store starts these afresh
-	j.Slots = 0             // a push then goes to every device that has not acknowledged the message
+	j.ID, j.Attempts = 0, 0              // the importing store starts these afresh
+	j.Slots = 0                          // a push then goes to every device that has not acknowledged the message
+	j.TriedMs = 0                        // a parked deletion is then tried at once
+	j.From, j.Spared = 0, 0              // stamps mean nothing in another store
+	j.Moved, j.FormerServers = false, "" // account jobs are not exported
 	survives(t, j, jobLine)
 }
 

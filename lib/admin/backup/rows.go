@@ -8,6 +8,7 @@ import (
 
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // This file has the lines for a store's rows. Counters are left out, since they are counted again.
@@ -22,6 +23,10 @@ func (e *exporter) rows(ctx context.Context) error {
 			return e.write("blocked", &blocked{Login: owner, Blocked: row.Name})
 		case store.RowsSuspended:
 			return e.write("suspension", &suspension{Login: owner})
+		case store.RowsMoved:
+			return e.write("moved", &moved{Login: owner, Complete: row.RowKey == store.MoveCompleteRow(owner), TimeMs: row.Count})
+		case store.AliasList:
+			return e.write("alias", &alias{URL: row.Name})
 		case store.RowsUndelivered:
 			u, err := store.ParseUndelivered(row)
 			if err != nil {
@@ -32,7 +37,7 @@ func (e *exporter) rows(ctx context.Context) error {
 		return nil
 	})
 	if err != nil {
-		return fmt.Errorf("exporting invitations, blocks and suspensions: %w", err)
+		return fmt.Errorf("exporting invitations, blocks, suspensions and moves: %w", err)
 	}
 	host, err := store.StoredHost(ctx, e.Store)
 	if err != nil || host == "" {
@@ -113,6 +118,39 @@ func (u *undelivered) validate() error {
 func (u *undelivered) restore(ctx context.Context, im *importer) error {
 	key, _ := store.ParseKey(u.Key) // validate refuses one that does not parse.
 	return im.addRow(ctx, store.Undelivered{Login: u.Login, Key: key, Server: u.Server, Digest: u.Digest, MessageKey: u.MessageKey, Code: u.Code}.Row())
+}
+
+// moved says that a user has left the server or, with Complete, that a device of theirs has carried everything away.
+type moved struct {
+	Login    string `json:"login"`
+	Complete bool   `json:"complete,omitempty"`
+	TimeMs   int64  `json:"timeMs"`
+}
+
+func (m *moved) validate() error {
+	return require(envelope.ValidUser(m.Login) && m.TimeMs > 0, "a move needs a user and a time")
+}
+
+func (m *moved) restore(ctx context.Context, im *importer) error {
+	key := store.LeftRow(m.Login)
+	if m.Complete {
+		key = store.MoveCompleteRow(m.Login)
+	}
+	return im.addRow(ctx, store.Row{RowKey: key, Count: m.TimeMs})
+}
+
+// alias is a URL that has led to the server itself.
+type alias struct {
+	URL string `json:"url"`
+}
+
+func (a *alias) validate() error {
+	url, err := wire.ServerURL(a.URL)
+	return require(err == nil && url == a.URL, "an alias needs a server's URL")
+}
+
+func (a *alias) restore(ctx context.Context, im *importer) error {
+	return im.addRow(ctx, store.Row{RowKey: store.AliasRow(a.URL)})
 }
 
 // addressHost is the host at which an address in the export's blocks is a plain user.

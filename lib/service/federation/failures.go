@@ -24,10 +24,11 @@ func (f Forwarder) GiveUp(ctx context.Context, job store.Job, cause error) error
 		return nil
 	}
 	u.Code = codeOf(cause)
-	if _, err := f.Store.PutRow(ctx, u.Row()); err != nil {
+	old, err := f.Store.PutRow(ctx, u.Row())
+	if err != nil {
 		return fmt.Errorf("recording an undelivered block: %w", err)
 	}
-	if f.Tell != nil {
+	if f.Tell != nil && old != u.Row() { // A deletion that fails again each day is told of once.
 		f.Tell(ctx, u)
 	}
 	return nil

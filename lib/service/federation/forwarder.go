@@ -30,6 +30,8 @@ type Peers interface {
 
 // Link is a connection to one peer, used by one caller at a time. A peer's refusal is a *wire.Error.
 type Link interface {
+	// Info is what the peer said of itself. It is empty if the peer lacks GetServerInfo.
+	Info() wire.ServerInfo
 	// Submit sends requests, and returns a result for each.
 	Submit(ctx context.Context, requests []Request) []error
 	// Carry sees to it that the peer has files of ours, and returns a result for each.
@@ -52,8 +54,7 @@ type File struct {
 // Store is the part of a store that a Forwarder uses.
 type Store interface {
 	store.RecordReader
-	PutRow(ctx context.Context, row store.Row) (store.Row, error)
-	RemoveRow(ctx context.Context, key store.RowKey) (store.Row, error)
+	store.Rows
 }
 
 // Forwarder is the jobs.Handler of the lanes that lead to a peer.
@@ -76,6 +77,9 @@ func (f Forwarder) Do(ctx context.Context, lane store.Lane, jobs []store.Job) ([
 	if err != nil {
 		return nil, err
 	}
+	if err := f.noteAlias(ctx, lane.Peer(), link.Info()); err != nil {
+		return nil, err
+	}
 	r := round{Forwarder: f, link: link, jobs: jobs, results: make([]error, len(jobs))}
 	all := make([]int, len(jobs))
 	for i := range all {
@@ -90,6 +94,22 @@ func (f Forwarder) Do(ctx context.Context, lane store.Lane, jobs []store.Job) ([
 	}
 	_, err = r.send(ctx, r.carry(ctx, withFiles), true)
 	return r.results, err
+}
+
+// noteAlias records that a peer is this very store under another name. Its 200 then proves no second copy,
+// so this comes before any forward to it is finished.
+func (f Forwarder) noteAlias(ctx context.Context, url string, peer wire.ServerInfo) error {
+	if peer.Identity == "" {
+		return nil
+	}
+	own, err := store.ReadIdentity(ctx, f.Store)
+	if err != nil || own.ID != peer.Identity {
+		return err
+	}
+	if _, err := f.Store.AddRow(ctx, store.Row{RowKey: store.AliasRow(url)}); err != nil {
+		return fmt.Errorf("recording another name of this server: %w", err)
+	}
+	return nil
 }
 
 // round is one batch on its way to one peer. Jobs are known by their index.
@@ -144,7 +164,7 @@ func (r *round) send(ctx context.Context, chosen []int, carried bool) (withFiles
 	for position, result := range r.link.Submit(ctx, requests) {
 		n := sent[position]
 		i := chosen[n]
-		if r.results[i] = r.judge(r.jobs[i], result); r.results[i] == nil {
+		if r.results[i] = r.judge(r.jobs[i], result, records[n].Deletion != nil); r.results[i] == nil {
 			r.results[i] = r.delivered(ctx, r.jobs[i], records[n])
 		}
 	}
@@ -171,7 +191,7 @@ func (r *round) carry(ctx context.Context, jobs []waiting) (ready []int) {
 	results := r.link.Carry(ctx, files)
 	for _, w := range jobs {
 		if err := cmp.Or(results[:len(w.files)]...); err != nil {
-			r.results[w.job] = r.judge(r.jobs[w.job], err)
+			r.results[w.job] = r.judge(r.jobs[w.job], err, false)
 		} else {
 			ready = append(ready, w.job)
 		}
@@ -216,7 +236,7 @@ func distinctFiles(blocks ...*envelope.Signed) (files []File) {
 }
 
 // judge turns a peer's answer into a job's result.
-func (r *round) judge(job store.Job, err error) error {
+func (r *round) judge(job store.Job, err error, deletion bool) error {
 	refusal, refused := errors.AsType[*wire.Error](err)
 	if err != nil && !refused {
 		r.silence = err
@@ -226,7 +246,7 @@ func (r *round) judge(job store.Job, err error) error {
 	switch {
 	case err == nil || refusal.Retryable():
 		return err
-	case job.Key.Kind == store.KindUser: // A released peer lacks RefreshUser, and looks the user up within minutes anyway.
+	case job.Key.Kind == store.KindUser: // A peer that lacks RefreshUser looks the user up within minutes anyway.
 		return nil
 	}
 	switch refusal.Code {
@@ -237,7 +257,9 @@ func (r *round) judge(job store.Job, err error) error {
 	case wire.CodeBadSignature, wire.CodeNotOurUser:
 		return jobs.FinalAfter(peerCacheLife, err)
 	case wire.CodeNotAccepted, wire.CodeUserDeleted, wire.CodeExpired: // No operator could mend these.
-		return jobs.Drop(err)
+		if !deletion { // A deletion is never given up.
+			return jobs.Drop(err)
+		}
 	}
 	return jobs.Final(err)
 }

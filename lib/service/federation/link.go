@@ -26,6 +26,7 @@ const (
 type link struct {
 	pool    *Pool
 	conn    *wsclient.Conn
+	info    wire.ServerInfo
 	httpURL string
 	// inTurn says that the peer is a stack. Two commits to one conversation conflict there, and each try is billed.
 	inTurn bool
@@ -47,10 +48,13 @@ func dial(ctx context.Context, pool *Pool, url string) (*link, error) {
 			return nil, fmt.Errorf("asking the peer what it offers: %w", err)
 		}
 	}
-	l := &link{pool: pool, conn: conn, inTurn: info.PhysicalRegion != "", idle: time.AfterFunc(idleTimeout, conn.Close)}
+	l := &link{pool: pool, conn: conn, info: info, inTurn: info.PhysicalRegion != "", idle: time.AfterFunc(idleTimeout, conn.Close)}
 	l.httpURL = strings.TrimSuffix(cmp.Or(info.HTTPURL, wire.HTTPURL(url)), "/")
 	return l, nil
 }
+
+// Info implements Link.
+func (l *link) Info() wire.ServerInfo { return l.info }
 
 // keep puts off the idle timeout, and reports whether the link is still open.
 func (l *link) keep() bool {

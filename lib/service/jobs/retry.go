@@ -20,8 +20,8 @@ func Retry(ctx context.Context, outbox store.Outbox, lane store.Lane, now time.T
 			return resumed, err
 		}
 		for _, job := range jobs {
-			fresh := store.NewJob(lane, job.Key, now)
-			fresh.ID, fresh.Pair, fresh.LastError = job.ID, job.Pair, job.LastError
+			fresh := job
+			fresh.CreatedMs, fresh.DueMs, fresh.Attempts, fresh.TriedMs = now.UnixMilli(), 0, 0, 0
 			if err := outbox.Reschedule(ctx, job, fresh); err != nil {
 				return resumed, err
 			}

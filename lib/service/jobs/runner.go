@@ -36,9 +36,9 @@ const (
 
 // Handler does the jobs of one kind of lane. A job may run more than once.
 type Handler interface {
-	// Do returns a result for each job: nil finishes it, ErrAgain leaves it due, a Final
-	// error parks it, a Drop ends it, and any other retries it later. laneErr holds the whole lane back, as
-	// when a peer is down; results may then be nil, which leaves every job due.
+	// Do returns a result for each job: nil finishes it, ErrAgain leaves it due, Continue replaces it,
+	// a Final error parks it, a Drop ends it, and any other retries it later. laneErr holds the whole lane back,
+	// as when a peer is down; results may then be nil, which leaves every job due.
 	Do(ctx context.Context, lane store.Lane, jobs []store.Job) (results []error, laneErr error)
 }
 
@@ -49,6 +49,19 @@ type Quitter interface {
 
 // ErrAgain says that a job has not failed, but is not done.
 var ErrAgain = errors.New("the job is not done yet")
+
+type continuation struct{ next store.Job }
+
+func (continuation) Error() string { return "the job goes on" }
+
+// Continue is the result of a job that has not failed, and goes on as next: from another place, or at a later time.
+func Continue(next store.Job) error { return continuation{next} }
+
+// Continues reports whether a result is one of Continue.
+func Continues(result error) bool {
+	_, ok := errors.AsType[continuation](result)
+	return ok
+}
 
 type finalError struct {
 	error
@@ -137,7 +150,7 @@ func believable(untilMs int64, now time.Time) int64 {
 }
 
 func dueMs(job store.Job, now time.Time) int64 {
-	if job.DueMs == store.Parked || job.Lane.Kind() == store.LaneAccount { // The erasure of an account really waits for days.
+	if job.DueMs == store.Parked || job.Lane.WaitsForDays() {
 		return job.DueMs
 	}
 	return believable(job.DueMs, now)
@@ -151,9 +164,14 @@ func (r *Runner) due(ctx context.Context, lane store.Lane, now time.Time) ([]sto
 func (r *Runner) record(ctx context.Context, jobs []store.Job, results []error, now time.Time) (err error) {
 	var done []store.Job
 	for i, result := range results {
-		if result == nil {
+		continued, continues := errors.AsType[continuation](result)
+		switch {
+		case result == nil:
 			done = append(done, jobs[i])
-		} else if !errors.Is(result, ErrAgain) {
+		case continues:
+			continued.next.CreatedMs = now.UnixMilli() // Only time spent failing counts toward GiveUpAfter.
+			err = errors.Join(err, r.Outbox.Reschedule(ctx, jobs[i], continued.next))
+		case !errors.Is(result, ErrAgain):
 			err = errors.Join(err, r.postpone(ctx, jobs[i], result, now))
 		}
 	}
@@ -186,7 +204,7 @@ func (r *Runner) postpone(ctx context.Context, job store.Job, cause error, now t
 	if final.drop {
 		return r.Outbox.Finish(ctx, []store.Job{job})
 	}
-	next.DueMs = store.Parked
+	next.DueMs, next.TriedMs = store.Parked, now.UnixMilli()
 	r.Log.Warn("job parked", "lane", job.Lane, "attempts", next.Attempts, "error", next.LastError)
 	return r.Outbox.Reschedule(ctx, job, next)
 }

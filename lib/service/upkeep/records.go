@@ -39,7 +39,7 @@ func (s Sweeper) sweepRecords(ctx context.Context) error {
 	total := 0
 	erase := func() error {
 		defer func() { total, expired = total+len(expired), nil }()
-		return s.Store.EraseCopies(ctx, expired, "")
+		return s.Store.EraseCopies(ctx, expired, "", store.EndOfMailbox)
 	}
 	err = s.Store.EachRecord(ctx, func(key store.Key, r store.Record) error {
 		isExpired := r.Deletion == nil && s.Expired(key.TimeMs, began)

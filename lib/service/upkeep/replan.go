@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -17,6 +16,7 @@ type Outbox interface {
 	store.JobLister
 	store.RecordReader
 	Enqueue(ctx context.Context, throttle string, now time.Time, jobs []store.Job) (added bool, err error)
+	Reschedule(ctx context.Context, old, next store.Job) error
 	Finish(ctx context.Context, jobs []store.Job) error
 	RemoveRow(ctx context.Context, key store.RowKey) (store.Row, error)
 }
@@ -57,21 +57,72 @@ func (p Planner) ReplanFor(ctx context.Context, name string) error {
 	return nil
 }
 
-// ReplanDropped redirects the forwards to servers that neither of their users lists any more. Looking
-// the users up is also how this server learns of a move that nobody has told it of.
+// ReplanDropped redirects the forwards to servers that neither of their users lists any more. Looking the users up
+// is also how this server learns of a move that nobody has told it of. It resumes each parked deletion once a day.
 func (p Planner) ReplanDropped(ctx context.Context) error {
 	find := p.remembering()
 	err := store.EachJob(ctx, p.Store, store.Lane.IsForwarding, func(job store.Job) error {
 		if job.Key.Kind == store.KindUser {
+			return p.replanGreeting(ctx, find, job)
+		}
+		route, ok := p.route(ctx, find, job.Key)
+		if !ok {
 			return nil
 		}
-		if route, ok := p.route(ctx, find, job.Key); ok && !route.Has(job.Lane.Peer()) {
+		if !route.Has(job.Lane.Peer()) {
 			return p.replan(ctx, job, route, nil)
+		}
+		if p.restedADay(job) {
+			return p.resumeIfDeletion(ctx, find, job)
 		}
 		return nil
 	})
 	if err != nil {
 		return fmt.Errorf("planning forwards again: %w", err)
+	}
+	return nil
+}
+
+func (p Planner) restedADay(job store.Job) bool {
+	return job.DueMs == store.Parked && p.Now().Sub(time.UnixMilli(job.TriedMs)).Abs() >= day
+}
+
+// replanGreeting resumes a parked RefreshUser for a server that the user lists, since an erasure may wait for its answer.
+func (p Planner) replanGreeting(ctx context.Context, find finder, job store.Job) error {
+	if !p.restedADay(job) {
+		return nil
+	}
+	if user, found := find(ctx, job.Key.From); !found || !wire.Lists(user.AccessServers, job.Lane.Peer()) {
+		return nil
+	}
+	return p.resume(ctx, job)
+}
+
+// resumeIfDeletion leaves a deletion under a replaced key parked. It may be a thief's, and only its signer can tell.
+func (p Planner) resumeIfDeletion(ctx context.Context, find finder, job store.Job) error {
+	records, err := p.Store.Records(ctx, []store.Key{job.Key})
+	if err != nil {
+		return err
+	}
+	if deletion := records[0].Deletion; deletion != nil {
+		if signer, _ := find(ctx, job.Key.Name(deletion.Signer())); signedWithPresentKey(deletion, signer) {
+			return p.resume(ctx, job)
+		}
+	}
+	next := job
+	next.TriedMs = p.Now().UnixMilli()
+	return p.Store.Reschedule(ctx, job, next)
+}
+
+// resume keeps the job's age, so an old one is parked again at its first failure.
+func (p Planner) resume(ctx context.Context, job store.Job) error {
+	next := job
+	next.DueMs, next.Attempts = 0, 0
+	if err := p.Store.Reschedule(ctx, job, next); err != nil {
+		return err
+	}
+	if p.Wake != nil {
+		p.Wake(job.Lane)
 	}
 	return nil
 }
@@ -106,16 +157,12 @@ func (p Planner) replan(ctx context.Context, job store.Job, route store.Route, w
 	r := records[0]
 	var added []store.Job
 	if r.Incoming != nil || r.Deletion != nil {
-		blocks := slices.DeleteFunc([]*envelope.Signed{r.Incoming, r.Outgoing, r.Deletion}, func(b *envelope.Signed) bool { return b == nil })
-		added = slices.DeleteFunc(route.Forwards(job.Key, blocks, p.Now()), func(j store.Job) bool { return wire.Lists(waiting, j.Lane.Peer()) })
+		added = slices.DeleteFunc(route.Forwards(job.Key, r.Blocks(), p.Now()), func(j store.Job) bool {
+			return wire.Lists(waiting, j.Lane.Peer())
+		})
 	}
-	if len(added) > 0 {
-		if _, err := p.Store.Enqueue(ctx, "", p.Now(), added); err != nil {
-			return err
-		}
-	}
-	for i := 0; p.Wake != nil && i < len(added); i++ {
-		p.Wake(added[i].Lane)
+	if err := enqueue(ctx, p.Store, p.Wake, p.Now(), added); err != nil {
+		return err
 	}
 	if route.Has(job.Lane.Peer()) {
 		return nil

@@ -1,5 +1,5 @@
 // Package upkeep is the work that a server does on a schedule: it erases what has expired, removes
-// unused files, recounts usage, and redirects the forwards of users who have moved.
+// unused files, recounts usage, and looks after the forwards and copies of users who have moved.
 package upkeep
 
 import (
@@ -56,7 +56,7 @@ type Store interface {
 	store.Files
 	store.Rows
 	store.Scanner
-	EraseCopies(ctx context.Context, keys []store.Key, owner string) error
+	EraseCopies(ctx context.Context, keys []store.Key, owner string, before store.Stamp) error
 }
 
 // Sweeper applies Limits to all that is stored. It is safe beside live traffic.

@@ -44,7 +44,7 @@ func (s *Store) Erase(ctx context.Context, key store.Key, limit int) (done bool,
 }
 
 // EraseCopies implements store.Messages.
-func (s *Store) EraseCopies(ctx context.Context, keys []store.Key, owner string) error {
+func (s *Store) EraseCopies(ctx context.Context, keys []store.Key, owner string, before store.Stamp) error {
 	return retryUntilDone(ctx, func(ctx context.Context) (bool, error) {
 		records, err := s.Records(ctx, keys)
 		if err != nil {
@@ -53,7 +53,7 @@ func (s *Store) EraseCopies(ctx context.Context, keys []store.Key, owner string)
 		var rest []store.Change
 		planned := map[store.Key]bool{} // A transaction may name an item only once.
 		for i, key := range keys {
-			if change, found := store.CopiesErasure(key, records[i], owner); found && !planned[key] {
+			if change, found := store.CopiesErasure(key, records[i], owner, before); found && !planned[key] {
 				rest, planned[key] = append(rest, change), true
 			}
 		}

@@ -107,6 +107,31 @@ func (s *Store) SearchUsers(ctx context.Context, prefix string, limit int) ([]st
 	}
 }
 
+// firstCharacters are all that a login in lower case can begin with, in order. Each has a partition.
+const firstCharacters = "-.0123456789_abcdefghijklmnopqrstuvwxyz"
+
+// UsersAfter implements store.Users.
+func (s *Store) UsersAfter(ctx context.Context, after string, limit int) (users []store.User, err error) {
+	for _, first := range firstCharacters {
+		if len(users) == limit {
+			break
+		}
+		if after != "" && byte(first) < after[0] {
+			continue
+		}
+		rest := whole(userPartition(string(first)))
+		if after != "" && byte(first) == after[0] {
+			rest = where(userPartition(after), "#sk > :sk", after)
+		}
+		found, err := query(ctx, s, rest, limit-len(users), parseDocument[store.User])
+		if err != nil {
+			return nil, err
+		}
+		users = append(users, found...)
+	}
+	return users, nil
+}
+
 // EachUser implements store.Scanner.
 func (s *Store) EachUser(ctx context.Context, visit func(store.User) error) error {
 	return scan(ctx, s, userPrefix, parseDocument[store.User], visit)

@@ -7,7 +7,7 @@ import (
 )
 
 // EraseCopies implements store.Messages.
-func (s *Store) EraseCopies(ctx context.Context, keys []store.Key, owner string) error {
+func (s *Store) EraseCopies(ctx context.Context, keys []store.Key, owner string, before store.Stamp) error {
 	defer s.rows.clear()
 	return s.write(ctx, func(w *writer) error {
 		for _, key := range keys {
@@ -15,7 +15,7 @@ func (s *Store) EraseCopies(ctx context.Context, keys []store.Key, owner string)
 			if err != nil {
 				return err
 			}
-			if change, found := store.CopiesErasure(key, stored[0], owner); found {
+			if change, found := store.CopiesErasure(key, stored[0], owner, before); found {
 				if err := w.erase(change); err != nil {
 					return err
 				}

@@ -74,6 +74,12 @@ func (s *Store) ChangeUser(ctx context.Context, login string, change func(*store
 	return cmp.Or(err, declined)
 }
 
+// UsersAfter implements store.Users.
+func (s *Store) UsersAfter(ctx context.Context, after string, limit int) ([]store.User, error) {
+	const query = "SELECT data FROM users WHERE login > ? AND instr(login, '@') = 0 ORDER BY login LIMIT ?"
+	return fetch(ctx, s, func(c *conn) ([]store.User, error) { return all(c, scanJSON[store.User], query, after, limit) })
+}
+
 // SearchUsers implements store.Users.
 func (s *Store) SearchUsers(ctx context.Context, prefix string, limit int) ([]string, error) {
 	return fetch(ctx, s, func(c *conn) ([]string, error) {
