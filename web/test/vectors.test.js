@@ -3,10 +3,13 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
+import { parseUser, serverUrl } from '../static/sdk/protocol/address.js';
 import { messageKey, parseBlock, signBlock, signerOf, verifyBlock } from '../static/sdk/protocol/block.js';
 import { openBody } from '../static/sdk/protocol/body.js';
 import { fromBase64, toBase64 } from '../static/sdk/protocol/bytes.js';
 import { encryptionKeyOf, identityFromSeed } from '../static/sdk/protocol/keys.js';
+import { pastedFingerprint, pastedInvite } from '../static/sdk/protocol/pasted.js';
+import { parseRecovery, recoveryText } from '../static/sdk/protocol/recovery.js';
 import { withRecord } from '../static/sdk/trust/keys.js';
 
 const load = (name) => JSON.parse(readFileSync(new URL(`../../testdata/vectors/${name}.json`, import.meta.url)));
@@ -72,3 +75,23 @@ for (const { name, user, pinnedB64, earlierB64, record, verdict } of load('key-c
     assert.deepEqual([contact.clientKey, contact.changedKey], expected[verdict]);
   });
 }
+
+test('what people paste is read as its clean form, or called malformed', () => {
+  const { users, invites, servers, fingerprints, recoveries } = load('pasted');
+  const check = (rows, read, code) => {
+    for (const { pasted, want } of rows) {
+      if (want) assert.equal(read(pasted), want, pasted);
+      else assert.throws(() => read(pasted), { code }, pasted);
+    }
+  };
+  check(users, (text) => parseUser(text, ''), 'BAD_LOGIN');
+  check(servers, serverUrl, 'BAD_SERVER');
+  check(fingerprints, pastedFingerprint, 'MALFORMED_FINGERPRINT');
+  const codes = invites.map(({ pasted, want }) => ({ pasted, want: want.split(' ')[0] }));
+  check(codes, pastedInvite, 'MALFORMED_INVITE');
+  for (const { pasted, want } of recoveries) {
+    const { login = '', server = '', seed, retired, contacts } = parseRecovery(pasted);
+    const text = seed ? recoveryText({ login, server, seed, retired }, Object.entries(contacts)) : '';
+    assert.equal(text.replace('login: \nserver: \n', ''), want, pasted);
+  }
+});

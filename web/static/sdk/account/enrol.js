@@ -12,6 +12,7 @@ import { Server } from '../link/server.js';
 import { distinctServers, isLogin, plainLogin, sameServer, serverUrl } from '../protocol/address.js';
 import { randomBytes, toBase64 } from '../protocol/bytes.js';
 import { SEED_SIZE, clientKeyOf, identityFromSeed } from '../protocol/keys.js';
+import { pastedInvite } from '../protocol/pasted.js';
 import { parseRecovery, recoveryText } from '../protocol/recovery.js';
 
 /**
@@ -179,7 +180,7 @@ async function enrol(store, server, login, recovery, options, chosen = false) {
 }
 
 /** @param {string} [invite] a code or a link */
-export const inviteCode = (invite) => invite?.replace(/^.*#invite=/s, '').replace(/[\s"'<>]/g, '') || undefined;
+export const inviteCode = (invite) => (invite?.trim() ? pastedInvite(invite) : undefined);
 
 /**
  * @param {Store} store

@@ -1,6 +1,7 @@
 // How users and servers are named: logins, addresses such as bob@b.example, and server URLs.
 
 import { ShineError } from '../errors.js';
+import { pastedUser, pastedWord } from './pasted.js';
 
 const MAX_NAME = 60;
 const HOST = /^(?:[a-z0-9-]+(?:\.[a-z0-9-]+)*|\[[0-9a-f:.]+\])(?::([1-9]\d{0,4}))?$/i;
@@ -30,11 +31,11 @@ export function isAddress(text) {
 export const areUsers = (a, b) => (isLogin(a) && isLogin(b)) || (isAddress(a) && isAddress(b) && hostOf(a) !== hostOf(b));
 
 /**
- * The one spelling of a login or an address that a person typed.
+ * The one spelling of a login, an address or a chat link that a person typed or pasted.
  * @param {string} typed @param {string} ownHost an address at this host is the plain login
  */
 export function parseUser(typed, ownHost) {
-  const text = typed.trim();
+  const text = pastedUser(typed);
   if (isLogin(text)) return text;
   const [, login = '', typedHost] = /^([^@]*)@([^@/\\?#%\s]+)$/.exec(text) ?? [];
   if (!isLogin(login) || !URL.canParse(`https://${typedHost}`)) throw new ShineError('BAD_LOGIN');
@@ -49,7 +50,7 @@ export function parseUser(typed, ownHost) {
 
 /** The one spelling of a server's WebSocket URL. A bare host means TLS, unless it is this machine. @param {string} typed */
 export function serverUrl(typed) {
-  const text = typed.trim();
+  const text = pastedWord(typed);
   const bare = !text.includes('://');
   const full = bare ? `wss://${text}` : text.replace(/^http/i, 'ws');
   if (!/^wss?:\/\/[^\s@#]+$/i.test(full) || !URL.canParse(full)) throw new ShineError('BAD_SERVER', { details: { server: text } });

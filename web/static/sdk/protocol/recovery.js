@@ -2,11 +2,15 @@
 
 import { isAddress, isLogin } from './address.js';
 import { fromBase64, toBase64 } from './bytes.js';
+import { unpaste } from './pasted.js';
 
 /** @import { Bytes } from './bytes.js' */
 
+// A label need not start a line, since a form's field drops line breaks.
+const LABEL = /(login|server|public key|key|retired|contact): */i;
 // A key, which a mail program may have wrapped.
-const KEY = String.raw`((?:[\w+/-]\s*){42}[\w+/-])(?![\w+/-])`;
+const KEY = /^\s*((?:[\w+/-]\s*){42}[\w+/-])(?![\w+/-])/;
+const BARE_KEY = /^[^\S\n]*[\w+/-]{43}=?\s*$/gm;
 
 /**
  * @param {{login: string, server: string, seed: Bytes, retired: Bytes[]}} account with its retired seeds newest first
@@ -19,43 +23,55 @@ export function recoveryText({ login, server, seed, retired }, contacts = []) {
   return `${lines.join('\n')}\n`;
 }
 
-/** @param {string} text @returns {Record<string, string>} keys by login, in lower case */
-function contactsIn(text) {
-  const lines = [...text.matchAll(new RegExp(String.raw`(?:^|\s)contact:\s*(\S+)\s+${KEY}`, 'gim'))];
-  const named = lines.filter(([, name]) => isLogin(name) || isAddress(name));
-  return Object.fromEntries(
-    named.map(([, name, key]) => [name.toLowerCase(), toBase64(fromBase64(key.replace(/\s/g, '')))]),
-  );
+/**
+ * @param {string} text
+ * @returns {string | undefined} the key with which text starts, in padded base64
+ */
+function keyAt(text) {
+  const digits = KEY.exec(text)?.[1].replace(/\s/g, '');
+  return digits && toBase64(fromBase64(digits));
 }
 
 /**
- * @param {string} text
- * @param {string} pattern whose first group is a key
- * @returns {Bytes[]} the different keys that match
+ * @param {string[]} values what follows each "contact:"
+ * @returns {Record<string, string> | undefined} keys by login in lower case, or nothing if a line is damaged
  */
-function seedsIn(text, pattern) {
-  const keys = [...text.matchAll(new RegExp(pattern, 'gim'))].map((match) =>
-    toBase64(fromBase64(match[1].replace(/\s/g, ''))),
-  );
-  return [...new Set(keys)].map(fromBase64);
+function contactsIn(values) {
+  /** @type {Map<string, string>} */
+  const contacts = new Map();
+  for (const value of values) {
+    const [name, ...rest] = value.split(' ');
+    const [login, key] = [name.toLowerCase(), keyAt(rest.join(' '))];
+    if (!key && !/^[\w+/-]{16}/.test(rest[0] ?? '')) continue; // It may be in the signature of a mail.
+    if (!key || !(isLogin(name) || isAddress(name)) || (contacts.get(login) ?? key) !== key) return undefined;
+    contacts.set(login, key);
+  }
+  return Object.fromEntries(contacts);
 }
 
 /**
  * Reads a bare recovery key, or the whole of a recovery file. Quotation marks and other lines do no harm.
- * There is no seed if the text holds none, or those of several accounts.
+ * There is no seed if the text holds none, is damaged, or is that of several accounts.
  * @param {string} pasted
  * @returns {{login?: string, server?: string, seed?: Bytes, retired: Bytes[], contacts: Record<string, string>}}
  */
 export function parseRecovery(pasted) {
-  const text = pasted.replace(/["'`«»“”„‘’<>]/g, ' ');
-  const patterns = [String.raw`(?:^|\s)key:\s*${KEY}`, String.raw`^[^\S\n]*([\w+/-]{43})=?\s*$`];
-  if (/^[\w+/\s-]+=?\s*$/.test(text) && text.replace(/[\s=]/g, '').length === 43) patterns.push(KEY);
-  const seeds = patterns.map((pattern) => seedsIn(text, pattern)).find((found) => found.length > 0);
+  const text = unpaste(pasted);
+  const parts = text.replace(/\s+/g, ' ').split(LABEL);
+  /** @param {string} label */
+  const valuesOf = (label) => parts.filter((_, i) => i > 0 && i % 2 === 0 && parts[i - 1].toLowerCase() === label);
+  /** @param {string} label */
+  const wordsOf = (label) => [...new Set(valuesOf(label).map((value) => value.split(' ')[0]))].filter(Boolean);
+  const keyTexts = parts.length > 1 ? valuesOf('key') : [text, ...(text.match(BARE_KEY) ?? [])];
+  const seeds = [...new Set(keyTexts.flatMap((value) => keyAt(value) ?? []))];
+  const retired = [...new Set(valuesOf('retired').map(keyAt))];
+  const [logins, servers, contacts] = [wordsOf('login'), wordsOf('server'), contactsIn(valuesOf('contact'))];
+  const isSound = seeds.length === 1 && logins.length < 2 && servers.length < 2 && retired.every(Boolean) && contacts;
   return {
-    login: /\blogin:\s*(\S+)/i.exec(text)?.[1],
-    server: /\bserver:\s*(\S+)/i.exec(text)?.[1],
-    seed: seeds?.length === 1 ? seeds[0] : undefined,
-    retired: seedsIn(text, String.raw`(?:^|\s)retired:\s*${KEY}`),
-    contacts: contactsIn(text),
+    login: logins[0],
+    server: servers[0],
+    seed: isSound ? fromBase64(seeds[0]) : undefined,
+    retired: retired.flatMap((key) => (key ? [fromBase64(key)] : [])),
+    contacts: contacts ?? {},
   };
 }

@@ -8,6 +8,7 @@ import { Key, allContacts, chatWith, isMe, updateChat } from '../history/records
 import { signerOf, verifyBlock } from '../protocol/block.js';
 import { fromBase64, toBase64 } from '../protocol/bytes.js';
 import { encryptionKeyOf, keyFingerprint } from '../protocol/keys.js';
+import { pastedFingerprint } from '../protocol/pasted.js';
 import { withRecord, withTrustedRecord } from './keys.js';
 
 /**
@@ -58,8 +59,8 @@ function keysAt(contact, block) {
  * @param {string} clientKey
  */
 async function names(typed, clientKey) {
-  const digits = (/** @type {string} */ text) => text.replace(/[\s:-]/g, '').toUpperCase();
-  return typed === clientKey || digits(typed) === digits(await keyFingerprint(clientKey));
+  if (/^[\w+/-]{43}=$/.test(typed)) return typed === clientKey;
+  return pastedFingerprint(typed) === (await keyFingerprint(clientKey));
 }
 
 /** @param {Contact} contact */
