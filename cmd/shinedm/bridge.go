@@ -23,7 +23,7 @@ const (
 
 type bridgeCmd struct {
 	Listen  string `default:"127.0.0.1:7080" env:"SHINEDM_BRIDGE_LISTEN" placeholder:"ADDRESS" help:"Where to take requests. They are plain HTTP, so keep it on loopback or behind TLS. Default: 127.0.0.1:7080."`
-	Webhook string `env:"SHINEDM_WEBHOOK" placeholder:"URL" help:"Post each event to this URL."`
+	Webhook string `env:"SHINEDM_WEBHOOK" placeholder:"URL" help:"Post each event to this URL. Without one, bots fetch them from GET /events."`
 	FromNow bool   `help:"Post nothing that happened before the bridge started."`
 	home
 }
@@ -48,7 +48,7 @@ func (b *bridgeCmd) Run(ctx context.Context) error {
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(bridgeMemory)
 	}
-	b.StrictKeys, b.fromNow, b.unattended = true, b.FromNow, true
+	b.fromNow, b.unattended = b.FromNow, true
 	err = b.useStore(ctx, func(store client.Store) error {
 		return b.useClient(ctx, account, store, func(c *client.Client) error { return b.serve(ctx, c, store, account) })
 	})

@@ -32,6 +32,23 @@ func failWith(code int, format string, args ...any) error {
 
 func (c codedError) Unwrap() error { return c.error }
 
+// unknownAccount is a client.ErrUnknownAccount with what its advice needs.
+type unknownAccount struct {
+	error
+	account client.Account
+}
+
+func (u unknownAccount) Unwrap() error { return u.error }
+
+func (u unknownAccount) advice() string {
+	command := fmt.Sprintf("shinedm register %s --server %s", u.account.Login, u.account.Server)
+	if recoveryIsSet() {
+		command += " --file RECOVERY_FILE"
+	}
+	return "If the server is being restored, wait for that. If its backup is older than your account, " +
+		"register again with the same key, and your devices bring the history back: " + command
+}
+
 func exitCode(err error) int {
 	coded, hasCode := errors.AsType[codedError](err)
 	refusal, refused := errors.AsType[*client.ServerError](err)
@@ -42,6 +59,10 @@ func exitCode(err error) int {
 		return coded.code
 	case errors.Is(err, client.ErrRevoked), errors.Is(err, client.ErrWrongKey), errors.Is(err, client.ErrAccountDeleted):
 		return exitNotSignedIn
+	case errors.Is(err, client.ErrUnfinished), errors.Is(err, client.ErrForwardsWaiting), errors.Is(err, client.ErrKeyNotEverywhere):
+		return exitTryLater
+	case errors.Is(err, client.ErrBadFingerprint):
+		return exitUsage
 	case errors.Is(err, client.ErrNotFound), refused && refusal.Code == wire.CodeUserNotFound:
 		return exitNotFound
 	case errors.Is(err, client.ErrUnreachable), refused && refusal.Retryable():
@@ -75,34 +96,44 @@ var refusalAdvice = map[string]string{
 	wire.CodeHostNotAllowed: "The server's operator chooses its partners, with --federate-with.",
 }
 
+// errorAdvice says what to do about the SDK's errors. The first that matches counts.
+var errorAdvice = []struct {
+	err  error
+	next string
+}{
+	{context.Canceled, ""},
+	{client.ErrCleared, "It may have been read before that. If it still matters, send it again."},
+	{client.ErrRevoked, "To sign it in again, run: shinedm login"},
+	{client.ErrKeyReplaced, `If you replaced it, give the new recovery text to "shinedm login". ` +
+		"If you did not, get the account back at once with the operator's help: shinedm account new-key"},
+	{client.ErrKeyNotTaken, "Use the recovery text from before it. " +
+		"If the server has been restored from a backup, first run any command on a device that has used the new key."},
+	{client.ErrWrongKey, "Check the login, the server and the recovery key. " +
+		`If the key is lost, "shinedm account new-key" makes one for the operator to set.`},
+	{client.ErrOldKeysMissing, `Older messages need the whole recovery text, with its "retired:" lines. Give that to "shinedm login".`},
+	{client.ErrKeyNotEverywhere, "The old key works there until that server hears of the change. To tell it again, run: shinedm account restore"},
+	{client.ErrForwardsWaiting, "Try again later, or give those up with --force."},
+	{client.ErrWithheld, "To send or drop it, run: shinedm unsent"},
+	{client.ErrUnfinished, "Nothing is lost, and any command that catches up goes on with it. To see what is left, run: shinedm account servers"},
+	{client.ErrOnChain, "Change the record with the wallet that owns it. Servers follow within 5 minutes."},
+	{client.ErrTooOld, "Ask the server's operator to upgrade it."},
+	{client.ErrUnreachable, "Check that the server is running and that its address is right. One without TLS needs ws:// in front."},
+}
+
 func advice(err error) string {
-	if change, ok := errors.AsType[*client.KeyChange](err); ok && change.Earlier {
-		return fmt.Sprintf("If %[1]s confirms that they had that key, run: shinedm contact %[1]s --trust FINGERPRINT", change.Login)
-	} else if ok {
-		return fmt.Sprintf("Someone else may be reading or writing as %[1]s. Ask them in another way what \"shinedm whoami\" shows, "+
-			"and if it is the new key, run: shinedm contact %[1]s --trust FINGERPRINT", change.Login)
+	if change, ok := errors.AsType[*client.KeyChange](err); ok {
+		return keyChangeAdvice(change)
+	}
+	if unknown, ok := errors.AsType[unknownAccount](err); ok {
+		return unknown.advice()
 	}
 	if refusal, ok := errors.AsType[*client.ServerError](err); ok && refusalAdvice[refusal.Code] != "" {
 		return refusalAdvice[refusal.Code]
 	}
-	switch {
-	case errors.Is(err, context.Canceled):
-		return ""
-	case errors.Is(err, client.ErrCleared):
-		return "It may have been read before that. If it still matters, send it again."
-	case errors.Is(err, client.ErrRevoked):
-		return "To sign it in again, run: shinedm login"
-	case errors.Is(err, client.ErrKeyReplaced):
-		return `If you replaced it, give the new recovery text to "shinedm login". ` +
-			"If you did not, get the account back at once with the operator's help: shinedm account new-key"
-	case errors.Is(err, client.ErrOnChain):
-		return "Change the record with the wallet that owns it. Servers follow within 5 minutes."
-	case errors.Is(err, client.ErrTooOld):
-		return "Ask the server's operator to upgrade it."
-	case errors.Is(err, client.ErrWrongKey):
-		return `Check the login, the server and the recovery key. If the key is lost, "shinedm account new-key" makes one for the operator to set.`
-	case errors.Is(err, client.ErrUnreachable):
-		return "Check that the server is running and that its address is right. One without TLS needs ws:// in front."
+	for _, row := range errorAdvice {
+		if errors.Is(err, row.err) {
+			return row.next
+		}
 	}
 	return ""
 }

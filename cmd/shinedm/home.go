@@ -8,11 +8,12 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/client"
 	"github.com/shine-dm/shinedm/lib/client/sqlitestore"
-	"github.com/shine-dm/shinedm/lib/e2ee"
 )
 
 // recoveryVariable holds a recovery text. It stands in for the home: the device then lasts for one command, in memory.
@@ -23,10 +24,11 @@ func recoveryIsSet() bool { return strings.TrimSpace(os.Getenv(recoveryVariable)
 // home is the folder that makes this computer a device of one account. Each
 // command for people embeds it, and with it the flags that they all share.
 type home struct {
-	Home       string        `group:"Common flags" env:"SHINEDM_HOME" placeholder:"DIR" help:"Folder for the key and the history. Default: shinedm in your configuration folder."`
-	RetryFor   time.Duration `group:"Common flags" env:"SHINEDM_RETRY_FOR" default:"5s" help:"How long to go on retrying after a failure."`
-	StrictKeys bool          `group:"Common flags" env:"SHINEDM_STRICT_KEYS" help:"Refuse a contact's changed key, without asking."`
-	JSON       bool          `group:"Common flags" name:"json" help:"Print JSON, one object a line."`
+	Home         string        `group:"Common flags" env:"SHINEDM_HOME" placeholder:"DIR" help:"Folder for the key and the history. Default: shinedm in your configuration folder."`
+	RetryFor     time.Duration `group:"Common flags" env:"SHINEDM_RETRY_FOR" default:"5s" help:"How long to go on retrying after a failure."`
+	StrictKeys   bool          `group:"Common flags" env:"SHINEDM_STRICT_KEYS" help:"From now on, hold every changed key until you trust it, even one that the old key has signed for."`
+	NoStrictKeys bool          `group:"Common flags" help:"Undo --strict-keys for this home."`
+	JSON         bool          `group:"Common flags" name:"json" help:"Print JSON, one object a line."`
 
 	// A command may set these before it uses the device. An unattended one draws no bar and asks nothing.
 	fromNow, unattended bool
@@ -35,6 +37,9 @@ type home struct {
 	bar     progress
 	// passphrase is kept so that it is asked for only once.
 	passphrase string
+	// warned has the changes of key that have been told of. hidesHeldKeys is set while one is being trusted.
+	warned        sync.Map
+	hidesHeldKeys atomic.Bool
 }
 
 // AfterApply fills in the default folder. Kong calls it for the chosen command.
@@ -125,9 +130,8 @@ func (h *home) useClient(ctx context.Context, account client.Account, store clie
 		Store:      store,
 		DeviceName: fmt.Sprintf("shinedm %s on %s", version, runtime.GOOS),
 		RetryFor:   h.retryFor(),
-		Warn:       warn,
+		Warn:       h.warnOnce,
 		FromNow:    h.fromNow,
-		StrictKeys: h.StrictKeys,
 	}
 	if !h.unattended {
 		options.Progress, options.Fetched = h.bar.show, h.bar.count
@@ -142,15 +146,17 @@ func (h *home) useClient(ctx context.Context, account client.Account, store clie
 		return failWith(exitNotSignedIn, "%s: %w", recoveryVariable, err)
 	}
 	defer c.Close()
-	return do(c)
-}
-
-// confirmKey stops a person before anything is encrypted to a key that has changed.
-func confirmKey(ctx context.Context, change *client.KeyChange) error {
-	err := confirm(ctx, fmt.Sprintf("The key of %[1]s has changed, so someone else may read this.\n  before: %[2]s\n  now:    %[3]s\n"+
-		"Ask %[1]s in another way what \"shinedm whoami\" shows. Is it the new key?", change.Login, e2ee.Fingerprint(change.Old), e2ee.Fingerprint(change.New)))
-	if errors.Is(err, errDeclined) || errors.Is(err, errNoTerminal) {
-		return client.ErrKeyChanged
+	if h.StrictKeys || h.NoStrictKeys {
+		if err := c.SetStrictKeys(ctx, !h.NoStrictKeys); err != nil {
+			return err
+		}
+	}
+	if store == nil {
+		defer tellContactLines(ctx, c, account.Contacts)
+	}
+	err = do(c)
+	if errors.Is(err, client.ErrUnknownAccount) {
+		return unknownAccount{err, account}
 	}
 	return err
 }

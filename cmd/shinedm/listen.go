@@ -104,7 +104,7 @@ func (l *listenCmd) run(ctx context.Context, event client.Event) error {
 	case err == nil:
 		return nil
 	case l.Once:
-		return fmt.Errorf("the command failed on %s %s, which the next listen starts with: %w", event.Kind, event.Message.ShortID(), err)
+		return fmt.Errorf("the command failed on %s %s, which the next listen starts with: %w", event.Kind, form.Subject(event), err)
 	default:
 		return fmt.Errorf("%w: the command failed: %w", client.ErrLater, err)
 	}

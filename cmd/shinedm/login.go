@@ -84,6 +84,10 @@ func (l *loginCmd) takeKeys(ctx context.Context, keys *heldKeys, text string) er
 		return nil
 	}
 	holder, err := l.lookUp(ctx, given)
+	if errors.Is(err, client.ErrNotFound) {
+		return fmt.Errorf("%w\nCheck the login and the server. If the server has lost the account, "+
+			"run: shinedm register %s --server %s --file RECOVERY_FILE", err, given.Login, given.Server)
+	}
 	if err != nil {
 		return err
 	}
@@ -93,8 +97,11 @@ func (l *loginCmd) takeKeys(ctx context.Context, keys *heldKeys, text string) er
 		}
 	}
 	account := merge(given, keys.keyring, holder)
-	if err := checkKey(account, holder); err != nil {
-		return err
+	// A server that was restored may have an older key of the home's. Signing in puts that right.
+	if holder.Deleted || !account.Key.Equal(keys.account.Key) {
+		if err := checkKey(account, holder); err != nil {
+			return err
+		}
 	}
 	if keys.empty() {
 		return keys.create(ctx, account, l.Lock)
@@ -107,7 +114,7 @@ func (l *loginCmd) takeKeys(ctx context.Context, keys *heldKeys, text string) er
 // merge adds to given what the home has saved, so that a text which lacks a key does not cost it its old messages.
 // A spare key counts once the server's record shows that the account has it, or had it.
 func merge(given client.Account, saved keyring, holder client.Contact) client.Account {
-	account := client.Account{Login: holder.Login, Server: given.Server, Key: given.Key}
+	account := client.Account{Login: holder.Login, Server: given.Server, Key: given.Key, Contacts: given.Contacts}
 	older := slices.Concat(given.Keys(), saved.account.Keys())
 	for _, key := range saved.spare {
 		if holder.Key.Equal(key.Public()) {
@@ -130,7 +137,7 @@ func wasKeyOf(holder client.Contact, key ed25519.PrivateKey) bool {
 	})
 }
 
-// checkKey makes sure that the server knows the account by one of its keys.
+// checkKey makes sure that the server knows the account by its present key.
 func checkKey(account client.Account, holder client.Contact) error {
 	switch {
 	case holder.Deleted:
@@ -142,7 +149,7 @@ func checkKey(account client.Account, holder client.Contact) error {
 	case !hasKey(account.Retired, holder.Key):
 		return client.ErrWrongKey
 	}
-	return nil
+	return client.ErrKeyNotTaken
 }
 
 // chooseAccount takes each part from the command line, else the recovery text, else what is saved.
@@ -183,15 +190,19 @@ func (l *loginCmd) checkSuccessor(ctx context.Context, saved client.Account, key
 	return l.occupiedBy(saved.Login)
 }
 
+func readRecoveryFile(ctx context.Context, path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return readWith(ctx, form.ReadRecovery, path, file)
+}
+
 func (l *loginCmd) recoveryText(ctx context.Context, needed bool) (text string, err error) {
 	switch {
 	case l.File != "" && l.File != "-":
-		file, err := os.Open(l.File)
-		if err != nil {
-			return "", err
-		}
-		defer file.Close()
-		return readWith(ctx, form.ReadRecovery, l.File, file)
+		return readRecoveryFile(ctx, l.File)
 	case !isTerminal(os.Stdin):
 		return readWith(ctx, form.ReadRecovery, "standard input", os.Stdin)
 	case !needed:

@@ -48,6 +48,7 @@ type root struct {
 	Edit     editCmd     `cmd:"" group:"Messages" help:"Change the text of a message that you sent."`
 	Delete   deleteCmd   `cmd:"" group:"Messages" help:"Delete messages for both people."`
 	Clear    clearCmd    `cmd:"" group:"Messages" help:"Delete a conversation for both people."`
+	Unsent   unsentCmd   `cmd:"" group:"Messages" help:"List what has not been sent, and send or drop it."`
 
 	Contact   contactCmd   `cmd:"" group:"People" help:"Show a user's key fingerprint, or accept a changed key."`
 	Reencrypt reencryptCmd `cmd:"" group:"People" help:"Encrypt your messages in a conversation afresh."`

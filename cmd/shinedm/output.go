@@ -104,6 +104,10 @@ func eventLines(event client.Event) string {
 		return fmt.Sprintf("%s (%s reacted): %.16s", heading(m), event.Reaction.From, oneLine(event.Reaction.Emoji))
 	case client.EventCleared:
 		return clearedLine(event.Peer, m.Time)
+	case client.EventKeyChanged:
+		return keyChangeLine(*event.KeyChange)
+	case client.EventAccountChanged:
+		return fmt.Sprintf("%s  (you have blocked, unblocked or accepted %s)", localTime(time.Now()), oneLine(event.Peer))
 	case client.EventDeleted, client.EventRead, client.EventCaughtUp:
 	}
 	return fmt.Sprintf("%s (%s)", heading(event.Message), event.Kind)
@@ -111,6 +115,10 @@ func eventLines(event client.Event) string {
 
 func clearedLine(peer string, at time.Time) string {
 	return fmt.Sprintf("%s  (the conversation with %s was cleared up to here)", localTime(at), peer)
+}
+
+func keyChangeLine(change client.KeyChange) string {
+	return fmt.Sprintf("%s  (%s)", localTime(change.Time), change.Error())
 }
 
 func countOf(n int, noun string) string {

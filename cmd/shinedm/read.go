@@ -91,10 +91,16 @@ func (h *historyCmd) show(ctx context.Context, c *client.Client, since time.Time
 	if chat.ClearedAt.After(since) && reachesStart && !h.JSON {
 		fmt.Println(clearedLine(chat.Peer, chat.ClearedAt))
 	}
-	for _, m := range messages {
-		if err := h.print(form.OfMessage(m), messageLines(m)); err != nil {
-			return err
-		}
+	changes, err := c.KeyChanges(ctx, chat.Peer)
+	if err != nil {
+		return err
+	}
+	if !reachesStart && len(messages) > 0 {
+		since = messages[0].Time
+	}
+	changes = slices.DeleteFunc(changes, func(change client.KeyChange) bool { return change.Time.Before(since) })
+	if err := h.printInOrder(messages, changes); err != nil {
+		return err
 	}
 	switch {
 	case len(messages) == 0 && (online || h.Offline):
@@ -102,7 +108,34 @@ func (h *historyCmd) show(ctx context.Context, c *client.Client, since time.Time
 	case len(messages) > 0 && online && !h.KeepUnread:
 		markRead(ctx, c, messages[len(messages)-1])
 	}
+	return h.remind(ctx, c, chat.Peer)
+}
+
+// printInOrder gives each change of key a line among the messages. JSON has only the messages.
+func (h *historyCmd) printInOrder(messages []client.Message, changes []client.KeyChange) error {
+	if h.JSON {
+		changes = nil
+	}
+	for _, m := range messages {
+		for ; len(changes) > 0 && !changes[0].Time.After(m.Time); changes = changes[1:] {
+			fmt.Println(keyChangeLine(changes[0]))
+		}
+		if err := h.print(form.OfMessage(m), messageLines(m)); err != nil {
+			return err
+		}
+	}
+	for _, change := range changes {
+		fmt.Println(keyChangeLine(change))
+	}
 	return nil
+}
+
+// remind warns of what waits for the user, about peer or, with no peer, about anyone.
+func (h *home) remind(ctx context.Context, c *client.Client, peer string) error {
+	if _, err := h.remindOfHeldKeys(ctx, c, peer); err != nil {
+		return err
+	}
+	return remindOfUnsent(ctx, c)
 }
 
 type chatsCmd struct {
@@ -126,7 +159,10 @@ func (k *chatsCmd) Run(ctx context.Context) error {
 		if len(chats) == 0 && (online || k.Offline) {
 			k.note("No conversations yet. To start one, run: shinedm send LOGIN TEXT")
 		}
-		return k.show(chats)
+		if err := k.show(chats); err != nil {
+			return err
+		}
+		return k.remind(ctx, c, "")
 	})
 }
 

@@ -18,6 +18,7 @@ type registerCmd struct {
 	Server       string   `placeholder:"URL" help:"The server: a ws(s):// or http(s):// address, or a host. An invitation's link names it already."`
 	Invite       string   `placeholder:"LINK" help:"An invitation, as its link or its code."`
 	AccessServer []string `placeholder:"URL" help:"A server that your messages are sent to; repeat it for up to 8. Default: the server that you register on."`
+	File         string   `placeholder:"PATH" help:"Use the key in this recovery file, for an account that its server has lost."`
 	Lock         bool     `help:"Lock the key file with a passphrase."`
 	home
 }
@@ -54,7 +55,29 @@ func (r *registerCmd) Run(ctx context.Context) error {
 	if err != nil {
 		return codedError{err, exitUsage}
 	}
+	if r.File != "" {
+		account, err = r.withRecoveredKeys(ctx, account)
+		if err != nil {
+			return err
+		}
+	}
 	return r.holdKeys(ctx, func(keys *heldKeys) error { return r.register(ctx, keys, account) })
+}
+
+func (r *registerCmd) withRecoveredKeys(ctx context.Context, account client.Account) (client.Account, error) {
+	text, err := readRecoveryFile(ctx, r.File)
+	if err != nil {
+		return account, err
+	}
+	recovered, err := client.ParseRecovery(text)
+	if err != nil {
+		return account, err
+	}
+	if recovered.Login != "" && !strings.EqualFold(recovered.Login, account.Login) {
+		return account, failWith(exitUsage, "%s holds the key of %s, not of %s", r.File, recovered.Login, account.Login)
+	}
+	recovered.Login, recovered.Server = account.Login, account.Server
+	return recovered, nil
 }
 
 func (r *registerCmd) register(ctx context.Context, keys *heldKeys, account client.Account) (err error) {
@@ -62,7 +85,7 @@ func (r *registerCmd) register(ctx context.Context, keys *heldKeys, account clie
 	switch {
 	case fresh:
 		err = r.saveNewKey(ctx, keys, account)
-	case !strings.EqualFold(saved.Login, account.Login):
+	case !strings.EqualFold(saved.Login, account.Login), r.File != "" && !hasKey(saved.Keys(), account.Key.Public()):
 		err = r.occupiedBy(saved.Login)
 	default:
 		account.Login, account.Key, account.Retired = saved.Login, saved.Key, saved.Retired
@@ -166,11 +189,16 @@ type accountJSON struct {
 	Address       string   `json:"address,omitempty"`
 	Link          string   `json:"link,omitempty"`
 	AccessServers []string `json:"accessServers,omitempty"`
+	StrictKeys    bool     `json:"strictKeys,omitempty"`
 }
 
-// addPlaces fills in what the device has learnt from its servers.
+// addPlaces fills in what the device has learnt from its servers, and what it has been told.
 func (a *accountJSON) addPlaces(ctx context.Context, c *client.Client) (err error) {
 	a.Address, a.Link = c.Address(), c.ChatLink()
+	a.StrictKeys, err = c.StrictKeys(ctx)
+	if err != nil {
+		return err
+	}
 	a.AccessServers, err = c.AccessServers(ctx)
 	return err
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ type replaceKeyCmd struct {
 
 func (*replaceKeyCmd) Help() string {
 	return `Every other device is signed out, and the old key can do nothing more. Your history stays readable. ` +
-		`Your contacts are told that your key has changed.
+		`Your contacts' devices follow the change, and tell them of it.
 
 The new key is saved here before the server hears of it. If the command is cut off, the next one finishes the change.
 
@@ -34,10 +35,11 @@ func (r *replaceKeyCmd) Run(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := r.finishReplacing(ctx, keys); err != nil {
+		err := r.finishReplacing(ctx, keys)
+		if err != nil && !errors.Is(err, client.ErrKeyNotEverywhere) {
 			return err
 		}
-		return r.report(ctx, keys.account)
+		return errors.Join(r.report(ctx, keys.account), err)
 	})
 }
 
@@ -76,9 +78,9 @@ func (h *home) finishReplacing(ctx context.Context, keys *heldKeys) error {
 	next := keys.withKey(keys.spare[0])
 	return h.useAs(ctx, keys.account, func(c *client.Client) error {
 		err := c.ReplaceKey(ctx, next)
-		if err == nil {
+		if err == nil || errors.Is(err, client.ErrKeyNotEverywhere) {
 			keys.account, keys.replacing = next, false
-			return keys.save()
+			return cmp.Or(keys.save(), err)
 		}
 		if isRefusedForGood(ctx, c, err) {
 			keys.replacing = false

@@ -142,7 +142,7 @@ func (s *sendCmd) report(results []client.Result) error {
 	for _, result := range results {
 		m, err := result.Message, result.Err
 		switch {
-		case errors.Is(err, client.ErrNotFound):
+		case errors.Is(err, client.ErrNotFound) && !errors.Is(err, client.ErrUnknownAccount):
 			err = fmt.Errorf("%w; check the spelling", err)
 		case m.Undelivered != nil:
 			err = fmt.Errorf("%s was not delivered: %s%s", m.ShortID(), m.Undelivered.Cause(), textAloneHint(m))

@@ -35,10 +35,15 @@ func (w *whoamiCmd) Run(ctx context.Context) error {
 		warn(err)
 	}
 	var lines []string
+	var strictness string
+	if me.StrictKeys {
+		strictness = "every changed key is held (--strict-keys)"
+	}
 	for _, row := range [][2]string{
 		{"login:", me.Login}, {"address:", me.Address}, {"link:", me.Link}, {"server:", me.Server},
 		{"messages at:", strings.Join(me.AccessServers, " ")},
 		{"public key:", wire.EncodeBase64(me.PublicKey)}, {"fingerprint:", me.Fingerprint}, {"home:", me.Home},
+		{"contacts:", strictness},
 	} {
 		if row[1] != "" {
 			lines = append(lines, fmt.Sprintf("%-12s %s", row[0], clean(row[1])))
@@ -58,8 +63,16 @@ func (w *whoamiCmd) printRecovery(ctx context.Context) (err error) {
 		return err
 	}
 	account := ring.account
+	// The keys must be shown even if the history cannot be opened.
+	err = w.useAs(ctx, account, func(c *client.Client) (err error) {
+		account.Contacts, err = c.PinnedKeys(ctx)
+		return err
+	})
+	if err != nil {
+		warn(fmt.Errorf("the text lacks your contacts' keys: %w", err))
+	}
 	if ring.replacing { // The server may have either key, and this text holds both.
-		account = ring.withKey(ring.spare[0])
+		account.Key, account.Retired = ring.spare[0], account.Keys()
 	}
 	me := w.describe(account)
 	me.RecoveryKey, me.Recovery = account.Key.Seed(), account.Recovery()

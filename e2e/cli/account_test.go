@@ -32,14 +32,10 @@ func TestALaptopIsStolen(t *testing.T) {
 		}
 		newPerson(t).given(oldText).Exits(5, "has been replaced", "login")
 
-		// A script is warned, unless it asks to be stopped.
-		bob.Exits(1, "key of alice has changed", "send", "alice", "refused", "--strict-keys")
-		bob.Says("warning: the key of alice has changed", "send", "alice", "warned")
-		bob.Says("trusted from now on", "contact", "alice", "--trust", alice.whoami().Fingerprint)
-		bob.send("alice", "trusted", "--strict-keys")
+		bob.Says("notice: alice has replaced the key", "send", "alice", "followed")
 		alice.send("bob", "after")
 
-		all := []string{"before", "from bob", "warned", "trusted", "after"}
+		all := []string{"before", "from bob", "followed", "after"}
 		phone.given(alice.recovery()).Says("Signed in", "login")
 		for _, device := range []person{alice, phone, alice.anotherDevice()} {
 			device.comesToHave("bob", all...)

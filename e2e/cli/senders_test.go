@@ -48,10 +48,10 @@ func TestTheSendersRecipes(t *testing.T) {
 			need(t, sender.heading, sender.probe)
 			server := rig.StartServer(t).URL()
 			bob := signUp(t, "bob", server)
-			url, token, _ := signUp(t, "bot", server).startBridge()
-			args := append(slices.Clone(sender.runner[1:]), recipe(t, sender.heading, sender.language, url))
+			bridge := signUp(t, "bot", server).startBridge()
+			args := append(slices.Clone(sender.runner[1:]), recipe(t, sender.heading, sender.language, bridge.url))
 			command := exec.CommandContext(rig.Soon(t), sender.runner[0], args...)
-			command.Dir, command.Env = t.TempDir(), rig.Env(t, "SHINEDM_BRIDGE_TOKEN="+token, "LC_ALL=C.UTF-8")
+			command.Dir, command.Env = t.TempDir(), rig.Env(t, "SHINEDM_BRIDGE_TOKEN="+bridge.token, "LC_ALL=C.UTF-8")
 			rig.Must(t, os.WriteFile(filepath.Join(command.Dir, "report.pdf"), []byte("%PDF\xff"), 0o600))
 			if output, err := command.CombinedOutput(); err != nil {
 				t.Fatalf("%v: %s", err, output)
@@ -64,4 +64,30 @@ func TestTheSendersRecipes(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheSupportBot(t *testing.T) {
+	need(t, "Python", "python3 --version")
+	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
+		url := start(t).URL()
+		support, bob := signUp(t, "support", url), signUp(t, "bob", url)
+		bob.send("support", "Your HOURS?")
+		bridge := support.startBridge()
+		program := recipe(t, "A support bot", "python", bridge.url)
+		if lines := strings.Count(program, "\n"); lines >= 30 {
+			t.Errorf("the bot has %d lines", lines)
+		}
+		startBot := func() *rig.Process {
+			return rig.StartProcess(t, rig.Env(t, "SHINEDM_BRIDGE_TOKEN="+bridge.token), "", "python3", "-c", program)
+		}
+
+		bot := startBot()
+		chat := []string{"Your HOURS?", "We are open from 9 to 5."}
+		bob.comesToHave("support", chat...)
+		bob.comesToSee("(read): Your HOURS?", "history", "support")
+		_ = bot.End(os.Kill)
+		bob.send("support", "Tür kaputt")
+		startBot()
+		bob.comesToHave("support", append(chat, "Tür kaputt", "Thank you. A person will answer soon.")...)
+	})
 }

@@ -1,16 +1,12 @@
 package client
 
 import (
-	"cmp"
 	"crypto/ed25519"
-	"encoding/base64"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/shine-dm/shinedm/lib/client/internal/self"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -70,66 +66,6 @@ func (a Account) Recovery() string {
 
 // String names the account without its key, so that printing one leaks nothing.
 func (a Account) String() string { return a.Login + " at " + a.Server }
-
-// aroundPasted is what editors and messengers put around a pasted text.
-const aroundPasted = "\ufeff \t\r\n\"'`“”«»"
-
-// ParseRecovery reads a recovery file, or a recovery key alone. Login and Server
-// are empty where the text does not give them. Lines of any other kind are skipped.
-func ParseRecovery(text string) (Account, error) {
-	text = strings.Trim(text, aroundPasted)
-	fields := map[string]string{}
-	var retired []string
-	var contacts map[string]ed25519.PublicKey
-	for _, line := range strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
-		name, value, _ := strings.Cut(line, ":")
-		name, value = strings.ToLower(strings.Trim(name, aroundPasted)), strings.Trim(value, aroundPasted)
-		switch name {
-		case "retired":
-			retired = append(retired, value)
-		case "contact":
-			user, spelt, _ := strings.Cut(value, " ")
-			key, err := wire.ParseKey(strings.TrimSpace(spelt))
-			if err != nil || !envelope.ValidUser(user) {
-				return Account{}, errors.New(`a "contact:" line of the recovery text is damaged: it has a name and then a key`)
-			}
-			if contacts == nil {
-				contacts = map[string]ed25519.PublicKey{}
-			}
-			contacts[strings.ToLower(user)] = key
-		case "login", "server", "key":
-			if earlier, ok := fields[name]; ok && earlier != value {
-				return Account{}, fmt.Errorf("the recovery text has two different %q lines; keep one account's", name+":")
-			}
-			fields[name] = value
-		}
-	}
-	account := Account{Login: fields["login"], Server: fields["server"], Key: parseSeed(cmp.Or(fields["key"], text)), Contacts: contacts}
-	if account.Key == nil {
-		return Account{}, errors.New(`found no recovery key: it is 43 or 44 characters of base64, alone or on a line after "key:"`)
-	}
-	for _, seed := range retired {
-		key := parseSeed(seed)
-		if key == nil {
-			return Account{}, errors.New(`a "retired:" line of the recovery text is damaged: its key is 43 or 44 characters of base64`)
-		}
-		if self.SecretOf(account.Keys(), self.Public(key)) == nil {
-			account.Retired = append(account.Retired, key)
-		}
-	}
-	return account, nil
-}
-
-// parseSeed returns nil unless text is a seed in either kind of base64. It may have spaces in it.
-func parseSeed(text string) ed25519.PrivateKey {
-	digits := strings.Join(strings.Fields(text), "")
-	digits = strings.NewReplacer("-", "+", "_", "/").Replace(strings.TrimRight(digits, "="))
-	seed, err := base64.RawStdEncoding.DecodeString(digits)
-	if err != nil || len(seed) != ed25519.SeedSize {
-		return nil
-	}
-	return ed25519.NewKeyFromSeed(seed)
-}
 
 func badLogin(login string) error {
 	return fmt.Errorf("%.80q is not a login: %s", login, envelope.LoginRule)

@@ -11,6 +11,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/client/internal/link"
 	"github.com/shine-dm/shinedm/lib/client/internal/trust"
 	"github.com/shine-dm/shinedm/lib/e2ee"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // Contact is a user as a server describes them.
@@ -78,6 +79,26 @@ func (c *Client) Trust(ctx context.Context, login string, key ed25519.PublicKey)
 		}
 	}
 	return c.keys.Trust(ctx, login, key)
+}
+
+// TrustFingerprint is Trust for whichever of login's keys has the fingerprint that a person has typed or pasted.
+// earlier says that it is one of the PreviousKeys, so that the present one may still be held.
+func (c *Client) TrustFingerprint(ctx context.Context, login, typed string) (earlier bool, err error) {
+	fingerprint, err := wire.TypedFingerprint(typed)
+	if err != nil {
+		return false, err
+	}
+	contact, err := c.Contact(ctx, login)
+	if err != nil {
+		return false, err
+	}
+	for i, key := range append([]ed25519.PublicKey{contact.Key}, contact.PreviousKeys...) {
+		if e2ee.Fingerprint(key) == fingerprint {
+			return i > 0, c.Trust(ctx, contact.Login, key)
+		}
+	}
+	return false, link.Errorf(ErrOtherFingerprint, "the server's key for %s has another fingerprint, %s; do not trust it",
+		contact.Login, e2ee.Fingerprint(contact.Key))
 }
 
 func (c *Client) confirmKey(ctx context.Context, change *KeyChange) error {

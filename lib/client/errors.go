@@ -51,6 +51,14 @@ var (
 	ErrWithheld = outbox.ErrWithheld
 )
 
+// Errors of TrustFingerprint.
+var (
+	// ErrBadFingerprint says that the text is no fingerprint at all.
+	ErrBadFingerprint = wire.ErrBadFingerprint
+	// ErrOtherFingerprint says that the server gives no key with that fingerprint for the user.
+	ErrOtherFingerprint = errors.New("no key of the user's has that fingerprint")
+)
+
 // Errors about the account.
 var (
 	// ErrUnfinished says that a server still lacks something. Nothing is lost: see [Client.Unfinished].

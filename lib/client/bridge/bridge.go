@@ -28,7 +28,6 @@ import (
 
 // Options are a Bridge's settings.
 type Options struct {
-	// Client should have StrictKeys set, since nobody is there to look into a changed key.
 	Client *client.Client
 	// Store is the Client's. The bridge keeps the list of events that were set aside in it.
 	Store client.Store
@@ -68,6 +67,7 @@ func (b *Bridge) routes() map[string]route {
 		"POST /alertmanager/{to}":        b.sendAlerts,
 		"GET /tickets/{ticket}":          b.showTicket,
 		"DELETE /tickets/{ticket}":       b.withdraw,
+		"GET /events":                    b.pollEvents,
 		"GET /chats":                     b.listChats,
 		"GET /chats/{peer}/messages":     b.showHistory,
 		"GET /messages/{id}":             b.showMessage,
@@ -77,6 +77,7 @@ func (b *Bridge) routes() map[string]route {
 		"PUT /messages/{id}/reaction":    b.react,
 		"DELETE /messages/{id}/reaction": b.takeBackReaction,
 		"GET /files/{id}/{index}":        b.serveFile,
+		"POST /contacts/{login}/trust":   b.trust,
 		"GET /status":                    b.showStatus,
 		"GET /openapi.yaml":              describe,
 	}
@@ -125,7 +126,8 @@ func (b *Bridge) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// Run answers requests on listener, sends the outbox and posts to the webhook, until ctx ends or one of them fails for good.
+// Run answers requests on listener, sends the outbox, receives and posts to the webhook,
+// until ctx ends or one of them fails for good.
 func (b *Bridge) Run(ctx context.Context, listener net.Listener) error {
 	group, ctx := errgroup.WithContext(ctx)
 	server := &http.Server{
@@ -149,6 +151,8 @@ func (b *Bridge) Run(ctx context.Context, listener net.Listener) error {
 	group.Go(func() error { return b.client.RunOutbox(ctx) })
 	if b.options.Webhook != "" {
 		group.Go(func() error { return b.postEvents(ctx) })
+	} else {
+		group.Go(func() error { return b.client.Receive(ctx) })
 	}
 	return group.Wait()
 }
@@ -169,11 +173,13 @@ func statusOf(err error) int {
 	switch {
 	case hasOwn:
 		return own.status
+	case errors.Is(err, client.ErrUnknownAccount):
+		return http.StatusServiceUnavailable
 	case errors.Is(err, client.ErrNotFound):
 		return http.StatusNotFound
-	case errors.Is(err, client.ErrBadDraft):
+	case errors.Is(err, client.ErrBadDraft), errors.Is(err, client.ErrBadFingerprint):
 		return http.StatusBadRequest
-	case errors.Is(err, client.ErrKeyChanged), errors.Is(err, client.ErrCleared):
+	case errors.Is(err, client.ErrKeyChanged), errors.Is(err, client.ErrCleared), errors.Is(err, client.ErrOtherFingerprint):
 		return http.StatusConflict
 	case errors.Is(err, client.ErrKeyReused):
 		return http.StatusUnprocessableEntity

@@ -3,6 +3,7 @@ package bridge_test
 import (
 	"bytes"
 	"context"
+	"crypto/ed25519"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/json"
@@ -32,7 +33,10 @@ import (
 	"github.com/shine-dm/shinedm/lib/server"
 )
 
-const token = "the-token"
+const (
+	token     = "the-token"
+	anyStatus = 0
+)
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -83,7 +87,7 @@ func (w *world) register(login string) (client.Account, *client.Client) {
 func (w *world) start(webhook string) {
 	ctx, cancel := context.WithCancel(w.t.Context())
 	store := must(sqlitestore.Open(ctx, w.path))
-	c := must(client.New(ctx, w.bot, client.Options{Store: store, StrictKeys: true, Warn: func(err error) { fmt.Fprintln(&w.log, err) }}))
+	c := must(client.New(ctx, w.bot, client.Options{Store: store, Warn: func(err error) { fmt.Fprintln(&w.log, err) }}))
 	b := must(bridge.New(bridge.Options{Client: c, Store: store, Token: token, Webhook: webhook, Wait: rig.Patience}))
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	var running sync.WaitGroup
@@ -120,7 +124,7 @@ func (w *world) ask(status int, part, route, body string, headers ...string) str
 	defer response.Body.Close()
 	answer := string(must(io.ReadAll(response.Body)))
 	checkDescribed(w.t, response, answer)
-	if response.StatusCode != status || !strings.Contains(answer, part) {
+	if status != anyStatus && response.StatusCode != status || !strings.Contains(answer, part) {
 		w.t.Errorf("%s: got %d %s, want %d with %q", route, response.StatusCode, answer, status, part)
 	}
 	return answer
@@ -285,17 +289,25 @@ func TestLostAnswersSendNothingTwice(t *testing.T) {
 	w.wantTexts(want...)
 }
 
-func TestAChangedKeyIsRefused(t *testing.T) {
+func TestAQueuedAlertFollowsAReplacedKey(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "")
 	w.ask(200, "", "POST /send/bob", "to the old key")
+	w.front.PointAt("")
+	w.front.Cut()
+	w.ask(202, "", "POST /send/bob", "to the new key")
+	w.stop()
+	w.front.PointAt(w.address)
 	next := must(w.bobAccount.WithNewKey())
 	rig.Must(t, w.bob.ReplaceKey(t.Context(), next))
 	w.bob = w.open(next)
-	w.stop() // A key that was looked up counts for a minute.
+
 	w.start("")
-	w.ask(409, "shinedm contact bob --trust", "POST /send/bob", "to the new key")
-	w.wantTexts("to the old key")
+	w.awaitEmptyOutbox()
+	w.wantTexts("to the old key", "to the new key")
+	fingerprint := e2ee.Fingerprint(next.Key.Public().(ed25519.PublicKey))
+	w.ask(200, `"new":"`+fingerprint+`","followed":true`, "GET /events", "")
+	w.ask(200, `"earlier":false`, "POST /contacts/bob/trust", fingerprint)
 }
 
 func TestAlertsBecomeText(t *testing.T) {
@@ -375,6 +387,7 @@ func TestTheWebhookGetsEachEventInOrder(t *testing.T) {
 	if !strings.Contains(w.log.String(), "set aside") {
 		t.Errorf("the log has only: %s", &w.log)
 	}
+	w.ask(409, "webhook", "GET /events", "")
 	w.ask(200, "", "POST /send/bob", "mine")
 	expect("message mine")
 }

@@ -23,15 +23,26 @@ func (b *Bridge) findMessage(ctx context.Context, id string) (client.Message, er
 	if !errors.Is(err, client.ErrNotFound) {
 		return m, err
 	}
-	return b.currentMessage(ctx, id)
-}
-
-// currentMessage is for giving out a message's content, which may have been deleted since it was stored.
-func (b *Bridge) currentMessage(ctx context.Context, id string) (client.Message, error) {
 	if err := b.client.Sync(ctx); err != nil {
 		return client.Message{}, err
 	}
 	return b.client.Message(ctx, id)
+}
+
+// catchUp fetches what is waiting, unless the bridge is connected and so gets everything as it comes.
+func (b *Bridge) catchUp(ctx context.Context) error {
+	if b.client.Live() {
+		return nil
+	}
+	return b.client.Sync(ctx)
+}
+
+// currentMessage is for giving out a message's content, which may have been deleted since it was stored.
+func (b *Bridge) currentMessage(ctx context.Context, id string) (client.Message, error) {
+	if err := b.catchUp(ctx); err != nil {
+		return client.Message{}, err
+	}
+	return b.findMessage(ctx, id)
 }
 
 // numberIn returns a query parameter that must lie between least and most, or usual if it is missing.
@@ -48,7 +59,7 @@ func numberIn(r *http.Request, name string, usual, least, most int) (int, error)
 }
 
 func (b *Bridge) listChats(w http.ResponseWriter, r *http.Request) error {
-	if err := b.client.Sync(r.Context()); err != nil {
+	if err := b.catchUp(r.Context()); err != nil {
 		return err
 	}
 	chats, err := b.client.Chats(r.Context())
@@ -72,7 +83,7 @@ func (b *Bridge) showHistory(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return withStatus{http.StatusBadRequest, err}
 	}
-	if err := b.client.Sync(r.Context()); err != nil {
+	if err := b.catchUp(r.Context()); err != nil {
 		return err
 	}
 	page := client.Page{Before: r.URL.Query().Get("before"), After: r.URL.Query().Get("after"), Limit: limit}

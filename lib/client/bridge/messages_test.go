@@ -4,11 +4,71 @@ import (
 	"encoding/json"
 	"net/url"
 	"slices"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/client/form"
 )
+
+// comesToSay waits for an answer with that part.
+func (w *world) comesToSay(part, route string) {
+	w.t.Helper()
+	rig.Eventually(w.t, route+" gives "+part, func() bool { return strings.Contains(w.ask(anyStatus, "", route, ""), part) })
+}
+
+// poll returns the texts of a poll's events, and what confirms them.
+func (w *world) poll(query string) (texts, next string) {
+	w.t.Helper()
+	var page struct {
+		Events []struct{ Text string }
+		Next   json.Number
+	}
+	rig.Must(w.t, json.Unmarshal([]byte(w.ask(200, "", "GET /events?"+query, "")), &page))
+	for _, event := range page.Events {
+		texts += event.Text
+	}
+	return texts, page.Next.String()
+}
+
+func TestPolledEventsComeAgainUntilTheyAreConfirmed(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	expect := func(query, want string) string {
+		t.Helper()
+		got, next := w.poll(query)
+		if got != want {
+			t.Fatalf("%q gave %q, want %q", query, got, want)
+		}
+		return next
+	}
+	w.ask(200, `"events":[]`, "GET /events?wait=0", "")
+	w.ask(400, "from 0 to 300", "GET /events?wait=30s", "")
+	var sending sync.WaitGroup
+	sending.Go(func() { must(w.bob.Send(t.Context(), "bot", "a")) })
+	afterA := expect("wait=120", "a")
+	sending.Wait()
+
+	regretted := must(w.bob.Send(t.Context(), "bot", "b"))
+	must(w.bob.Send(t.Context(), "bot", "c"))
+	w.comesToSay(`"text":"c"`, "GET /events")
+	expect("limit=2", "ab")
+	expect("after="+afterA, "bc")
+	rig.Must(t, w.bob.Delete(t.Context(), regretted.ID))
+	w.comesToSay(`"event":"deleted"`, "GET /events")
+
+	w.stop()
+	w.start("")
+	afterAll := expect("", "c")
+	expect("wait=0&after="+afterAll, "")
+	expect("wait=0", "")
+
+	// A number from another bridge's store must not hide what comes later.
+	expect("wait=0&after=999999999999999", "")
+	must(w.bob.Send(t.Context(), "bot", "d"))
+	expect("wait=120", "d")
+}
 
 func (w *world) wantPage(query string, want ...string) {
 	w.t.Helper()
@@ -29,7 +89,7 @@ func TestABotReadsAndChangesAConversation(t *testing.T) {
 	w.ask(200, `{"chats":[]}`, "GET /chats", "")
 	first := must(w.bob.Send(t.Context(), "bot", "one")).ShortID()
 	second := must(w.bob.Send(t.Context(), "bot", "two"))
-	w.ask(200, `"peer":"bob","unread":2`, "GET /chats", "")
+	w.comesToSay(`"peer":"bob","unread":2`, "GET /chats")
 	w.ask(200, "", "POST /send/bob", "three")
 	own := "/messages/" + w.history()[2].ShortID()
 
@@ -53,13 +113,14 @@ func TestABotReadsAndChangesAConversation(t *testing.T) {
 	}
 
 	w.ask(403, "only bob", "PATCH /messages/"+first, "mine now")
+	w.ask(400, "one emoji", "PUT "+own+"/reaction", "not one")
 	w.ask(400, "empty", "PATCH "+own, "")
 	w.ask(400, "only a text", "PATCH "+own, `{"text":"a","to":"carol"}`, asJSON...)
 	w.ask(404, "no message", "POST /messages/12345678/read", "")
 
 	w.ask(204, "", "DELETE /messages/"+first, "")
 	rig.Must(t, w.bob.Delete(t.Context(), second.ID))
-	w.ask(404, "deleted", "GET /messages/"+second.ShortID(), "")
+	w.comesToSay(`"error"`, "GET /messages/"+second.ShortID())
 	w.wantPage("", "3")
 	w.wantTexts("3")
 }

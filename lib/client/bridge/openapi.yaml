@@ -60,6 +60,32 @@ paths:
       operationId: withdraw
       summary: Take a message out of the outbox
       responses: *ticket
+  /events:
+    get:
+      operationId: pollEvents
+      summary: Wait for events
+      parameters:
+        - name: after
+          in: query
+          description: The last answer's next. It confirms that answer's events, which otherwise come again.
+          schema: {type: integer, minimum: 0}
+        - name: wait
+          in: query
+          description: How many seconds to wait for the first event.
+          schema: {type: integer, minimum: 0, maximum: 300, default: 30}
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: The next events, oldest first. There are none if the time ran out.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [events, next]
+                properties:
+                  events: {type: array, items: {$ref: "#/components/schemas/Event"}}
+                  next: {type: integer}
+        default: {$ref: "#/components/responses/Error"}
   /chats:
     get:
       operationId: listChats
@@ -144,6 +170,25 @@ paths:
         "200":
           description: The file.
           content: {application/octet-stream: {schema: {type: string, format: binary}}}
+        default: {$ref: "#/components/responses/Error"}
+  /contacts/{login}/trust:
+    post:
+      operationId: trust
+      summary: Trust a user's key, if it has the fingerprint that is the body's text
+      parameters:
+        - {name: login, in: path, required: true, schema: {type: string}}
+      requestBody: {$ref: "#/components/requestBodies/Text"}
+      responses:
+        "200":
+          description: The key counts from now on.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [trusted, earlier]
+                properties:
+                  trusted: {type: string}
+                  earlier: {type: boolean, description: It is a key that the user had before. The present one may still be held.}
         default: {$ref: "#/components/responses/Error"}
   /status:
     get:
@@ -273,6 +318,28 @@ components:
         reactions: {type: array, items: {$ref: "#/components/schemas/Reaction"}}
         undelivered: {$ref: "#/components/schemas/Undelivered"}
         error: {type: string, description: Why the message cannot be read.}
+    Event:
+      type: object
+      description: An event about a message has that message's fields too. The webhook is posted the same object.
+      required: [event]
+      properties:
+        event:
+          type: string
+          description: message, edited, deleted, read, reaction, undelivered, cleared, key-changed or account-changed
+        peer: {type: string}
+        reaction: {$ref: "#/components/schemas/Reaction"}
+        keyChange: {$ref: "#/components/schemas/KeyChange"}
+        <<: *messageFields
+    KeyChange:
+      type: object
+      required: [login, old, new, followed]
+      properties:
+        login: {type: string}
+        old: {type: string, description: The fingerprint of the key before.}
+        new: {type: string, description: The fingerprint of the key that the server gives now.}
+        followed: {type: boolean, description: "The new key is in use. Otherwise it is held until it is trusted."}
+        earlier: {type: boolean, description: The key in doubt is the old one.}
+        time: {type: string, format: date-time}
     Chat:
       type: object
       required: [peer, unread]
@@ -281,11 +348,55 @@ components:
         unread: {type: integer}
         last: {$ref: "#/components/schemas/Message"}
         clearedAt: {type: string, format: date-time}
+    Unsent:
+      type: object
+      required: [id, peer, kind]
+      properties:
+        id: {type: string}
+        peer: {type: string}
+        kind: {type: string, enum: [message, queued, deletion, clear]}
+        undelivered: {$ref: "#/components/schemas/Undelivered"}
+    LeftBehind:
+      type: object
+      required: [id, server, code, cause, deletion]
+      properties:
+        id: {type: string}
+        server: {type: string}
+        code: {type: string}
+        cause: {type: string}
+        deletion: {type: boolean}
+        textKept: {type: boolean, description: The server has the message without its files.}
+    Unfinished:
+      type: object
+      description: What the account's servers still lack, after a move or a restored backup.
+      required: [done, blocks, facts, held, waiting, left, former]
+      properties:
+        done: {type: boolean}
+        blocks: {type: integer, description: Messages and deletions that are still to be carried.}
+        facts: {type: integer, description: Changes to the block list and the devices that are still to be made.}
+        held: {type: integer, description: What waits at a former server for a key to be trusted.}
+        waiting: {type: array, items: {$ref: "#/components/schemas/LeftBehind"}}
+        left: {type: array, description: What can never be carried., items: {$ref: "#/components/schemas/LeftBehind"}}
+        former: {type: array, description: Servers that were left and are still to be asked., items: {type: string}}
     Status:
       type: object
-      required: [queued, setAside]
+      required: [connected, queued, troubled, held, unsent, unfinished, setAside]
       properties:
+        connected: {type: boolean, description: The bridge has caught up with a server and is receiving.}
         queued: {type: integer, description: The length of the outbox.}
+        troubled:
+          type: array
+          description: The first message of each queue that is held up, and the last 1,000 that were given up.
+          items: {$ref: "#/components/schemas/Result"}
+        held:
+          type: array
+          description: The keys that wait to be trusted.
+          items: {$ref: "#/components/schemas/KeyChange"}
+        unsent:
+          type: array
+          description: Up to 1,000 things that have not reached the other person, and that only "shinedm unsent" sends again.
+          items: {$ref: "#/components/schemas/Unsent"}
+        unfinished: {$ref: "#/components/schemas/Unfinished"}
         webhook:
           type: object
           description: It is there only while the webhook keeps failing, and so later events wait.

@@ -19,11 +19,12 @@ const MaxRecipients = 100
 type result struct {
 	To string `json:"to"`
 	// Status is "sent", "queued" or "failed".
-	Status  string `json:"status"`
-	ID      string `json:"id,omitempty"`
-	BaseKey string `json:"baseKey,omitempty"`
-	Ticket  string `json:"ticket"`
-	Error   string `json:"error,omitempty"`
+	Status      string            `json:"status"`
+	ID          string            `json:"id,omitempty"`
+	BaseKey     string            `json:"baseKey,omitempty"`
+	Ticket      string            `json:"ticket"`
+	Error       string            `json:"error,omitempty"`
+	Undelivered *form.Undelivered `json:"undelivered,omitempty"`
 
 	code int
 }
@@ -34,7 +35,12 @@ func resultOf(ticket client.Ticket) result {
 		out.Status, out.Error, out.code = "failed", ticket.Err.Error(), statusOf(ticket.Err)
 	}
 	if errors.Is(ticket.Err, client.ErrKeyChanged) {
-		out.Error += fmt.Sprintf("; nothing was sent. If the new key is theirs, run: shinedm contact %s --trust FINGERPRINT", ticket.To)
+		out.Error += fmt.Sprintf("; nothing is sent until the key is trusted. Ask %[1]s for their fingerprint, and post it to "+
+			"/contacts/%[1]s/trust, or run: shinedm contact %[1]s --trust FINGERPRINT", ticket.To)
+	}
+	if ticket.Undelivered != nil {
+		out.Status, out.Error, out.code = "failed", "not delivered: "+ticket.Undelivered.Cause(), http.StatusUnprocessableEntity
+		out.Undelivered = form.OfUndelivered(ticket.Undelivered)
 	}
 	if out.code >= 500 { // The message was given up, so the caller must not be invited to repeat it.
 		out.code = http.StatusUnprocessableEntity

@@ -69,7 +69,7 @@ func (b *Bridge) deliver(ctx context.Context, web *http.Client, event client.Eve
 	if status/100 != 4 || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests {
 		return fmt.Errorf("%w: the webhook answered %d", client.ErrLater, status)
 	}
-	aside := asideEvent{event.Kind, event.Peer, event.Message.ShortID(), status, time.Now().UTC()}
+	aside := asideEvent{event.Kind, event.Peer, form.Subject(event), status, time.Now().UTC()}
 	if err := b.setAside(ctx, aside); err != nil {
 		return fmt.Errorf("setting an event aside: %w", err)
 	}

@@ -60,9 +60,10 @@ type Chat struct {
 
 // Event is a client.Event. Its message's fields stand beside its own.
 type Event struct {
-	Event    client.EventKind `json:"event"`
-	Peer     string           `json:"peer,omitempty"`
-	Reaction *Reaction        `json:"reaction,omitempty"`
+	Event     client.EventKind `json:"event"`
+	Peer      string           `json:"peer,omitempty"`
+	Reaction  *Reaction        `json:"reaction,omitempty"`
+	KeyChange *KeyChange       `json:"keyChange,omitempty"`
 	*Message
 }
 
@@ -81,13 +82,19 @@ func OfMessage(m client.Message) *Message {
 	for _, r := range m.Reactions {
 		out.Reactions = append(out.Reactions, Reaction(r))
 	}
-	if m.Undelivered != nil {
-		out.Undelivered = &Undelivered{*m.Undelivered, m.Undelivered.Cause()}
-	}
+	out.Undelivered = OfUndelivered(m.Undelivered)
 	if m.Err != nil {
 		out.Error = m.Err.Error()
 	}
 	return out
+}
+
+// OfUndelivered returns u's form, or nil for nil.
+func OfUndelivered(u *client.Undelivered) *Undelivered {
+	if u == nil {
+		return nil
+	}
+	return &Undelivered{*u, u.Cause()}
 }
 
 // OfChat returns c's form.
@@ -102,13 +109,24 @@ func OfChat(c client.Chat) Chat {
 // OfEvent returns e's form.
 func OfEvent(e client.Event) Event {
 	out := Event{Event: e.Kind, Peer: e.Peer}
-	if e.Kind != client.EventCaughtUp {
+	if e.Message.ID != "" {
 		out.Message = OfMessage(e.Message)
+	}
+	if e.KeyChange != nil {
+		out.KeyChange = new(OfKeyChange(*e.KeyChange))
 	}
 	if e.Kind == client.EventReaction {
 		out.Reaction = new(Reaction(e.Reaction))
 	}
 	return out
+}
+
+// Subject names what an event is about: its message, or else its peer.
+func Subject(e client.Event) string {
+	if e.Message.ID == "" {
+		return e.Peer
+	}
+	return e.Message.ShortID()
 }
 
 // Line returns value as one line of JSON, with its line feed. It is safe to print on a terminal.

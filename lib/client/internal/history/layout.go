@@ -68,13 +68,14 @@ const (
 	inWritten     = "wrote/"       // + Ref: a writing, for a block that this device made
 
 	// These are the outbox.
-	keyLastQueued = "lastQueued"   // the number of the last message that was queued
-	inOutbox      = "outbox/"      // + login + "/" + number: a Queued
-	inWithheld    = "withheld/"    // + ticket: a Queued that waits for the user to send or drop it
-	inOutboxFiles = "outboxFile/"  // + hash + "/" + ticket: true, for each message that lists the file
-	inFilePieces  = "outboxPiece/" // + hash + "/" + number: a piece of the file's ciphertext
-	inTickets     = "ticket/"      // + ticket: a Ticket
-	inTicketTimes = "ticketTime/"  // + time + "/" + ticket: true, from when its message left the outbox
+	keyLastQueued   = "lastQueued"    // the number of the last message that was queued
+	inOutbox        = "outbox/"       // + login + "/" + number: a Queued
+	inWithheld      = "withheld/"     // + ticket: a Queued that waits for the user to send or drop it
+	inOutboxFiles   = "outboxFile/"   // + hash + "/" + ticket: true, for each message that lists the file
+	inFilePieces    = "outboxPiece/"  // + hash + "/" + number: a piece of the file's ciphertext
+	inTickets       = "ticket/"       // + ticket: a Ticket
+	inTicketTimes   = "ticketTime/"   // + time + "/" + ticket: true, from when its message left the outbox
+	inFailedTickets = "failedTicket/" // as inTicketTimes, for those that were given up
 )
 
 // Tx is one transaction. After its first error it reads nothing and writes nothing, and the transaction fails.

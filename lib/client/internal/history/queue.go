@@ -150,7 +150,19 @@ func (tx *Tx) closeTicket(message Queued, messageID string, failure *Failure) Ti
 	}
 	tx.put(inTickets+message.Ticket, ticket)
 	tx.put(inTicketTimes+padded(ticket.DoneMs)+"/"+message.Ticket, true)
+	if failure != nil {
+		tx.put(inFailedTickets+padded(ticket.DoneMs)+"/"+message.Ticket, true)
+	}
 	return ticket
+}
+
+// FailedTickets returns the last limit that were given up, oldest first. Some may have been queued again since.
+func (tx *Tx) FailedTickets(limit int) (ids []string) {
+	for _, name := range tx.last(inFailedTickets, padded(tx.me.Clock.InMs(-ticketsKept)), afterAll, limit) {
+		_, id, _ := strings.Cut(name, "/")
+		ids = append(ids, id)
+	}
+	return ids
 }
 
 // ForgetOldTickets removes up to limit of those that have been settled for too long.
@@ -162,6 +174,7 @@ func (tx *Tx) ForgetOldTickets(limit int) {
 			tx.delete(inTickets + id)
 		}
 		tx.delete(inTicketTimes + name)
+		tx.unset(inFailedTickets + name)
 	}
 }
 

@@ -48,6 +48,18 @@ func (tx *Tx) MarkUndelivered(id envelope.ID, mark Undelivered) (isNews bool) {
 	return tx.set(key, mark)
 }
 
+// UndeliveredAt returns the mark on the message id, or nil.
+func (tx *Tx) UndeliveredAt(id envelope.ID) *Undelivered {
+	mark := value[*Undelivered](tx, inUndelivered+tx.place(id))
+	if mark == nil {
+		return nil
+	}
+	if _, kind, _ := envelope.ParseMessageKey(mark.MessageKey); !kind.IsMessage() { // It is on the message's deletion.
+		return nil
+	}
+	return mark
+}
+
 // UnmarkUndelivered takes the mark off.
 func (tx *Tx) UnmarkUndelivered(id envelope.ID) { tx.unset(inUndelivered + tx.place(id)) }
 

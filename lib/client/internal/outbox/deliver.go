@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"sync"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/client/internal/trust"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/rules"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // maxLeadMs is how far ahead of this clock a message is stamped so that it follows what it answers.
@@ -105,6 +107,7 @@ func (d *delivery) prepare(tx *history.Tx, live *link.Conn) {
 }
 
 // submitAll stops at the first item that is neither sent nor given up, so that none overtakes it.
+// The exception is a queued file that waits for room, which must not hold up an alert.
 func (d *delivery) submitAll(ctx context.Context, route link.Route, recipient trust.Recipient) error {
 	seals := make([]func() (pair, error), len(d.items))
 	for i, it := range d.items {
@@ -114,6 +117,7 @@ func (d *delivery) submitAll(ctx context.Context, route link.Route, recipient tr
 	}
 	var sealing sync.WaitGroup
 	defer sealing.Wait()
+	var noRoom error
 	for i, it := range d.items {
 		if i+1 < len(seals) { // The next is encrypted while the server stores this one.
 			sealing.Go(func() { _, _ = seals[i+1]() })
@@ -122,13 +126,33 @@ func (d *delivery) submitAll(ctx context.Context, route link.Route, recipient tr
 		if err == nil {
 			err = d.submitItem(ctx, route, it, p)
 		}
-		if link.Classify(err) == link.Final {
+		if link.Code(err) == wire.CodeQuotaExceeded && it.queued != nil && len(it.files) > 0 {
+			it.failure = d.checkFitsQuota(ctx, route, it)
+			if it.failure == nil {
+				noRoom = err
+			}
+		} else if link.Classify(err) == link.Final {
 			it.failure = err
 		} else if it.sent == nil {
 			return err
 		}
 	}
-	return nil
+	return noRoom
+}
+
+// checkFitsQuota returns an error only if the item's files are known to be larger than the user's whole quota.
+func (d *delivery) checkFitsQuota(ctx context.Context, route link.Route, it *item) error {
+	var size uint64
+	for _, file := range it.files {
+		size += file.Size
+	}
+	var usage wire.Usage
+	route.Login = true
+	err := d.Link.Reach(ctx, route, func(cn *link.Conn) error { return cn.Call(ctx, wire.OpGetUsage, wire.Empty{}, &usage) })
+	if err != nil || usage.Quota <= 0 || size <= uint64(usage.Quota) {
+		return nil
+	}
+	return fmt.Errorf("the files have %d bytes, which is more than the whole quota of %d", size, usage.Quota)
 }
 
 func (d *delivery) submitItem(ctx context.Context, route link.Route, it *item, p pair) (err error) {

@@ -22,6 +22,8 @@ const (
 // Run sends what is queued until ctx ends or the account can send no more, and returns that error.
 // Each recipient has a lane, so that none holds up another.
 func (o *Outbox) Run(ctx context.Context) error {
+	o.running.Store(true)
+	defer o.running.Store(false)
 	ctx, stop := context.WithCancelCause(ctx)
 	var lanes sync.WaitGroup
 	defer lanes.Wait()
@@ -53,6 +55,9 @@ func (o *Outbox) Run(ctx context.Context) error {
 		}
 	}
 }
+
+// Running reports whether Run is. No caller then waits for a message, so the log must tell of its later failure.
+func (o *Outbox) Running() bool { return o.running.Load() }
 
 func (o *Outbox) newLane(ctx context.Context, route link.Route, peer string) *delivery {
 	return &delivery{route: route, peer: peer, load: func(tx *history.Tx) []*item { return o.loadQueued(ctx, tx, peer, laneBatch) }}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/shine-dm/shinedm/lib/client/internal/history"
 	"github.com/shine-dm/shinedm/lib/client/internal/link"
@@ -42,6 +43,7 @@ type Outbox struct {
 
 	queued, tried history.Signal
 	troubles      sync.Map // login in lower case -> the error of the lane's last try
+	running       atomic.Bool
 }
 
 // pair is the two copies of a message or a note.

@@ -13,11 +13,12 @@ import (
 
 // Ticket is package client's, which documents it.
 type Ticket struct {
-	ID        string
-	To        string
-	MessageID string
-	Waiting   bool
-	Err       error
+	ID          string
+	To          string
+	MessageID   string
+	Waiting     bool
+	Err         error
+	Undelivered *history.Undelivered
 }
 
 // storedKinds are the errors that a failure still matches after it has been stored.
@@ -54,7 +55,29 @@ func (o *Outbox) ticket(tx *history.Tx, id string) Ticket {
 	} else if trouble, ok := o.troubles.Load(strings.ToLower(stored.To)); ok && ticket.Waiting {
 		ticket.Err = trouble.(error)
 	}
+	if id, err := history.ParseID(stored.MessageID); err == nil {
+		ticket.Undelivered = tx.UndeliveredAt(id)
+	}
 	return ticket
+}
+
+// Troubled returns the first ticket of each lane that is held up, and the last limit that were given up.
+func (o *Outbox) Troubled(ctx context.Context, limit int) ([]Ticket, error) {
+	return history.Read(ctx, o.DB, func(tx *history.Tx) (troubled []Ticket) {
+		var ids []string
+		for _, peer := range tx.QueuedPeers() {
+			for _, first := range tx.QueuedFor(peer, 1) {
+				ids = append(ids, first.Ticket)
+			}
+		}
+		listed := map[string]bool{} // One that was given up may have been queued again.
+		for _, id := range append(ids, tx.FailedTickets(limit)...) {
+			if ticket := o.ticket(tx, id); ticket.Err != nil && !listed[id] {
+				troubled, listed[id] = append(troubled, ticket), true
+			}
+		}
+		return troubled
+	})
 }
 
 // Ticket returns the present state of a ticket.

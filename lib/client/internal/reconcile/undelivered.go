@@ -58,16 +58,25 @@ func (l *Loop) checkUndelivered(ctx context.Context, cn *link.Conn) (pending int
 			break
 		}
 	}
-	var deletions []history.Unsent
-	err = l.DB.UpdateIfNeeded(ctx, func(tx *history.Tx) { deletions = l.mark(tx, cn.Server, list) })
-	for _, unsent := range deletions {
-		l.Warn(fmt.Errorf("a deletion has not reached %s: %s", l.Me.Peer(unsent.ID), Cause(unsent.Code)))
+	var news []history.Unsent
+	err = l.DB.UpdateIfNeeded(ctx, func(tx *history.Tx) { news = l.mark(tx, cn.Server, list) })
+	for _, unsent := range news {
+		peer, cause := l.Me.Peer(unsent.ID), Cause(unsent.Code)
+		if isDeletion(unsent) { // It has no message to make an event of.
+			l.Warn(fmt.Errorf("a deletion has not reached %s: %s", peer, cause))
+		} else if l.Outbox.Running() {
+			l.Warn(fmt.Errorf("the message %s has not reached %s: %s", history.ShortID(unsent.ID.BaseKey()), peer, cause))
+		}
 	}
 	return pending, err
 }
 
-// mark replaces what source listed before. It returns the deletions that are news, since they have no message to make an event of.
-func (l *Loop) mark(tx *history.Tx, source string, list []wire.Undelivered) (deletions []history.Unsent) {
+func isDeletion(unsent history.Unsent) bool {
+	return unsent.Block != nil && !unsent.Block.Type.IsMessage()
+}
+
+// mark replaces what source listed before, and returns the marks that are news.
+func (l *Loop) mark(tx *history.Tx, source string, list []wire.Undelivered) (news []history.Unsent) {
 	isFormer := !wire.Lists(tx.Listed(), source)
 	marked := map[string]bool{}
 	for _, failed := range list {
@@ -85,9 +94,8 @@ func (l *Loop) mark(tx *history.Tx, source string, list []wire.Undelivered) (del
 		if !tx.MarkUndelivered(unsent.ID, unsent.Undelivered) || l.maySignAgain(tx, unsent) {
 			continue
 		}
-		if unsent.Block != nil && !unsent.Block.Type.IsMessage() {
-			deletions = append(deletions, unsent)
-		} else {
+		news = append(news, unsent)
+		if !isDeletion(unsent) {
 			tx.Announce(history.Event{Kind: history.EventUndelivered, ID: unsent.ID.BaseKey()})
 		}
 	}
@@ -96,7 +104,7 @@ func (l *Loop) mark(tx *history.Tx, source string, list []wire.Undelivered) (del
 			tx.UnmarkUndelivered(unsent.ID)
 		}
 	}
-	return deletions
+	return news
 }
 
 func (l *Loop) underOldKey(unsent history.Unsent) bool {
