@@ -23,7 +23,7 @@ func echo(ctx context.Context, recovery, path string) error {
 		return err
 	}
 	defer store.Close()
-	bot, err := client.New(ctx, account, client.Options{Store: store, StrictKeys: true})
+	bot, err := client.New(ctx, account, client.Options{Store: store})
 	if err != nil {
 		return err
 	}
