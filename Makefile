@@ -32,7 +32,7 @@ test: $(EMULATOR) test-js ## Run the quick tests, which cross both deployments
 test-all: test-go test-js test-browser ## Run every test, with the race detector
 
 # The servers and functions that these tests start have the race detector too.
-test-go: $(EMULATOR)
+test-go: $(EMULATOR) $(if $(NPM),$(WEB_TOOLS))
 	go test -race -count=1 -p 2 -timeout 60m ./...
 
 test-js: build $(if $(NPM),$(WEB_TOOLS))
@@ -71,9 +71,9 @@ soak: ## Run 100,000 simulated schedules, and kill the server 100 times
 mutants: ## Show that the simulation's checker catches broken code
 	go test ./e2e/sim -count=1 -timeout 0 -v -tags mutants -run Mutants
 
-bench: ## Measure the binary beside the release, and the Go clients (Linux; docs/performance.md)
+bench: $(if $(NPM),$(WEB_TOOLS)) ## Measure the binary, the Go clients, and a move with each SDK (Linux; docs/performance.md)
 	go test ./e2e $(BENCH_FLAGS) $(ARGS)
-	go test -p 1 ./lib/client ./lib/client/bridge $(BENCH_FLAGS)
+	go test -p 1 ./lib/client ./lib/client/bridge ./e2e/stories $(BENCH_FLAGS)
 
 bench-web: build $(WEB_TOOLS) ## Measure the web chat in Chromium
 	cd web && CHROMIUM="$(CHROMIUM)" npm run bench

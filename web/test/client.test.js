@@ -2,12 +2,12 @@
 
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
-import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
 import { Client, MAX_PLAINTEXT, MemoryStore, SqliteStore } from 'shinedm';
 import { clients, everything, messages, reads, say, tap } from './clients.js';
-import { scratch, startServer, terminal } from './servers.js';
+import { scratch, startServer } from './servers.js';
 import { eventually } from './waiting.js';
 
 const server = await startServer('--max-file-size', '1MiB');
@@ -218,29 +218,6 @@ test('listen gives an event again after a restart, unless the next was asked for
   await first.close();
   const bot = clients(t, server).keep(await Client.open(new SqliteStore(path)));
   assert.equal((await bot.listen().next()).value.message.text, 'two');
-});
-
-test('the Go client and this one read each other', async (t) => {
-  const alice = await clients(t, server).user('Alice');
-  const carol = terminal();
-  const folder = scratch();
-  await carol.run('register', 'Carol', '--server', server.url);
-  const content = randomBytes(50_000);
-  const sent = await say(alice, 'carol', 'Привет 👋', { files: [new File([content], 'a.bin')] });
-  await carol.reads(alice.login, ['Привет 👋']);
-  await eventually(async () => (await alice.message(sent.id)).status, 'read');
-  const [received] = await carol.history(alice.login);
-  await carol.run('download', received.id, '--dir', folder);
-  assert.deepEqual(readFileSync(join(folder, 'a.bin')), content);
-
-  writeFileSync(join(folder, 'b.txt'), 'from Go');
-  await carol.run('send', alice.login, 'Ответ', '--file', join(folder, 'b.txt'));
-  await reads(alice, 'carol', ['Привет 👋', 'Ответ']);
-  assert.equal(await (await alice.download((await messages(alice, 'carol'))[1].files[0])).text(), 'from Go');
-  await alice.markRead('carol');
-  await eventually(async () => (await carol.history(alice.login))[1].read, true);
-  await alice.delete(sent.id);
-  await carol.reads(alice.login, ['Ответ']);
 });
 
 test('an edit that is dated too far ahead says until when it waits, and holds up no other message', async (t) => {
