@@ -107,8 +107,8 @@ test('reading 520 messages takes two notes, and every device agrees', async (t) 
   const { friends, device } = clients(t, server);
   const [alice, bob] = await friends();
   for (let i = 0; i < 520; i++) await alice.send(bob.login, `number ${i}`);
-  await eventually(async () => (await bob.chat(alice.login)).unread, 520);
   await alice.flush();
+  await eventually(async () => (await bob.chat(alice.login)).unread, 520);
   const own = wire.received.filter(({ payload }) => payload.messageType === 2);
   assert.deepEqual(own, [], 'the sender gets no echo');
 
@@ -226,7 +226,7 @@ test('an edit that is dated too far ahead says until when it waits, and holds up
   const { id } = await say(alice, bob.login, 'early');
   await alice.flush();
   const refusals = [{ ok: false, status: 422, error: 'TIME_IN_FUTURE', payload: { retryAfterMs: 3 * 3600_000 } }];
-  wire.filter = (frame) => (frame.op === 'SendMessagePair' ? { ...frame, ...refusals.pop() } : frame);
+  wire.filter = (frame) => (!frame.event && frame.payload.baseKey?.toLowerCase() === id ? { ...frame, ...refusals.pop() } : frame);
   await alice.edit(id, 'edited');
   await assert.rejects(alice.sent({ id }), ({ code, details }) => code === 'TIME_IN_FUTURE' && details.untilMs > Date.now());
   assert.equal((await say(alice, bob.login, 'later')).status, 'sent');

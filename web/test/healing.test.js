@@ -104,6 +104,25 @@ test('a backup from two keys ago: the stolen key is shut out, and a contact foll
   }
 });
 
+test('what is submitted again unasked is sealed to its first key, not to one that was merely followed', async (t) => {
+  const { server, user, device, reopen } = await serve(t);
+  const [alice, bob] = await Promise.all([user('Alice'), user('bob')]);
+  await alice.contact(bob.login);
+  await replaceKey(bob);
+  await bob.close();
+  const backup = await backUp(server);
+  // Alice has looked bob up too lately to look again.
+  await say(alice, bob.login, 'for the first key');
+  await alice.contact(bob.login);
+  await alice.close();
+  await server.putBack(backup);
+  await settle(await reopen(alice));
+
+  const newKeyAlone = { account: { recovery: bob.account.recovery.replace(/^retired:.*\n/gm, '') } };
+  await reads(await device(bob), alice.login, ['for the first key']);
+  await reads(await device(newKeyAlone), alice.login, ['']);
+});
+
 test("a contact's blocks wait while the server has that contact's old key", async (t) => {
   const { server, friends, device, reopen } = await serve(t);
   const [alice, bob] = await friends();

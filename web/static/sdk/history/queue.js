@@ -30,7 +30,7 @@ import { Key, following, raise, under } from './records.js';
  * @property {string} server
  * @property {string} key of a stored block
  * @property {Mode} mode
- * @property {boolean} [quiet] whether another listed server should pass it on, so that it is no unfinished work
+ * @property {boolean} [quiet] whether the server most likely has it or will get it, so that it is no unfinished work
  * @property {boolean} [textKept] whether the server has it without its files
  * @property {Cause} [cause] why it waits, or was given up
  *
@@ -179,7 +179,7 @@ export async function noteLogin(tx, device, { url, info }, login) {
 
   const journal = await tx.scan(Key.journalUpTo(url));
   for (const { keys, mode } of journal.filter(({ checkpoint }) => checkpoint > login.checkpoint)) {
-    await enqueue(tx, url, keys, { mode });
+    await enqueue(tx, url, keys, { mode, quiet: mode === 'check' });
   }
   if (journal.length > 0) tx.deleteRange(Key.journalUpTo(url));
 

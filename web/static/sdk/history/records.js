@@ -42,6 +42,7 @@ import { Type, idOf, newBlock } from '../protocol/block.js';
  * @property {Reply} [reply]
  * @property {string[]} uploads the ids of the files that the store keeps for it
  * @property {boolean} [attempted] whether the server may have it already
+ * @property {string} [firstKey] the key that it was sealed to before, if it is sent again unasked
  * @property {Wrote} [wrote] how it was last submitted
  * @property {Cause} [error] a final refusal; it then waits for the user
  * @property {Cause} [waiting] why the last try failed
@@ -53,7 +54,7 @@ import { Type, idOf, newBlock } from '../protocol/block.js';
  * @typedef {MessageId & Partial<Version> & {peer: string, type?: number, blob?: Bytes, unreadable?: boolean} & Origin} BlockRecord
  * A signed block as it came. A deletion that is unsent has no blob, and neither has what the first release stored.
  *
- * @typedef {{signer: string, server: string}} Wrote Under which key, and where, this device submitted a block.
+ * @typedef {{signer: string, server: string, sealedTo?: string}} Wrote How this device submitted a block.
  *
  * @typedef {object} Origin
  * @property {Wrote} [wrote] if this device wrote this version

@@ -85,12 +85,13 @@ export async function setUndelivered(tx, at, entries) {
  * @param {Transaction} tx
  * @param {Undelivered} entry
  * @param {number} nowMs
+ * @param {string} [firstKey] the key that it was sealed to, if the user has not asked for this
  */
-export async function submitAgain(tx, entry, nowMs) {
+export async function submitAgain(tx, entry, nowMs, firstKey) {
   const { peer } = entry;
   if (!entry.deletion) {
     const message = await tx.get(Key.message(peer, entry));
-    if (message && !message.unsent && !message.stored.problem) await sendAgain(tx, message, nowMs);
+    if (message && !message.unsent && !message.stored.problem) await sendAgain(tx, message, nowMs, firstKey);
     return;
   }
   tx.delete(Key.undelivered(peer, entry));

@@ -70,7 +70,7 @@ async function revise(tx, message, changes) {
   const job = { kind: /** @type {const} */ ('message'), peer: message.peer, ...idOf(message) };
   const slot = message.unsent?.slot ?? (await addJob(tx, 'messages', job));
   tx.put(slot, { ...job, slot });
-  const unsent = { slot, text, files, reply, revisionTimeMs, reencryptedAtMs, uploads: [], ...message.unsent, error: undefined, waiting: undefined, ...changes };
+  const unsent = { slot, text, files, reply, revisionTimeMs, reencryptedAtMs, uploads: [], ...message.unsent, error: undefined, waiting: undefined, firstKey: undefined, ...changes };
   putMessage(tx, { ...message, unsent });
 }
 
@@ -90,11 +90,17 @@ export async function edit(action, id, changes) {
   await revise(tx, message, { text, files, revisionTimeMs, reencryptedAtMs: 0, ...(dropFiles && { uploads: [] }) });
 }
 
-/** Tries a refused message again, or has a sent one encrypted and forwarded anew. @param {Transaction} tx @param {MessageRecord} message @param {number} nowMs */
-export function sendAgain(tx, message, nowMs) {
+/**
+ * Tries a refused message again, or has a sent one encrypted and forwarded anew.
+ * @param {Transaction} tx
+ * @param {MessageRecord} message
+ * @param {number} nowMs
+ * @param {string} [firstKey] the key that it was sealed to, if the user has not asked for this
+ */
+export function sendAgain(tx, message, nowMs, firstKey) {
   const { unsent, stored } = message;
   if (unsent) return revise(tx, message, { attempted: unsent.attempted && unsent.error?.code !== 'CLEARED_MEANWHILE' });
-  return revise(tx, message, { reencryptedAtMs: Math.max(nowMs, (stored?.reencryptedAtMs ?? 0) + 1) });
+  return revise(tx, message, { reencryptedAtMs: Math.max(nowMs, (stored?.reencryptedAtMs ?? 0) + 1), firstKey });
 }
 
 /** Moves an unsent message to a later time. Those written after it move too, which keeps their order. @param {Transaction} tx @param {Job} first @param {number} timeMs */

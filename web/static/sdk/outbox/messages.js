@@ -51,7 +51,7 @@ export class MessageSender {
    * @param {Job} job
    */
   async send(route, job) {
-    const { store, identity } = this.#device;
+    const { store } = this.#device;
     const { server } = route;
     const [message, { boundaryMs }] = await store.read((tx) =>
       Promise.all([unsentOf(tx, job), chatWith(tx, job.peer)]),
@@ -69,25 +69,31 @@ export class MessageSender {
     const { text, reply, revisionTimeMs, reencryptedAtMs } = unsent;
     const content = { text, files: /** @type {FileInfo[]} */ (unsent.files), reply };
     const attachments = content.files.map((file) => ({ hash: file.encHash, size: file.encSize }));
-    const recipientKey = await this.#contacts.encryptionKey(server, job.peer);
+    const sealedTo = await this.#contacts.recipientKey(server, job.peer, unsent.firstKey);
     // The block spells the login as it was registered, however it was typed.
     const to = (await this.#contacts.known(job.peer))?.login ?? job.to;
     const fields = { ...idOf(job), to, type: Type.incoming, revisionTimeMs, reencryptedAtMs, attachments };
-    const blocks = await sealPair(fields, toPlaintext(content), recipientKey, identity.encryptionKey);
+    const blocks = await sealPair(this.#device, fields, toPlaintext(content), sealedTo);
     // The warrant is the sender's own copy, which gives the recipient nothing if the message is then cancelled.
     for (const hash of unsent.uploads) await this.#upload(server, hash, toBase64(await this.#device.sign(blocks[1])));
 
-    const wrote = { signer: this.#device.clientKey, server: server.url };
+    const wrote = { signer: this.#device.clientKey, server: server.url, sealedTo };
     if (!(await this.#setAttempted(job, unsent, { attempted: true, wrote }))) return undefined;
     try {
-      return await submit(this.#device, route, blocks, { content }, async (tx, { outcome, boundaryMs = 0 }) => {
-        const left = await unsentOf(tx, job);
-        if (!left || !unchanged(left.unsent, unsent)) return;
-        if (outcome === 'conversation_deleted' && !left.stored)
-          await this.#stampAgain(tx, job, unsent, Math.max(server.now(), boundaryMs));
-        // It has been deleted or replaced, or a boundary that arrived during the request has cleared it with the rest.
-        else discardUnsent(tx, left);
-      });
+      return await submit(
+        this.#device,
+        route,
+        blocks,
+        { content, sealedTo },
+        async (tx, { outcome, boundaryMs = 0 }) => {
+          const left = await unsentOf(tx, job);
+          if (!left || !unchanged(left.unsent, unsent)) return;
+          if (outcome === 'conversation_deleted' && !left.stored)
+            await this.#stampAgain(tx, job, unsent, Math.max(server.now(), boundaryMs));
+          // It has been deleted or replaced, or a boundary that arrived during the request has cleared it with the rest.
+          else discardUnsent(tx, left);
+        },
+      );
     } catch (error) {
       // A refusal changes nothing, so the server has the message only if it had it before.
       const { status } = asShineError(error);

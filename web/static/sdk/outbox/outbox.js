@@ -136,10 +136,10 @@ export class Outbox {
     const device = this.#device;
     const job = first.dueMs === undefined ? first : await this.#gathered(first);
     if (!job) return;
-    const key = await this.#contacts.encryptionKey(route.server, job.peer);
+    const sealedTo = await this.#contacts.recipientKey(route.server, job.peer);
     const fields = { ...idOf(job), type: Type.incomingReceipt };
-    const blocks = await sealPair(fields, JSON.stringify(job.note), key, device.identity.encryptionKey);
-    await submit(device, route, blocks, { note: job.note }, async (tx) => tx.delete(job.slot));
+    const blocks = await sealPair(device, fields, JSON.stringify(job.note), sealedTo);
+    await submit(device, route, blocks, { note: job.note, sealedTo }, async (tx) => tx.delete(job.slot));
   }
 
   /**

@@ -5,14 +5,14 @@ import { enqueueElsewhere, journal, noteArrivals } from '../history/queue.js';
 import { isMe } from '../history/records.js';
 import { kindOf, newBlock } from '../protocol/block.js';
 import { sealBody } from '../protocol/body.js';
-import { toBase64, utf8 } from '../protocol/bytes.js';
+import { fromBase64, toBase64, utf8 } from '../protocol/bytes.js';
+import { encryptionKeyOf } from '../protocol/keys.js';
 
 /**
  * @import { Opened } from '../history/apply.js'
  * @import { Device } from '../history/device.js'
  * @import { Connection } from '../link/session.js'
  * @import { Block, Header } from '../protocol/block.js'
- * @import { Bytes } from '../protocol/bytes.js'
  * @import { Transaction } from '../store/store.js'
  *
  * @typedef {Pick<Connection, 'server'> & Partial<Connection>} Route A suspended user has no login, and so no inbox.
@@ -20,15 +20,15 @@ import { toBase64, utf8 } from '../protocol/bytes.js';
  */
 
 /**
+ * @param {Device} device
  * @param {Header & Partial<Block>} incoming the fields of the incoming copy
  * @param {string} plaintext
- * @param {Bytes} recipientKey
- * @param {Bytes} ownKey both X25519
+ * @param {string} recipientKey as servers spell it
  * @returns {Promise<Block[]>} the incoming copy and the outgoing one
  */
-export const sealPair = (incoming, plaintext, recipientKey, ownKey) =>
+export const sealPair = ({ identity }, incoming, plaintext, recipientKey) =>
   Promise.all(
-    [recipientKey, ownKey].map(async (key, i) => {
+    [encryptionKeyOf(fromBase64(recipientKey)), identity.encryptionKey].map(async (key, i) => {
       const block = newBlock({ ...incoming, type: incoming.type + i });
       return { ...block, body: await sealBody(utf8(plaintext), key, block) };
     }),
@@ -49,7 +49,7 @@ function requestFor(block, [first, second]) {
  * @param {Device} device
  * @param {Route} route
  * @param {Block[]} blocks a pair, or one deletion
- * @param {Pick<Opened, 'content' | 'note'>} [meaning]
+ * @param {Pick<Opened, 'content' | 'note'> & {sealedTo?: string}} [meaning]
  * @param {(tx: Transaction, reply: Reply) => Promise<unknown>} [finish] it runs in the same transaction
  */
 export async function submit(device, { server, inbox }, blocks, meaning = {}, finish = async () => {}) {
@@ -58,17 +58,12 @@ export async function submit(device, { server, inbox }, blocks, meaning = {}, fi
   const [op, payload] = requestFor(blocks[0], blobs.map(toBase64));
   const reply = await server.request(op, { ...payload, echo: false });
   const taken = blocks.length === 1 || ['applied', 'duplicate'].includes(reply.outcome);
+  const wrote = { signer: clientKey, server: server.url, sealedTo: meaning.sealedTo };
   const checkpoint = await device.store.write(async (tx) => {
     const keys = [];
     for (const [i, block] of blocks.entries()) {
       const isOwnCopy = i === blocks.length - 1 || isMe(me, block.to);
-      const opened = {
-        block,
-        blob: blobs[i],
-        ...meaning,
-        signer: clientKey,
-        wrote: { signer: clientKey, server: server.url },
-      };
+      const opened = { block, blob: blobs[i], ...meaning, signer: clientKey, wrote };
       const { key } = taken && isOwnCopy ? await applyBlock(tx, me, opened, clientKey) : {};
       if (key) keys.push(key);
     }

@@ -239,21 +239,15 @@ export class Carrier {
   /**
    * Both copies of one of the user's own blocks, at its version. It gives nothing if there would be no text.
    * @param {Block} block the outgoing copy
-   * @param {Bytes} recipientKey
+   * @param {string} recipientKey
    * @param {boolean} withFiles
    */
   async #sealAgain(block, recipientKey, withFiles) {
-    const { identity, identities } = this.#device;
-    const { text, problem } = await openText(block, identities);
+    const { text, problem } = await openText(block, this.#device.identities);
     const content = fromPlaintext(text, block);
     if (problem || (!withFiles && !content.text.trim())) return undefined;
     const fields = { ...block, type: block.type - 1, attachments: withFiles ? block.attachments : [] };
-    return sealPair(
-      fields,
-      withFiles ? text : toPlaintext({ ...content, files: [] }),
-      recipientKey,
-      identity.encryptionKey,
-    );
+    return sealPair(this.#device, fields, withFiles ? text : toPlaintext({ ...content, files: [] }), recipientKey);
   }
 
   /**
@@ -265,16 +259,13 @@ export class Carrier {
     const { server } = this.#connection;
     /** @param {boolean} withFiles */
     const send = async (withFiles) => {
-      const blocks = await this.#sealAgain(
-        item.block,
-        await this.#contacts.encryptionKey(server, item.record.peer),
-        withFiles,
-      );
+      const sealedTo = await this.#contacts.recipientKey(server, item.record.peer, item.record.wrote?.sealedTo);
+      const blocks = await this.#sealAgain(item.block, sealedTo, withFiles);
       if (!blocks) throw new ShineError('UNREADABLE');
       for (const file of blocks[1].attachments) {
         await this.#upload(file, await server.uploadTarget(file, toBase64(await device.sign(blocks[1]))));
       }
-      await submit(device, this.#connection, blocks);
+      await submit(device, this.#connection, blocks, { sealedTo });
     };
     item.alone = !device.maySignAgain(item.record.wrote);
     if (item.alone) return;
@@ -311,7 +302,7 @@ export class Carrier {
     }
     if (!isAboutFiles(item) || block.type !== Type.outgoing) return false;
     const stored = parseBlock(item.record.blob ?? item.blob);
-    const [, outgoing] = (await this.#sealAgain(stored, device.identity.encryptionKey, false)) ?? [];
+    const [, outgoing] = (await this.#sealAgain(stored, device.clientKey, false)) ?? [];
     if (!outgoing) return false;
     item.fileError = causeOf(error);
     return this.#replace(item, await device.sign(outgoing));

@@ -95,7 +95,7 @@ async function tellFacts(device, connection) {
  */
 async function writeFacts(device, connection) {
   const { server } = connection;
-  const { store, me, clientKey, identity } = device;
+  const { store, me, clientKey } = device;
   const { retentionMs } = server.info;
   const oldestMs = retentionMs ? server.now() - retentionMs / 2 : 0;
   const [owed, { boundaryMs }] = await store.read((tx) =>
@@ -107,7 +107,7 @@ async function writeFacts(device, connection) {
     while (facts.length > 1 && utf8(JSON.stringify({ facts })).length > MAX_PLAINTEXT) due.unshift(...facts.splice(-1));
     const timeMs = Math.max(server.now(), boundaryMs, ...facts.map((fact) => fact.timeMs));
     const fields = { from: me.login, to: me.login, timeMs, nonce: randomNonce(), type: Type.incomingReceipt };
-    const blocks = await sealPair(fields, JSON.stringify({ facts }), identity.encryptionKey, identity.encryptionKey);
+    const blocks = await sealPair(device, fields, JSON.stringify({ facts }), clientKey);
     await submit(device, connection, blocks, { note: { facts } });
   }
 }

@@ -47,7 +47,7 @@ export async function syncUndelivered(device, server) {
   const records = await store.read((tx) => Promise.all(entries.map((entry) => blockOf(tx, entry))));
   /** @type {Undelivered[]} */
   const marked = [];
-  /** @type {Undelivered[]} */
+  /** @type {[Undelivered, sealedTo?: string][]} */
   const again = [];
   for (const [i, entry] of entries.entries()) {
     const { blob, wrote } = records[i] ?? {};
@@ -55,13 +55,13 @@ export async function syncUndelivered(device, server) {
     if (entry.deletion && !blob) continue;
     const mayBeOutdated = [WAITING, 'BAD_SIGNATURE', 'UNREACHABLE'].includes(entry.cause.code);
     const outdated = mayBeOutdated && blob && !(await verifyBlock(blob, identity.publicKey));
-    if (outdated && device.maySignAgain(wrote)) again.push(entry);
+    if (outdated && device.maySignAgain(wrote)) again.push([entry, wrote?.sealedTo]);
     else if (outdated) marked.push({ ...entry, cause: WITHHELD });
     else if (entry.cause.code !== WAITING) marked.push(entry);
   }
   await store.write(async (tx) => {
     await setUndelivered(tx, server.url, marked);
-    for (const entry of again) await submitAgain(tx, entry, server.now());
+    for (const [entry, sealedTo] of again) await submitAgain(tx, entry, server.now(), sealedTo);
   });
   return { pending, listed: marked.length };
 }

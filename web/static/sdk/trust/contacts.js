@@ -7,7 +7,7 @@ import { setFact } from '../history/facts.js';
 import { Key, allContacts, chatWith, isMe, updateChat } from '../history/records.js';
 import { signerOf, verifyBlock } from '../protocol/block.js';
 import { fromBase64, toBase64 } from '../protocol/bytes.js';
-import { encryptionKeyOf, keyFingerprint } from '../protocol/keys.js';
+import { keyFingerprint } from '../protocol/keys.js';
 import { pastedFingerprint } from '../protocol/pasted.js';
 import { withRecord, withTrustedRecord } from './keys.js';
 
@@ -118,17 +118,21 @@ export class Contacts {
   }
 
   /**
-   * The X25519 key to encrypt to. It throws while a changed key is held.
+   * The key to seal to. It throws while a changed key is held.
    * @param {Server} server
    * @param {string} peer
+   * @param {string} [first] for what is sealed again unasked, the key that it was first sealed to. Only a key that a
+   * person has trusted since takes its place: whoever stole it could have signed for a key that was merely followed.
    */
-  async encryptionKey(server, peer) {
-    if (isMe(this.#device.me, peer)) return this.#device.identity.encryptionKey;
+  async recipientKey(server, peer, first) {
+    if (isMe(this.#device.me, peer)) return this.#device.clientKey;
     const recent = performance.now() - (this.#askedMs.get(peer) ?? -Infinity) < FRESH_MS;
     const known = recent ? await this.known(peer) : undefined;
     const contact = known?.version !== undefined && !known.changedKey ? known : await this.lookUp(server, peer);
     if (contact.changedKey) throw keyChanged(contact);
-    return encryptionKeyOf(fromBase64(contact.clientKey));
+    if (!first) return contact.clientKey;
+    const trusted = contact.changes?.findLast(({ followed, newKey }) => !followed || newKey === first);
+    return trusted?.newKey ?? first;
   }
 
   /**
