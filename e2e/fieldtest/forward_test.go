@@ -65,7 +65,7 @@ func TestTheClockIsADayAheadForAMoment(t *testing.T) {
 		"the peer is down": func(b *server, failing bool) { b.down = failing },
 		"the peer refuses": func(b *server, failing bool) {
 			if b.refuse = nil; failing {
-				b.refuse = func(wire.Submit) error { return wire.Unprocessable(wire.CodeBadSignature, "an old record") }
+				b.refuse = func(wire.Submit) error { return wire.Refuse(wire.CodeBadSignature, "an old record") }
 			}
 		},
 	} {
@@ -89,7 +89,7 @@ func TestTheClockIsADayAheadForAMoment(t *testing.T) {
 func TestAForwardFromAClockThatWasAheadIsGivenUpInTime(t *testing.T) {
 	w := newWorld(t, openSQLite)
 	a, b := w.twoServers()
-	b.refuse = func(wire.Submit) error { return wire.Unprocessable(wire.CodeBadSignature, "another key") }
+	b.refuse = func(wire.Submit) error { return wire.Refuse(wire.CodeBadSignature, "another key") }
 	m := w.message("hello")
 	w.pass(day)
 	a.submit(m.Pair(), rules.Applied)
@@ -121,7 +121,7 @@ func TestTheSignerLearnsOfAFailure(t *testing.T) {
 		alice.wantUndelivered()
 		bob.block("alice", false)
 
-		b.refuse = func(wire.Submit) error { return wire.Forbidden("<b>no</b>", "a code that is no code") }
+		b.refuse = func(wire.Submit) error { return &wire.Error{Status: 403, Code: "<b>no</b>"} }
 		edited, retried := a.send("edited"), a.send("retried")
 		a.work()
 		b.refuse = nil
@@ -200,7 +200,7 @@ func TestWaitingForwardsAreListedWithTheFailedOnes(t *testing.T) {
 		raw, err := wire.DecodeBase64(p.IncomingBlobB64)
 		check(t, err)
 		if bytes.Contains(raw, []byte("BAD_BLOCK")) {
-			return wire.BadRequest("BAD_BLOCK", "never")
+			return wire.Refuse(wire.CodeBadBlock, "never")
 		}
 		return wire.RateLimited(time.Minute, "later")
 	}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -42,7 +41,7 @@ func TestAPeerRefusesOneBlockForGood(t *testing.T) {
 		refused := a.send("refused")
 		b.refuse = func(p wire.Submit) error {
 			if p.IncomingBlobB64 == probe.Base64(refused.Incoming()) {
-				return wire.Refuse(http.StatusBadRequest, "BAD_BLOCK", "not today, nor ever")
+				return wire.Refuse(wire.CodeBadBlock, "not today, nor ever")
 			}
 			return nil
 		}

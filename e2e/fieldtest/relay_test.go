@@ -77,7 +77,7 @@ func TestARelayKeepsItsCopiesWhileInDoubt(t *testing.T) {
 			return func() { g.b.down = false }
 		},
 		"a forward is parked": func(g group) func() {
-			g.b.refuse = func(wire.Submit) error { return wire.BadRequest("BAD_BLOCK", "not today") }
+			g.b.refuse = func(wire.Submit) error { return wire.Refuse(wire.CodeBadBlock, "not today") }
 			return func() {
 				g.b.refuse = nil
 				_, err := g.c.operator().Retry(g.t.Context(), "", g.now())
@@ -172,7 +172,7 @@ func TestAParkedDeletionIsTriedDaily(t *testing.T) {
 		tries := 0
 		g.b.refuse = func(wire.Submit) error {
 			tries++
-			return wire.Forbidden(wire.CodeNotAccepted, "not even a deletion")
+			return wire.Refuse(wire.CodeNotAccepted, "not even a deletion")
 		}
 		g.a.submit(deleted.Delete(envelope.MessageDeletedBySender), rules.Applied)
 		for range 7 {

@@ -64,7 +64,7 @@ func parseAcks(p *wire.Acks) (acks []acked, err error) {
 		list = append(list, p.Ack)
 	}
 	if len(list) > wire.MaxAcks {
-		return nil, wire.BadRequest("BAD_FIELDS", "acks takes at most %d", wire.MaxAcks)
+		return nil, wire.Refuse(wire.CodeBadFields, "acks takes at most %d", wire.MaxAcks)
 	}
 	for _, a := range list {
 		if blank(a.MessageKey) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/ed25519"
-	"net/http"
 	"slices"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -46,7 +45,7 @@ func (c *Core) checkHosts(b *envelope.Signed) error {
 	_, fromHost := envelope.SplitUser(c.localName(b.From))
 	_, toHost := envelope.SplitUser(c.localName(b.To))
 	if fromHost != "" && toHost != "" {
-		return wire.Forbidden(wire.CodeNotOurUser, "neither address is at this server's host")
+		return wire.Refuse(wire.CodeNotOurUser, "neither address is at this server's host")
 	}
 	if isDeletion(b) && !store.IsForeign(c.localName(b.Signer())) {
 		return nil // Users can delete what came from a host that is now excluded. Its look-up is refused with nothing dialled.
@@ -73,7 +72,7 @@ func (c *Core) checkUsers(users parties, blocks []*envelope.Signed) error {
 
 func (p parties) checkServed() error {
 	if !p.served {
-		return wire.Forbidden(wire.CodeNotOurUser, "this server serves only its own users, who list it as an access server")
+		return wire.Refuse(wire.CodeNotOurUser, "this server serves only its own users, who list it as an access server")
 	}
 	return nil
 }
@@ -98,9 +97,9 @@ func (c *Core) outdates(users parties, change store.Change) bool {
 func isDeletion(b *envelope.Signed) bool { return b.Type.IsTombstone() || b.Type.IsBoundary() }
 
 func badSignature(b *envelope.Signed) *wire.Error {
-	return wire.Unprocessable(wire.CodeBadSignature, "the type %d block is not signed with %s's key", b.Type, b.Signer())
+	return wire.Refuse(wire.CodeBadSignature, "the type %d block is not signed with %s's key", b.Type, b.Signer())
 }
 
 func userDeleted(user store.User) *wire.Error {
-	return wire.Refuse(http.StatusGone, wire.CodeUserDeleted, "the account %s has been deleted", user.Login)
+	return wire.Refuse(wire.CodeUserDeleted, "the account %s has been deleted", user.Login)
 }

@@ -22,7 +22,7 @@ func parseOrder(order string) (newestFirst bool, err error) {
 	case wire.OrderNewest:
 		return true, nil
 	}
-	return false, wire.BadRequest("BAD_FIELDS", `order is "newest" or "oldest"`)
+	return false, wire.Refuse(wire.CodeBadFields, `order is "newest" or "oldest"`)
 }
 
 // wholeBacklog is all that is pending. A commit that is under way now may be missed by it and also

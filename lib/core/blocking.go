@@ -21,9 +21,9 @@ func (c *Core) setBlocked(ctx context.Context, call *call, p *wire.SetBlocked) (
 	case typed == "":
 		return nil, wire.Missing("login")
 	case !envelope.ValidUser(typed):
-		return nil, wire.BadRequest("BAD_LOGIN", "login is a login or an address: %s", envelope.LoginRule)
+		return nil, wire.Refuse(wire.CodeBadLogin, "login is a login or an address: %s", envelope.LoginRule)
 	case other == session.Login:
-		return nil, wire.BadRequest("BAD_FIELDS", "users cannot block themselves")
+		return nil, wire.Refuse(wire.CodeBadFields, "users cannot block themselves")
 	}
 	key := store.BlockRow(session.Login, other)
 	if !p.Blocked {
@@ -35,7 +35,7 @@ func (c *Core) setBlocked(ctx context.Context, call *call, p *wire.SetBlocked) (
 		return wire.Empty{}, err
 	}
 	if len(blocked) >= store.MaxBlocked {
-		return nil, wire.BadRequest("TOO_MANY_BLOCKED", "a user can block at most %d others; unblock someone first", store.MaxBlocked)
+		return nil, wire.Refuse(wire.CodeTooManyBlocked, "a user can block at most %d others; unblock someone first", store.MaxBlocked)
 	}
 	_, err = c.deps.Store.PutRow(ctx, store.Row{RowKey: key})
 	return wire.Empty{}, doing("storing a block", err)

@@ -21,7 +21,7 @@ func pairBlocks(p *wire.Submit) ([]*envelope.Signed, error) {
 	}
 	in, out := blocks[0], blocks[1]
 	if in.Type.IsMessage() != out.Type.IsMessage() || in.Lower() != out.Lower() || in.RevisionTimeMs != out.RevisionTimeMs {
-		return nil, wire.BadRequest("PAIR_MISMATCH", "the copies must be types 1 and 2, or 3 and 4, and agree in from, to, timeMs, nonce and revisionTimeMs")
+		return nil, wire.Refuse(wire.CodePairMismatch, "the copies must be types 1 and 2, or 3 and 4, and agree in from, to, timeMs, nonce and revisionTimeMs")
 	}
 	return blocks, nil
 }
@@ -48,18 +48,18 @@ func parseBlocks(fields ...blockField) (blocks []*envelope.Signed, err error) {
 	raws := make([][]byte, len(fields))
 	for i, f := range fields {
 		if raws[i], err = wire.DecodeBase64(f.text); err != nil {
-			return nil, wire.BadRequest("BAD_BASE64", "%s is not standard base64", f.name)
+			return nil, wire.Refuse(wire.CodeBadBase64, "%s is not standard base64", f.name)
 		}
 	}
 	blocks = make([]*envelope.Signed, len(fields))
 	for i, f := range fields {
 		if blocks[i], err = envelope.Parse(raws[i]); err != nil {
-			return nil, wire.BadRequest("BAD_BLOCK", "%s: %v", f.name, err)
+			return nil, wire.Refuse(wire.CodeBadBlock, "%s: %v", f.name, err)
 		}
 	}
 	for i, f := range fields {
 		if !f.takes(blocks[i].Type) {
-			return nil, wire.BadRequest("BAD_MESSAGE_TYPE", "%s: type %d does not belong in this op or field", f.name, blocks[i].Type)
+			return nil, wire.Refuse(wire.CodeBadMessageType, "%s: type %d does not belong in this op or field", f.name, blocks[i].Type)
 		}
 	}
 	return blocks, nil

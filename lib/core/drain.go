@@ -99,10 +99,8 @@ func (c *Core) drain(ctx context.Context, b Backlog, state store.CatchUp) error 
 	if err != nil {
 		return doing("reading the session", err)
 	}
-	if b.Drain != "" { // Backlogs that the previous release deferred have no name.
-		c.drains.Store(b.Drain, nil)
-		defer c.drains.Delete(b.Drain)
-	}
+	c.drains.Store(b.Drain, nil)
+	defer c.drains.Delete(b.Drain)
 	b.Then.Resends = session.Resends
 	d := drain{Core: c, Backlog: b, session: session, state: state, started: c.deps.Now()}
 	if err = d.run(ctx); errors.Is(err, store.ErrGone) {

@@ -36,26 +36,26 @@ func (r request) knownOp() string {
 func parseRequest(raw []byte) (req request, err error) {
 	raw = bytes.TrimSpace(raw)
 	if len(raw) == 0 {
-		return req, wire.BadRequest("EMPTY_JSON", "the request is empty")
+		return req, wire.Refuse(wire.CodeEmptyJSON, "the request is empty")
 	}
 	if raw[0] != '{' || !utf8.Valid(raw) {
-		return req, wire.BadRequest("BAD_JSON", "a request is one JSON object, in UTF-8")
+		return req, wire.Refuse(wire.CodeBadJSON, "a request is one JSON object, in UTF-8")
 	}
 	err = decodePayload(raw, &req)
 	if tooDeep(raw) {
-		err = wire.BadRequest("BAD_JSON", "the request is nested more than %d deep", maxNesting)
+		err = wire.Refuse(wire.CodeBadJSON, "the request is nested more than %d deep", maxNesting)
 	}
 	switch {
 	case err != nil:
 		return req, err
 	case req.Op == "":
-		return req, wire.BadRequest("NO_OP", "op is missing")
+		return req, wire.Refuse(wire.CodeNoOp, "op is missing")
 	case ops[req.Op] == nil:
-		return req, wire.BadRequest("UNKNOWN_OP", "this server has no such op")
+		return req, wire.Refuse(wire.CodeUnknownOp, "this server has no such op")
 	case len(req.Payload) == 0 || string(req.Payload) == "null":
-		return req, wire.BadRequest("NO_PAYLOAD", "payload is missing; send {} if the op takes nothing")
+		return req, wire.Refuse(wire.CodeNoPayload, "payload is missing; send {} if the op takes nothing")
 	case req.Payload[0] != '{':
-		return req, wire.BadRequest("BAD_PAYLOAD", "payload must be an object")
+		return req, wire.Refuse(wire.CodeBadPayload, "payload must be an object")
 	}
 	return req, nil
 }
@@ -64,10 +64,10 @@ func parseRequest(raw []byte) (req request, err error) {
 func decodePayload(raw []byte, into any) error {
 	err := quickjson.Unmarshal(raw, into)
 	if wrongType, ok := errors.AsType[*quickjson.UnmarshalTypeError](err); ok {
-		return wire.BadRequest("BAD_REQUEST_FORMAT", "%s has the wrong type, or is out of range", wrongType.Field)
+		return wire.Refuse(wire.CodeBadRequestFormat, "%s has the wrong type, or is out of range", wrongType.Field)
 	}
 	if err != nil {
-		return wire.BadRequest("BAD_JSON", "the request is not valid JSON")
+		return wire.Refuse(wire.CodeBadJSON, "the request is not valid JSON")
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"runtime/debug"
 
 	"github.com/shine-dm/shinedm/lib/store"
@@ -67,7 +66,7 @@ func withPayload[P any](run func(*Core, context.Context, *call, *P) (any, error)
 func onSocket(run op) op {
 	return func(c *Core, ctx context.Context, call *call) (any, error) {
 		if call.ConnID == "" {
-			return nil, wire.BadRequest("UNKNOWN_OP", "logging in needs the WebSocket")
+			return nil, wire.Refuse(wire.CodeUnknownOp, "logging in needs the WebSocket")
 		}
 		return run(c, ctx, call)
 	}
@@ -147,7 +146,7 @@ func (c *Core) refusal(op string, err error) *wire.Error {
 	if !errors.Is(err, store.ErrGone) {
 		c.deps.Log.Error("request failed", "op", op, "error", err)
 	}
-	return wire.Refuse(http.StatusInternalServerError, "INTERNAL_ERROR", "the server could not finish the request; try again")
+	return wire.Refuse(wire.CodeInternalError, "the server could not finish the request; try again")
 }
 
 // recovering turns a panic into an error, so that a bug in one request does not end every connection.

@@ -22,7 +22,7 @@ const (
 // replaceKey gives the user the update's key. However many keys the update passes, it is one change.
 func replaceKey(u *store.User, key ed25519.PublicKey, p *wire.UpdateUser, now time.Time) error {
 	if len(p.PassedKeys) >= wire.MaxPreviousKeys {
-		return wire.BadRequest("BAD_FIELDS", "passedKeys takes at most %d", wire.MaxPreviousKeys-1)
+		return wire.Refuse(wire.CodeBadFields, "passedKeys takes at most %d", wire.MaxPreviousKeys-1)
 	}
 	if err := limitKeyChanges(*u, 1+len(p.PassedKeys), now); err != nil {
 		return err
@@ -42,7 +42,7 @@ func replaceKey(u *store.User, key ed25519.PublicKey, p *wire.UpdateUser, now ti
 		return nil
 	}
 	if len(stated.Signature) == 0 {
-		return wire.Unprocessable(wire.CodeBadSignature, "retired is not signed with the new key")
+		return wire.Refuse(wire.CodeBadSignature, "retired is not signed with the new key")
 	}
 	retired := &u.PreviousKeys[len(passed)]
 	retired.UntilMs, retired.Signature, retired.NextSignature = stated.UntilMs, stated.Signature, stated.NextSignature
@@ -83,13 +83,13 @@ func parseChain(
 	next := key
 	for _, old := range chain {
 		if complete && (len(old.Signature) == 0 || len(old.NextSignature) == 0) {
-			return nil, wire.Unprocessable(wire.CodeBadSignature, "each previous key needs signatureB64 and nextSignatureB64")
+			return nil, wire.Refuse(wire.CodeBadSignature, "each previous key needs signatureB64 and nextSignatureB64")
 		}
 		if !old.LeadsTo(login, next) {
-			return nil, wire.Unprocessable(wire.CodeBadSignature, "a signature between a previous key and the next does not hold")
+			return nil, wire.Refuse(wire.CodeBadSignature, "a signature between a previous key and the next does not hold")
 		}
 		if old.UntilMs > now.Add(store.KeyOverlap+maxBlockLead).UnixMilli() {
-			return nil, wire.Unprocessable(wire.CodeTimeInFuture, "untilMs is too far ahead; check this device's clock")
+			return nil, wire.Refuse(wire.CodeTimeInFuture, "untilMs is too far ahead; check this device's clock")
 		}
 		next = old.Key
 	}

@@ -22,37 +22,37 @@ const (
 )
 
 var (
-	errNoSession    = wire.Unprocessable(wire.CodeSessionNotFound, "there is no such session; it may have been revoked")
-	errNoStep1      = wire.BadRequest("NO_STEP1_CONTEXT", "ask for an AuthChallenge on this connection first; one lasts 60 s and works once")
-	errNoChallenge  = wire.BadRequest("NO_CHALLENGE", "ask for a SessionChallenge on this connection first; one lasts 60 s and works once")
-	errTimeSkew     = wire.BadRequest(wire.CodeTimeSkew, "timeMs is more than 30 s from the server's clock; check this device's clock")
-	errKeyNotActual = wire.Unprocessable("DEVICE_KEY_NOT_ACTUAL", "deviceKey is not this user's key")
-	errBadSignature = wire.Unprocessable(wire.CodeBadSignature, "the signature does not match")
+	errNoSession    = wire.Refuse(wire.CodeSessionNotFound, "there is no such session; it may have been revoked")
+	errNoStep1      = wire.Refuse(wire.CodeNoStep1Context, "ask for an AuthChallenge on this connection first; one lasts 60 s and works once")
+	errNoChallenge  = wire.Refuse(wire.CodeNoChallenge, "ask for a SessionChallenge on this connection first; one lasts 60 s and works once")
+	errTimeSkew     = wire.Refuse(wire.CodeTimeSkew, "timeMs is more than 30 s from the server's clock; check this device's clock")
+	errKeyNotActual = wire.Refuse(wire.CodeDeviceKeyNotActual, "deviceKey is not this user's key")
+	errBadSignature = wire.Refuse(wire.CodeBadSignature, "the signature does not match")
 )
 
-func empty(code, field string) *wire.Error { return wire.BadRequest(code, "%s is empty", field) }
+func empty(code, field string) *wire.Error { return wire.Refuse(code, "%s is empty", field) }
 
 func (c *Core) authChallenge(ctx context.Context, call *call, p *wire.Login) (any, error) {
 	if blank(p.Login) {
-		return nil, empty("EMPTY_LOGIN", "login")
+		return nil, empty(wire.CodeEmptyLogin, "login")
 	}
 	conn, err := c.deps.Connections.Conn(ctx, call.ConnID)
 	if err != nil {
 		return nil, err
 	}
 	if conn.LoggedIn() {
-		return nil, wire.BadRequest("ALREADY_AUTHED", "this connection is already logged in")
+		return nil, wire.Refuse(wire.CodeAlreadyAuthed, "this connection is already logged in")
 	}
 	login := strings.TrimSpace(p.Login)
 	if store.IsForeign(c.localName(login)) {
-		return nil, wire.Unprocessable("UNKNOWN_USER", "a user of another host logs in at their own server")
+		return nil, wire.Refuse(wire.CodeUnknownUser, "a user of another host logs in at their own server")
 	}
 	user, err := c.lookup(ctx, login)
 	if err == nil && user.Deleted { // The operator may just have undone that.
 		user, err = c.newest(ctx, user.Login)
 	}
 	if err != nil {
-		return nil, refuseIf(err, store.ErrNotFound, wire.Unprocessable("UNKNOWN_USER", "there is no such user"))
+		return nil, refuseIf(err, store.ErrNotFound, wire.Refuse(wire.CodeUnknownUser, "there is no such user"))
 	}
 	if user.Deleted {
 		return nil, userDeleted(user)
@@ -63,7 +63,7 @@ func (c *Core) authChallenge(ctx context.Context, call *call, p *wire.Login) (an
 
 func (c *Core) sessionChallenge(ctx context.Context, call *call, p *wire.SessionRef) (any, error) {
 	if blank(p.SessionID) {
-		return nil, empty("EMPTY_SESSION_ID", "sessionId")
+		return nil, empty(wire.CodeEmptySessionID, "sessionId")
 	}
 	if _, err := c.session(ctx, p.SessionID); err != nil {
 		return nil, err
@@ -144,25 +144,25 @@ func (c *Core) checkCreateFields(challenge store.Challenge, p *wire.CreateSessio
 	case challenge.Login == "":
 		return errNoStep1
 	case blank(p.Login):
-		return empty("EMPTY_LOGIN", "login")
+		return empty(wire.CodeEmptyLogin, "login")
 	case c.localName(strings.TrimSpace(p.Login)) != challenge.Login:
-		return wire.BadRequest("LOGIN_MISMATCH", "the challenge was for another login")
+		return wire.Refuse(wire.CodeLoginMismatch, "the challenge was for another login")
 	case blank(p.StoragePwd):
-		return empty("EMPTY_STORAGE_PWD", "storagePwd")
+		return empty(wire.CodeEmptyStoragePwd, "storagePwd")
 	case len(p.StoragePwd) > maxStoragePwd:
-		return wire.BadRequest("BAD_FIELDS", "storagePwd is at most %d bytes", maxStoragePwd)
+		return wire.Refuse(wire.CodeBadFields, "storagePwd is at most %d bytes", maxStoragePwd)
 	case blank(p.SessionKey):
-		return empty("EMPTY_SESSION_KEY", "sessionKey")
+		return empty(wire.CodeEmptySessionKey, "sessionKey")
 	case blank(p.SignatureB64):
-		return empty("EMPTY_SIGNATURE", "signatureB64")
+		return empty(wire.CodeEmptySignature, "signatureB64")
 	case c.skewed(p.TimeMs):
 		return errTimeSkew
 	case blank(p.AuthNonce):
-		return empty("EMPTY_AUTH_NONCE", "authNonce")
+		return empty(wire.CodeEmptyAuthNonce, "authNonce")
 	case p.AuthNonce != challenge.Nonce:
-		return wire.BadRequest("AUTH_NONCE_MISMATCH", "authNonce is not this connection's latest challenge")
+		return wire.Refuse(wire.CodeAuthNonceMismatch, "authNonce is not this connection's latest challenge")
 	case firstSet(p.DeviceKey, p.ClientKey) == "":
-		return empty("EMPTY_DEVICE_KEY", "deviceKey")
+		return empty(wire.CodeEmptyDeviceKey, "deviceKey")
 	}
 	return nil
 }
@@ -193,14 +193,14 @@ func verifyCreate(user store.User, p *wire.CreateSession) (ed25519.PublicKey, er
 	}
 	sessionKey, err := wire.ParseKey(p.SessionKey)
 	if errors.Is(err, wire.ErrKeyAlgorithm) {
-		return nil, wire.Unprocessable("UNSUPPORTED_KEY_ALGORITHM", "sessionKey: %v", err)
+		return nil, wire.Refuse(wire.CodeUnsupportedKeyAlgorithm, "sessionKey: %v", err)
 	}
 	if err != nil {
-		return nil, wire.BadRequest("BAD_BASE64", "sessionKey: %v", err)
+		return nil, wire.Refuse(wire.CodeBadBase64, "sessionKey: %v", err)
 	}
 	signature, err := wire.DecodeBase64(p.SignatureB64)
 	if err != nil {
-		return nil, wire.BadRequest("BAD_BASE64", "signatureB64 is not base64")
+		return nil, wire.Refuse(wire.CodeBadBase64, "signatureB64 is not base64")
 	}
 	if !ed25519.Verify(user.ClientKey, p.SignedText(), signature) {
 		return nil, errBadSignature
@@ -225,7 +225,7 @@ func (c *Core) sessionLogin(ctx context.Context, call *call, p *wire.SessionLogi
 		return nil, err
 	}
 	if key, err := wire.ParseKey(p.SessionKey); err != nil || !key.Equal(session.Key) {
-		return nil, wire.Unprocessable("SESSION_KEY_NOT_ACTUAL", "sessionKey is not this session's key")
+		return nil, wire.Refuse(wire.CodeSessionKeyNotActual, "sessionKey is not this session's key")
 	}
 	signature, err := wire.DecodeBase64(p.SignatureB64)
 	if err != nil || !ed25519.Verify(session.Key, p.SignedText(conn.Challenge.Nonce), signature) {
@@ -253,17 +253,17 @@ func (c *Core) sessionLogin(ctx context.Context, call *call, p *wire.SessionLogi
 func (c *Core) checkLoginFields(challenge store.Challenge, p *wire.SessionLogin) error {
 	switch {
 	case blank(p.SessionID):
-		return empty("EMPTY_SESSION_ID", "sessionId")
+		return empty(wire.CodeEmptySessionID, "sessionId")
 	case challenge.SessionID == "":
 		return errNoChallenge
 	case p.SessionID != challenge.SessionID:
-		return wire.BadRequest("SESSION_ID_MISMATCH", "the challenge was for another session")
+		return wire.Refuse(wire.CodeSessionIDMismatch, "the challenge was for another session")
 	case c.skewed(p.TimeMs):
 		return errTimeSkew
 	case blank(p.SignatureB64):
-		return empty("EMPTY_SIGNATURE", "signatureB64")
+		return empty(wire.CodeEmptySignature, "signatureB64")
 	case blank(p.SessionKey):
-		return empty("EMPTY_SESSION_KEY", "sessionKey")
+		return empty(wire.CodeEmptySessionKey, "sessionKey")
 	}
 	return nil
 }

@@ -2,7 +2,6 @@ package core
 
 import (
 	"context"
-	"net/http"
 	"slices"
 
 	"github.com/shine-dm/shinedm/lib/service/directory"
@@ -13,7 +12,7 @@ import (
 
 // This file has what requests do about a user who has left this server.
 
-var errStillListed = wire.Refuse(http.StatusConflict, wire.CodeStillListed,
+var errStillListed = wire.Refuse(wire.CodeStillListed,
 	"this server is still one of the user's, under this name or another, so it keeps their messages")
 
 // Custodian returns the handler of the move and relay lanes, for the server at self.
@@ -31,7 +30,7 @@ func (c *Core) completeMove(ctx context.Context, call *call, p *wire.CompleteMov
 		return nil, wire.Missing("identities")
 	}
 	if len(p.Identities) > wire.MaxAccessServers {
-		return nil, wire.BadRequest("BAD_FIELDS", "identities takes at most %d", wire.MaxAccessServers)
+		return nil, wire.Refuse(wire.CodeBadFields, "identities takes at most %d", wire.MaxAccessServers)
 	}
 	user, err := c.reload(ctx, session.Login, directory.Latest)
 	if err != nil {
@@ -63,7 +62,7 @@ func (c *Core) checkHasReturned(ctx context.Context, login string) error {
 		return err
 	}
 	if !served {
-		return wire.Forbidden(wire.CodeMovedAway, "%s has moved away from this server; sign in at %s",
+		return wire.Refuse(wire.CodeMovedAway, "%s has moved away from this server; sign in at %s",
 			user.Login, user.AccessServers[0])
 	}
 	return store.RemoveList(ctx, c.deps.Store, store.MovedList(login))

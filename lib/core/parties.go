@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -109,7 +108,7 @@ func (c *Core) servesEither(ctx context.Context, p parties) (bool, error) {
 func findParty(ctx context.Context, find finder, login string) (store.User, error) {
 	user, err := find(ctx, login)
 	if errors.Is(err, store.ErrNotFound) {
-		err = wire.Refuse(http.StatusNotFound, wire.CodeUserNotFound, "there is no user %s", login)
+		err = wire.Refuse(wire.CodeUserNotFound, "there is no user %s", login)
 	}
 	return user, err
 }

@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"errors"
-	"net/http"
 
 	"github.com/dustin/go-humanize"
 
@@ -18,7 +17,7 @@ import (
 // strayTombstonesInADay is how many tombstones that name no stored message a restricted signer may store.
 const strayTombstonesInADay = 100
 
-var errDiskFull = wire.Refuse(http.StatusInsufficientStorage, wire.CodeStorageFull,
+var errDiskFull = wire.Refuse(wire.CodeStorageFull,
 	"the server's disk is nearly full; tell its operator, and try again later. Deleting still works")
 
 // restriction returns the refusal that the signer's messages to the other user would get, or nil.
@@ -35,7 +34,7 @@ func (c *Core) restriction(ctx context.Context, signer, other string) (*wire.Err
 	case rows[0].Exists():
 		return suspended(signer), nil
 	case rows[1].Exists():
-		return wire.Forbidden(wire.CodeNotAccepted, "%s does not accept messages from %s", other, signer), nil
+		return wire.Refuse(wire.CodeNotAccepted, "%s does not accept messages from %s", other, signer), nil
 	case quota > 0 && rows[2].Count > quota:
 		return overQuota(payer, quota), nil
 	}
@@ -43,11 +42,11 @@ func (c *Core) restriction(ctx context.Context, signer, other string) (*wire.Err
 }
 
 func suspended(login string) *wire.Error {
-	return wire.Forbidden(wire.CodeUserSuspended, "%s is suspended on this server; its operator can undo that", login)
+	return wire.Refuse(wire.CodeUserSuspended, "%s is suspended on this server; its operator can undo that", login)
 }
 
 func overQuota(payer string, quota int64) *wire.Error {
-	return wire.Forbidden(wire.CodeQuotaExceeded, "%s has no room left in the quota of %s on this server; delete some sent messages or files, or ask its operator for more",
+	return wire.Refuse(wire.CodeQuotaExceeded, "%s has no room left in the quota of %s on this server; delete some sent messages or files, or ask its operator for more",
 		payer, humanize.IBytes(uint64(quota)))
 }
 
@@ -71,7 +70,7 @@ func (c *Core) checkRoom(b *envelope.Signed) error {
 	switch retention := c.config.Limits.Retention; {
 	case isDeletion(b):
 	case c.config.Limits.Expired(b.TimeMs, c.deps.Now()):
-		return wire.Refuse(http.StatusGone, wire.CodeExpired, "this server keeps messages for %v, and this one is older", retention)
+		return wire.Refuse(wire.CodeExpired, "this server keeps messages for %v, and this one is older", retention)
 	case c.deps.DiskFull != nil && c.deps.DiskFull():
 		return errDiskFull
 	}

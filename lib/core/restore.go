@@ -55,7 +55,7 @@ func (c *Core) restoreHistory(ctx context.Context, call *call, p *wire.Restore) 
 		return nil, wire.Missing("blobsB64")
 	}
 	if len(p.BlobsB64) > wire.MaxRestored {
-		return nil, wire.BadRequest("BAD_FIELDS", "blobsB64 takes at most %d", wire.MaxRestored)
+		return nil, wire.Refuse(wire.CodeBadFields, "blobsB64 takes at most %d", wire.MaxRestored)
 	}
 	login := conn.Session.Login
 	if err := c.limitRestores(login, len(p.BlobsB64)); err != nil {
@@ -106,7 +106,7 @@ func (r *restoring) parse(blobsB64 []string) (conversations [][]*restoreItem) {
 		}
 		item.block = blocks[0]
 		if !r.belongsToCaller(item.block) {
-			item.err = wire.Forbidden(wire.CodeNotYours, "the block belongs to other users")
+			item.err = wire.Refuse(wire.CodeNotYours, "the block belongs to other users")
 			continue
 		}
 		name := r.submission(blocks).Key().Conversation()

@@ -20,7 +20,7 @@ type sessionStore interface {
 	ClosedSessions(ctx context.Context, login string) ([]store.ClosedSession, error)
 }
 
-var errNotLoggedIn = wire.Unprocessable("NOT_AUTHENTICATED", "log in on this WebSocket first")
+var errNotLoggedIn = wire.Refuse(wire.CodeNotAuthenticated, "log in on this WebSocket first")
 
 // loggedIn returns the caller's connection, or a refusal if it has not logged in.
 func (c *Core) loggedIn(ctx context.Context, call *call) (store.Conn, error) {
@@ -62,7 +62,7 @@ func (c *Core) whyNoSession(ctx context.Context, id store.SessionID) error {
 	if !slices.ContainsFunc(closed, func(s store.ClosedSession) bool { return s.Tag == id.Tag }) {
 		return errNoSession
 	}
-	refusal := wire.Unprocessable(wire.CodeSessionNotFound, "the user has closed this session")
+	refusal := wire.Refuse(wire.CodeSessionNotFound, "the user has closed this session")
 	refusal.Revoked = true
 	return refusal
 }
@@ -79,7 +79,7 @@ func (c *Core) ownSession(ctx context.Context, call *call, named string) (store.
 	}
 	session, err := c.session(ctx, named)
 	if err == nil && session.ID.Login != id.Login {
-		err = wire.Unprocessable("SESSION_OF_ANOTHER_USER", "that session belongs to another user")
+		err = wire.Refuse(wire.CodeSessionOfAnotherUser, "that session belongs to another user")
 	}
 	return session.ID, err
 }

@@ -133,9 +133,9 @@ func (c *Core) commit(ctx context.Context, sub store.Submission) (store.Change, 
 	}
 	switch {
 	case errors.Is(err, store.ErrFileMissing):
-		err = wire.Unprocessable(wire.CodeFileNotFound, "%v; upload it first", err)
+		err = wire.Refuse(wire.CodeFileNotFound, "%v; upload it first", err)
 	case errors.Is(err, store.ErrFileSize):
-		err = wire.Unprocessable("FILE_SIZE_MISMATCH", "%v", err)
+		err = wire.Refuse(wire.CodeFileSizeMismatch, "%v", err)
 	}
 	return change, doing("storing the blocks", err)
 }

@@ -36,14 +36,14 @@ func parseSubscription(p *wire.PushToken) (*store.Subscription, error) {
 	endpoint := strings.TrimSpace(p.Endpoint)
 	u, err := url.Parse(endpoint)
 	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" || len(endpoint) > maxEndpointLength {
-		return nil, wire.BadRequest("BAD_FIELDS", "endpoint must be an https URL of at most %d bytes", maxEndpointLength)
+		return nil, wire.Refuse(wire.CodeBadFields, "endpoint must be an https URL of at most %d bytes", maxEndpointLength)
 	}
 	key, auth := decodePushKey(p.P256dhKey), decodePushKey(p.AuthKey)
 	if _, err := ecdh.P256().NewPublicKey(key); err != nil {
-		return nil, wire.BadRequest("BAD_FIELDS", "p256dhKey must be an uncompressed P-256 point in base64")
+		return nil, wire.Refuse(wire.CodeBadFields, "p256dhKey must be an uncompressed P-256 point in base64")
 	}
 	if len(auth) != pushAuthSize {
-		return nil, wire.BadRequest("BAD_FIELDS", "authKey must be %d bytes in base64", pushAuthSize)
+		return nil, wire.Refuse(wire.CodeBadFields, "authKey must be %d bytes in base64", pushAuthSize)
 	}
 	encode := base64.RawURLEncoding.EncodeToString
 	return &store.Subscription{Endpoint: endpoint, P256dh: encode(key), Auth: encode(auth)}, nil

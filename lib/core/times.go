@@ -63,7 +63,7 @@ func leadOver(fromMs uint64, blocks []*envelope.Signed) (overMs uint64) {
 func (c *Core) timeInFuture(waitMs uint64) *wire.Error {
 	const century = 100 * 365 * 24 * time.Hour // A longer wait would not fit a Duration.
 	wait := time.Duration(min(waitMs, uint64(century.Milliseconds()))) * time.Millisecond
-	refusal := wire.Unprocessable(wire.CodeTimeInFuture,
+	refusal := wire.Refuse(wire.CodeTimeInFuture,
 		"the block is dated ahead of the server's clock, and cannot be taken until %s",
 		c.deps.Now().Add(wait).UTC().Format("2006-01-02 15:04:05 UTC"))
 	refusal.RetryAfterMs = wait.Milliseconds()

@@ -41,7 +41,7 @@ func (c *Core) listUndelivered(ctx context.Context, call *call, p *wire.ListUnde
 		return nil, err
 	}
 	if len(p.After) > maxCursorLength {
-		return nil, wire.BadRequest("BAD_FIELDS", "after must be the next of an earlier reply")
+		return nil, wire.Refuse(wire.CodeBadFields, "after must be the next of an earlier reply")
 	}
 	// The waiting forwards are read first, so that one which fails meanwhile is among them or in the list.
 	var waiting []store.Undelivered

@@ -6,7 +6,6 @@ import (
 	"crypto/ed25519"
 	"crypto/sha256"
 	"errors"
-	"net/http"
 	"strings"
 	"time"
 
@@ -26,7 +25,7 @@ func (c *Core) updateUser(ctx context.Context, call *call, p *wire.UpdateUser) (
 		return nil, wire.Missing("signatureB64")
 	}
 	if store.IsForeign(c.localName(strings.TrimSpace(p.Login))) {
-		return nil, wire.Forbidden(wire.CodeRecordElsewhere, "the record of a user of another host is changed at their own server")
+		return nil, wire.Refuse(wire.CodeRecordElsewhere, "the record of a user of another host is changed at their own server")
 	}
 	user, err := findParty(ctx, c.lookup, strings.TrimSpace(p.Login))
 	if err != nil {
@@ -60,9 +59,9 @@ func (c *Core) updateUser(ctx context.Context, call *call, p *wire.UpdateUser) (
 }
 
 func recordElsewhere(user store.User, where string) *wire.Error {
-	refusal := wire.Forbidden(wire.CodeRecordElsewhere, "the record of %s is kept at %s; change it there", user.Login, where)
+	refusal := wire.Refuse(wire.CodeRecordElsewhere, "the record of %s is kept at %s; change it there", user.Login, where)
 	if where == wire.DirectorySolana {
-		refusal = wire.Forbidden(wire.CodeRecordElsewhere, "the record of %s is kept on Solana; change it on chain", user.Login)
+		refusal = wire.Refuse(wire.CodeRecordElsewhere, "the record of %s is kept on Solana; change it on chain", user.Login)
 	}
 	refusal.Directory = where
 	return refusal
@@ -76,9 +75,9 @@ func (c *Core) applyUpdate(u *store.User, p *wire.UpdateUser, now time.Time) err
 	case p.Version == u.Version && bytes.Equal(hash[:], u.LastUpdate):
 		return errRepeated
 	case p.Version <= u.Version:
-		return wire.Refuse(http.StatusConflict, wire.CodeVersionConflict, "the record has version %d, so an update needs a higher one", u.Version)
+		return wire.Refuse(wire.CodeVersionConflict, "the record has version %d, so an update needs a higher one", u.Version)
 	case !ed25519.Verify(u.ClientKey, p.SignedText(), signature):
-		return wire.Unprocessable(wire.CodeBadSignature, "the update is not signed with %s's present key", u.Login)
+		return wire.Refuse(wire.CodeBadSignature, "the update is not signed with %s's present key", u.Login)
 	case u.Deleted:
 		return userDeleted(*u)
 	}
@@ -88,7 +87,7 @@ func (c *Core) applyUpdate(u *store.User, p *wire.UpdateUser, now time.Time) err
 	}
 	// A clock that was wrong may have left the record's version far ahead, and the one after it must still pass.
 	if p.Version > max(now.Add(maxBlockLead).UnixMilli(), u.Version+1) {
-		return wire.Unprocessable(wire.CodeTimeInFuture, "the version is ahead of the server's clock; check this device's")
+		return wire.Refuse(wire.CodeTimeInFuture, "the version is ahead of the server's clock; check this device's")
 	}
 	// A new key has a limit of its own, so that a thief cannot put it off by using the other one up.
 	if next.ClientKey.Equal(u.ClientKey) {

@@ -119,7 +119,7 @@ func (c *Core) Warrant(ctx context.Context, blobB64 string, file envelope.Attach
 	case err != nil:
 		return err
 	case change.Outcome != rules.Applied && change.Outcome != rules.Duplicate:
-		return wire.BadRequest(wire.CodeBadWarrant, "the warrant's message has since been edited or deleted")
+		return wire.Refuse(wire.CodeBadWarrant, "the warrant's message has since been edited or deleted")
 	}
 	return c.hold(ctx, users.names.From, file)
 }
@@ -127,10 +127,10 @@ func (c *Core) Warrant(ctx context.Context, blobB64 string, file envelope.Attach
 func parseWarrant(blobB64 string, file envelope.Attachment) (*envelope.Signed, error) {
 	blocks, err := parseBlocks(blockField{"blobB64", blobB64, envelope.Type.IsMessage})
 	if refusal, ok := errors.AsType[*wire.Error](err); ok {
-		return nil, wire.BadRequest(wire.CodeBadWarrant, "%s", refusal.Message)
+		return nil, wire.Refuse(wire.CodeBadWarrant, "%s", refusal.Message)
 	}
 	if !slices.Contains(blocks[0].Attachments, file) {
-		return nil, wire.BadRequest(wire.CodeBadWarrant, "the warrant does not list this hash and size")
+		return nil, wire.Refuse(wire.CodeBadWarrant, "the warrant does not list this hash and size")
 	}
 	return blocks[0], nil
 }

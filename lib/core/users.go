@@ -3,7 +3,6 @@ package core
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -27,15 +26,15 @@ type userStore interface {
 	SearchUsers(ctx context.Context, prefix string, limit int) ([]string, error)
 }
 
-var errBadInvite = wire.Forbidden(wire.CodeBadInvite, "the invitation is unknown, used up or expired; ask the server's operator for a new one")
+var errBadInvite = wire.Refuse(wire.CodeBadInvite, "the invitation is unknown, used up or expired; ask the server's operator for a new one")
 
 func (c *Core) addUser(ctx context.Context, call *call, p *wire.AddUser) (any, error) {
 	invited := !c.config.RegistrationOpen && !blank(p.Invite)
 	switch {
 	case invited && c.deps.Directory.Name() != "":
-		return nil, wire.Forbidden(wire.CodeBadInvite, "this server takes its users from a directory, so it has no invitations; register there")
+		return nil, wire.Refuse(wire.CodeBadInvite, "this server takes its users from a directory, so it has no invitations; register there")
 	case !invited && !c.config.RegistrationOpen:
-		return nil, wire.Forbidden(wire.CodeRegistrationClosed, "this server takes no registrations; ask its operator for an invitation")
+		return nil, wire.Refuse(wire.CodeRegistrationClosed, "this server takes no registrations; ask its operator for an invitation")
 	}
 	user, err := directory.ParseUser(&p.User)
 	if err != nil {
@@ -47,10 +46,10 @@ func (c *Core) addUser(ctx context.Context, call *call, p *wire.AddUser) (any, e
 		return nil, err
 	}
 	if slices.Contains(reservedLogins, strings.ToLower(user.Login)) {
-		return nil, wire.Refuse(http.StatusConflict, wire.CodeUserAlreadyExists,
+		return nil, wire.Refuse(wire.CodeUserAlreadyExists,
 			"the login %s is reserved; only the server's operator can add it", user.Login)
 	}
-	taken := wire.Refuse(http.StatusConflict, wire.CodeUserAlreadyExists, "the login %s is taken", user.Login)
+	taken := wire.Refuse(wire.CodeUserAlreadyExists, "the login %s is taken", user.Login)
 	switch _, err := c.lookup(ctx, user.Login); {
 	case err == nil:
 		return nil, taken

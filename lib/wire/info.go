@@ -1,22 +1,5 @@
 package wire
 
-import "slices"
-
-// Feature names a part of the protocol that an older server may lack.
-type Feature string
-
-// The features. docs/protocol.md says which ops and fields belong to each.
-const (
-	FeatureHistory     Feature = "history"
-	FeatureInvites     Feature = "invites"
-	FeatureBlocking    Feature = "blocking"
-	FeatureUsage       Feature = "usage"
-	FeatureWarrants    Feature = "warrants"
-	FeatureUserUpdates Feature = "user-updates"
-	FeatureAddresses   Feature = "addresses"
-	FeatureUndelivered Feature = "undelivered"
-)
-
 // ServerInfo answers GetServerInfo.
 type ServerInfo struct {
 	URL            string `json:"url"`
@@ -28,13 +11,14 @@ type ServerInfo struct {
 	HTTPURL        string `json:"httpUrl"`
 	VAPIDPublicKey string `json:"vapidPublicKey"`
 	MaxFileSize    int64  `json:"maxFileSize"`
-	// Registration is "open" or "closed". Like the fields below it, it is empty from a server that lists no features.
+	// Registration is "open" or "closed". Like the fields below it, it is empty from a plain SHiNE server.
 	Registration string `json:"registration"`
 	// PingIntervalMs is how often an idle client should send a Ping.
 	PingIntervalMs int64 `json:"pingIntervalMs"`
 	// AddressHost is the host in the addresses of the users that the server knows by plain login.
-	AddressHost string    `json:"addressHost"`
-	Features    []Feature `json:"features"`
+	AddressHost string `json:"addressHost"`
+	// Features is the same on every server that has an HTTPURL, so no client needs to read it.
+	Features []string `json:"features"`
 	// Directory is where users' records are changed: another server's URL, or DirectorySolana. It is empty if that is here.
 	Directory string `json:"directory"`
 	// Identity is made once for a store, and an export and import keep it. It tells two names of one server from two servers.
@@ -52,6 +36,3 @@ const MaxFormerURLs = 8
 
 // DirectorySolana is the Directory of a server whose users are on Solana.
 const DirectorySolana = "solana"
-
-// Offers reports whether the server lists a feature.
-func (i ServerInfo) Offers(feature Feature) bool { return slices.Contains(i.Features, feature) }

@@ -12,7 +12,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-var tooLarge = wire.Refuse(http.StatusRequestEntityTooLarge, wire.CodeTooLarge, "a request is at most %d bytes", wire.MaxRequestSize)
+var tooLarge = wire.Refuse(wire.CodeTooLarge, "a request is at most %d bytes", wire.MaxRequestSize)
 
 // Handler answers with c. It takes the client's address from the request's RemoteAddr.
 func Handler(c *core.Core) http.Handler {
@@ -43,7 +43,7 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, *wire.Error) {
 		return nil, tooLarge
 	}
 	if err != nil {
-		return nil, wire.Refuse(http.StatusBadRequest, "BAD_JSON", "the body was cut short, or came too slowly")
+		return nil, wire.Refuse(wire.CodeBadJSON, "the body was cut short, or came too slowly")
 	}
 	return body, nil
 }

@@ -76,7 +76,7 @@ func (h *Hub) Endpoint(handler Handler) http.Handler {
 	})
 }
 
-var errStopping = wire.Refuse(http.StatusServiceUnavailable, "UNAVAILABLE", "the server is stopping or full; try again")
+var errStopping = wire.Refuse(wire.CodeUnavailable, "the server is stopping or full; try again")
 
 func (h *Hub) admit(address string) *wire.Error {
 	h.mu.Lock()

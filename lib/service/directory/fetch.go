@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/store"
@@ -28,7 +27,7 @@ const (
 )
 
 var (
-	errUnavailable = wire.Refuse(http.StatusServiceUnavailable, wire.CodeDirectoryUnavailable, "the user directory cannot be read just now; try again later")
+	errUnavailable = wire.Refuse(wire.CodeDirectoryUnavailable, "the user directory cannot be read just now; try again later")
 	errLimited     = wire.RateLimited(time.Second, "too many look-ups in the user directory; try again in a moment")
 )
 
@@ -131,7 +130,7 @@ func (c *Cache) fetch(ctx context.Context, q query, now time.Time) (store.User, 
 		return store.User{}, store.ErrNotFound
 	case isLoop:
 		c.config.Log.Error(loop.Error())
-		return store.User{}, wire.Refuse(http.StatusServiceUnavailable, wire.CodeDirectoryUnavailable, "%v", loop)
+		return store.User{}, wire.Refuse(wire.CodeDirectoryUnavailable, "%v", loop)
 	case errors.Is(err, ErrBadRecord) && q.stored:
 		c.misses.Add(q.login, miss{q.origin.unavailable(), now, retryEvery})
 	}

@@ -65,5 +65,5 @@ func (h Hosts) Check(host string) error {
 	if (h.any || slices.Contains(h.allowed, host)) && !slices.Contains(h.excluded, host) && !slices.Contains(h.excluded, name) {
 		return nil
 	}
-	return wire.Forbidden(wire.CodeHostNotAllowed, "this server does not exchange messages with %s; its operator can allow that with --federate-with", host)
+	return wire.Refuse(wire.CodeHostNotAllowed, "this server does not exchange messages with %s; its operator can allow that with --federate-with", host)
 }

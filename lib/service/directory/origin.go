@@ -3,7 +3,6 @@ package directory
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -48,7 +47,7 @@ func (o *origin) unavailable() error {
 	if o.host == "" {
 		return errUnavailable
 	}
-	return wire.Refuse(http.StatusServiceUnavailable, wire.CodeDirectoryUnavailable, "%s cannot be asked about its users just now; check the address, or try again later", o.host)
+	return wire.Refuse(wire.CodeDirectoryUnavailable, "%s cannot be asked about its users just now; check the address, or try again later", o.host)
 }
 
 // countRecord makes room for one more record of a foreign host, or refuses.

@@ -24,21 +24,21 @@ func ParseUser(p *wire.User) (store.User, error) {
 	case keyText == "":
 		return store.User{}, wire.Missing("clientKey")
 	case !envelope.ValidLogin(p.Login):
-		return store.User{}, wire.BadRequest("BAD_LOGIN", envelope.LoginRule)
+		return store.User{}, wire.Refuse(wire.CodeBadLogin, envelope.LoginRule)
 	}
 	key, err := wire.ParseKey(keyText)
 	if err != nil {
-		return store.User{}, wire.BadRequest("BAD_KEY_FORMAT", "clientKey: %v", err)
+		return store.User{}, wire.Refuse(wire.CodeBadKeyFormat, "clientKey: %v", err)
 	}
 	if !usableKey(key) {
-		return store.User{}, wire.BadRequest("BAD_KEY_FORMAT", "clientKey is not a usable Ed25519 public key")
+		return store.User{}, wire.Refuse(wire.CodeBadKeyFormat, "clientKey is not a usable Ed25519 public key")
 	}
 	servers, err := wire.ServerURLs(p.AccessServers)
 	if err != nil {
-		return store.User{}, wire.BadRequest("BAD_FIELDS", "accessServers: %v", err)
+		return store.User{}, wire.Refuse(wire.CodeBadFields, "accessServers: %v", err)
 	}
 	if max(len(p.BlockchainName), len(p.SolanaKey), len(p.BlockchainKey)) > maxOptionalLength {
-		return store.User{}, wire.BadRequest("BAD_FIELDS", "blockchainName, solanaKey and blockchainKey are at most %d bytes each", maxOptionalLength)
+		return store.User{}, wire.Refuse(wire.CodeBadFields, "blockchainName, solanaKey and blockchainKey are at most %d bytes each", maxOptionalLength)
 	}
 	return store.User{
 		Login: p.Login, ClientKey: key, AccessServers: servers,
@@ -59,12 +59,12 @@ func parseHistory(user *store.User, p *wire.User) (err error) {
 // ParsePreviousKeys checks the form of previous keys, and not whether their signatures hold. Its error is a *wire.Error.
 func ParsePreviousKeys(listed []wire.PreviousKey) (keys []store.PreviousKey, _ error) {
 	if len(listed) > wire.MaxPreviousKeys {
-		return nil, wire.BadRequest("BAD_FIELDS", "a record has at most %d previous keys", wire.MaxPreviousKeys)
+		return nil, wire.Refuse(wire.CodeBadFields, "a record has at most %d previous keys", wire.MaxPreviousKeys)
 	}
 	for _, previous := range listed {
 		key, err := wire.ParseKey(previous.ClientKey)
 		if err != nil || !usableKey(key) {
-			return nil, wire.BadRequest("BAD_KEY_FORMAT", "a previous key is not a usable Ed25519 public key")
+			return nil, wire.Refuse(wire.CodeBadKeyFormat, "a previous key is not a usable Ed25519 public key")
 		}
 		signature, err := parseSignature(previous.SignatureB64)
 		if err != nil {
@@ -86,7 +86,7 @@ func parseSignature(text string) ([]byte, error) {
 	}
 	signature, err := wire.DecodeBase64(text)
 	if err != nil || len(signature) != ed25519.SignatureSize {
-		return nil, wire.Unprocessable(wire.CodeBadSignature, "a previous key's signature is not 64 bytes in base64")
+		return nil, wire.Refuse(wire.CodeBadSignature, "a previous key's signature is not 64 bytes in base64")
 	}
 	return signature, nil
 }

@@ -40,7 +40,7 @@ func (a *Allowance) spend(ctx context.Context, address string, size int64, now t
 		return refund, nil
 	}
 	if a.Daily == 0 {
-		return nil, wire.Forbidden(wire.CodeWarrantRequired, "this server takes a file only with the signed message that lists it; update the client or server that sends it")
+		return nil, wire.Refuse(wire.CodeWarrantRequired, "this server takes a file only with the signed message that lists it; update the client or server that sends it")
 	}
 	for _, share := range []struct {
 		counter, whose string

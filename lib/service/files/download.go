@@ -39,14 +39,14 @@ func (d DownloadConfig) download(w http.ResponseWriter, r *http.Request) error {
 	hash, err := envelope.ParseHash(r.PathValue("hash"))
 	switch {
 	case err != nil:
-		return wire.Refuse(http.StatusNotFound, wire.CodeFileNotFound, "%v", err)
+		return noSuchFile(err.Error())
 	case d.Presigner != nil:
 		err = d.redirect(w, r, hash)
 	default:
 		err = d.stream(w, r, hash)
 	}
 	if errors.Is(err, store.ErrNotFound) {
-		return wire.Refuse(http.StatusNotFound, wire.CodeFileNotFound, "this server has no file with that hash")
+		return noSuchFile("this server has no file with that hash")
 	}
 	return err
 }
@@ -97,4 +97,9 @@ func describe(header http.Header, hash envelope.Hash) {
 	header.Set("X-Content-Type-Options", "nosniff")
 	header.Set("Content-Security-Policy", "sandbox; default-src 'none'")
 	header.Set("ETag", `"`+hash.String()+`"`)
+}
+
+// noSuchFile has the status that HTTP clients expect, in place of the one that a block gets.
+func noSuchFile(message string) *wire.Error {
+	return &wire.Error{Status: http.StatusNotFound, Code: wire.CodeFileNotFound, Message: message}
 }

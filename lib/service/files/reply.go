@@ -60,7 +60,7 @@ func route(log *slog.Logger, observe func(code string), handle func(http.Respons
 		refusal, refused := errors.AsType[*wire.Error](err)
 		if !refused {
 			log.Error("a file request failed", "route", r.Pattern, "error", err)
-			refusal = wire.Refuse(http.StatusInternalServerError, "INTERNAL_ERROR", "the server could not reach its files; try again later")
+			refusal = wire.Refuse(wire.CodeInternalError, "the server could not reach its files; try again later")
 		}
 		if observe != nil {
 			observe(refusal.Code)

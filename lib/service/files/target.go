@@ -79,7 +79,7 @@ func (u *Uploads) target(w http.ResponseWriter, r *http.Request, warrants Warran
 func readWarrant(body io.Reader) (string, error) {
 	var warrant wire.Warrant
 	if err := json.NewDecoder(io.LimitReader(body, wire.MaxRequestSize)).Decode(&warrant); err != nil && !errors.Is(err, io.EOF) {
-		return "", wire.BadRequest(wire.CodeBadWarrant, `the body is empty, or {"blobB64": ...} with the message that lists the file`)
+		return "", wire.Refuse(wire.CodeBadWarrant, `the body is empty, or {"blobB64": ...} with the message that lists the file`)
 	}
 	return warrant.BlobB64, nil
 }
@@ -122,7 +122,7 @@ func (u *Uploads) checkPass(r *http.Request, hash envelope.Hash, size int64) (wa
 	untilText, _, _ := strings.Cut(pass, ".")
 	until, _ := strconv.ParseInt(untilText, 10, 64) // What is no number does not match.
 	if u.Now().Unix() > until || !hmac.Equal([]byte(pass), []byte(u.pass(hash, size, until))) {
-		return false, wire.Forbidden(wire.CodeBadUploadURL, "this upload URL has expired, or is for another file; ask /upload-url again")
+		return false, wire.Refuse(wire.CodeBadUploadURL, "this upload URL has expired, or is for another file; ask /upload-url again")
 	}
 	return true, nil
 }

@@ -88,7 +88,7 @@ func (u *Uploads) upload(w http.ResponseWriter, r *http.Request) error {
 	case err != nil:
 		return err
 	case u.Presigner != nil && size > maxRelayedSize:
-		return wire.Refuse(http.StatusRequestEntityTooLarge, wire.CodeTooLarge, "/upload takes at most %d bytes here; ask /upload-url where to send this file", maxRelayedSize)
+		return wire.Refuse(wire.CodeTooLarge, "/upload takes at most %d bytes here; ask /upload-url where to send this file", maxRelayedSize)
 	case r.ContentLength > 0 && r.ContentLength != size:
 		return asRefusal(ErrSizeMismatch)
 	}
@@ -141,7 +141,7 @@ func (u *Uploads) admit(r *http.Request) (hash envelope.Hash, size int64, err er
 	}
 	query := r.URL.Query()
 	if hash, err = envelope.ParseHash(query.Get("hash")); err != nil {
-		return hash, 0, wire.Refuse(http.StatusBadRequest, "BAD_HASH", "%v", err)
+		return hash, 0, wire.Refuse(wire.CodeBadHash, "%v", err)
 	}
 	// ParseInt gives 0 for what is no number, and its largest value for one that is too long.
 	size, _ = strconv.ParseInt(query.Get("size"), 10, 64)
@@ -151,9 +151,9 @@ func (u *Uploads) admit(r *http.Request) (hash envelope.Hash, size int64, err er
 func (u *Uploads) checkSize(size int64) error {
 	switch {
 	case size < 1:
-		return wire.Refuse(http.StatusBadRequest, "BAD_SIZE", "size is the file's length in bytes, at least 1")
+		return wire.Refuse(wire.CodeBadSize, "size is the file's length in bytes, at least 1")
 	case size > u.MaxSize:
-		return wire.Refuse(http.StatusRequestEntityTooLarge, wire.CodeTooLarge, "this server takes files of at most %d bytes", u.MaxSize)
+		return wire.Refuse(wire.CodeTooLarge, "this server takes files of at most %d bytes", u.MaxSize)
 	}
 	return nil
 }
@@ -194,11 +194,11 @@ func (u *Uploads) exists(ctx context.Context, hash envelope.Hash, size int64) (b
 func asRefusal(err error) error {
 	switch {
 	case errors.Is(err, ErrFull):
-		return wire.Refuse(http.StatusInsufficientStorage, wire.CodeStorageFull, "the server has no room left for files; tell its operator, or send the text alone")
+		return wire.Refuse(wire.CodeStorageFull, "the server has no room left for files; tell its operator, or send the text alone")
 	case errors.Is(err, ErrHashMismatch):
-		return wire.Refuse(http.StatusBadRequest, "HASH_MISMATCH", "%v", ErrHashMismatch)
+		return wire.Refuse(wire.CodeHashMismatch, "%v", ErrHashMismatch)
 	case errors.Is(err, ErrSizeMismatch):
-		return wire.Refuse(http.StatusBadRequest, wire.CodeSizeMismatch, "%v", ErrSizeMismatch)
+		return wire.Refuse(wire.CodeSizeMismatch, "%v", ErrSizeMismatch)
 	}
 	return err
 }
@@ -211,9 +211,9 @@ func (b uploadBody) Read(p []byte) (int, error) {
 	switch {
 	case err == nil || errors.Is(err, io.EOF):
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		err = wire.Refuse(http.StatusRequestTimeout, "TOO_SLOW", "the upload stalled; send it again")
+		err = wire.Refuse(wire.CodeTooSlow, "the upload stalled; send it again")
 	default:
-		err = wire.Refuse(http.StatusBadRequest, wire.CodeSizeMismatch, "the upload was cut off; send it again")
+		err = wire.Refuse(wire.CodeSizeMismatch, "the upload was cut off; send it again")
 	}
 	return n, err
 }

@@ -60,7 +60,8 @@ func (c *carrier) noteLoss(tx *history.Tx, o *offer) {
 func (c *carrier) refused(o *offer, code string, kind link.Kind) {
 	o.next = &history.Debt{Reason: o.Reason, Code: code, Final: kind == link.Final, TextKept: o.TextKept}
 	if kind == link.Passing {
-		c.passing = wire.Refuse(http.StatusServiceUnavailable, code, "%s cannot take some of the history just now", c.cn.Server)
+		message := c.cn.Server + " cannot take some of the history just now"
+		c.passing = &wire.Error{Status: http.StatusServiceUnavailable, Code: code, Message: message}
 	}
 	if code == wire.CodeRateLimited {
 		o.next.Code = ""
