@@ -226,3 +226,22 @@ func TestVerifyFindsABrokenChain(t *testing.T) {
 		equal(t, "the faults", fmt.Sprint(faults), "[user alice: a signature of previous key 2 does not hold]")
 	})
 }
+
+func TestAnImportDoesNotFreezeARecordThatHasNoVersions(t *testing.T) {
+	onBothStores(t, func(t *testing.T, w *world) {
+		users := chain{}
+		w.chain = users
+		s := w.start("home")
+		newKey := func() {
+			w.alice.Key = probe.NewKey()
+			users.publish(w.alice, s)
+			w.pass(time.Second)
+			equal(t, "the key", s.record(wire.OpRefreshUser, "alice").ClientKey, w.alice.Key.Text())
+		}
+		newKey()
+		export := s.exported()
+		newKey()
+		s.imports(export)
+		newKey()
+	})
+}

@@ -138,7 +138,8 @@ func (im *importer) mergeUser(ctx context.Context, login string, exported store.
 			return nil, err
 		}
 		// An account that has registered again starts at version 0, also with a key that is newer than the export's.
-		if old.Version == 0 && hasHad(old, exported.ClientKey) && !hasHad(exported, old.ClientKey) {
+		registeredAgain := old.FetchedMs == 0 && old.Version == 0
+		if registeredAgain && hasHad(old, exported.ClientKey) && !hasHad(exported, old.ClientKey) {
 			here.Version = exported.Version + 1
 		} else if exported.Version > old.Version && !old.Removed {
 			*here = exported
