@@ -77,8 +77,9 @@ func (s screens) holds(x *deletion, reader *user, shown client.Message) bool {
 	if !x.ok || x.forgery != nil || s.stranded(x.act, reader) {
 		return false
 	}
-	// A thief's clear takes the place of earlier deletions that wait to be passed on, and its owner may drop it.
-	if reader == x.peer && s.clearedByForgery(s.named(shown.Text), shown) {
+	// On a server a later clear takes the place of all earlier deletions. If it is forged, devices refuse it,
+	// or its supposed author drops it, and a device that had not yet fetched the true deletion never will.
+	if s.clearedByForgery(s.named(shown.Text), shown) {
 		return false
 	}
 	other := x.peer

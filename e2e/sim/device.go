@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -63,10 +62,6 @@ func (w *world) newDevice(random *rand.Rand, u *user) *device {
 func (d *device) start() (*program, error) {
 	p := &program{endpoint: d.network.start(d.name)}
 	p.ctx, p.cancel = context.WithCancel(d.ctx)
-	var transport http.RoundTripper = d.network.transport(p.endpoint)
-	if d.user != nil {
-		transport = tapped{RoundTripper: transport, tap: d.tap, device: d.name}
-	}
 	warn := func(err error) {
 		if d.options.Verbose != nil {
 			fmt.Fprintf(d.options.Verbose, "%9.3f      %s warns: %v\n", time.Since(d.began).Seconds(), d.name, err)
@@ -74,7 +69,7 @@ func (d *device) start() (*program, error) {
 	}
 	var err error
 	p.Client, err = client.New(p.ctx, d.account, client.Options{
-		Store: mount{disk: d.disk, alive: p.ctx}, DeviceName: d.name, HTTPClient: &http.Client{Transport: transport}, Warn: warn,
+		Store: mount{disk: d.disk, alive: p.ctx}, DeviceName: d.name, HTTPClient: d.httpClient(p.endpoint, d.user != nil), Warn: warn,
 	})
 	if err != nil {
 		p.cancel()

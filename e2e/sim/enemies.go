@@ -5,10 +5,12 @@ import (
 	"crypto/ed25519"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/admin"
 	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/store"
 )
 
 // theft is a key in the wrong hands. Until it is replaced, nothing tells the thief from the owner.
@@ -120,13 +122,26 @@ func (w *world) endLie(*rand.Rand) {
 		}
 		w.must(u.home.operate(func(data admin.Data) error {
 			record, err := data.Store.User(w.ctx, u.login)
-			if err != nil || !record.ClientKey.Equal(public(u.liar.account.Key)) {
+			if err != nil {
 				return err
+			}
+			if !record.ClientKey.Equal(public(u.liar.account.Key)) {
+				return w.repeatSetKey(data, u, record)
 			}
 			w.tell("the operator of %s gives %s's key back", u.home.name, u.login)
 			return w.setKey(data, u, public(u.account.Key), 1)
 		}))
 	}
+}
+
+// repeatSetKey is for a directory that has lost an operator's change with its disk. Other servers keep
+// the later record that they fetched, and no device ever saw it confirmed, so only the operator can outbid it.
+func (w *world) repeatSetKey(data admin.Data, u *user, record store.User) error {
+	if record.Deleted || !slices.ContainsFunc(w.losses, func(l *loss) bool { return l.site == u.home }) {
+		return nil
+	}
+	w.tell("the operator of %s sets %s's key again", u.home.name, u.login)
+	return w.setKey(data, u, public(u.account.Key), 0)
 }
 
 // setKey tries again, as the operator would. The command fails if the server has added

@@ -89,7 +89,7 @@ func (w *world) submitAs(u *user, key ed25519.PrivateKey, server string) (status
 		Op: wire.OpReceiveIncomingMessage, Payload: wire.Submit{IncomingBlobB64: wire.EncodeBase64(b.Raw)},
 	})
 	w.must(err)
-	caller := &http.Client{Transport: w.network.transport(w.network.start("thief-of-" + u.login))}
+	caller := w.httpClient(w.network.start("thief-of-"+u.login), false)
 	w.meanwhile(func() {
 		var response *http.Response
 		if response, err = caller.Post(wire.HTTPURL(server)+"/rpc", "application/json", bytes.NewReader(request)); err == nil {

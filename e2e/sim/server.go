@@ -3,7 +3,6 @@ package sim
 import (
 	"bytes"
 	"log/slog"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -64,7 +63,7 @@ func (s *site) start() {
 		Data: s.data, PublicURL: s.url, FederateWith: []string{"*"}, RateLimit: 20, Limits: upkeep.Limits{HostQuota: 10 << 30},
 		Log: slog.New(slog.DiscardHandler),
 		Simulated: &server.Simulated{
-			Listener: s.network.listen(s.endpoint), Client: &http.Client{Transport: s.network.transport(s.endpoint)},
+			Listener: s.network.listen(s.endpoint), Client: s.httpClient(s.endpoint, false),
 			SweepEvery: time.Minute,
 		},
 	}

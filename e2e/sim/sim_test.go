@@ -25,7 +25,7 @@ var (
 	first    = flag.Uint64("first", 1, "the first seed")
 	seed     = flag.Uint64("seed", 0, "run this schedule alone, and print its story")
 	troubles = flag.String("troubles", "any", "the troubles that every schedule has, with commas between them; or any")
-	verbose  = flag.Bool("logs", false, "with -seed, print the servers' logs and the devices' warnings too")
+	verbose  = flag.Bool("logs", false, "with -seed, print the servers' logs, the devices' warnings and the requests too")
 	goOn     = flag.Bool("go-on", false, "name every seed that fails, and tell no story")
 )
 

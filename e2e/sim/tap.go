@@ -3,11 +3,7 @@ package sim
 import (
 	"bytes"
 	"crypto/ed25519"
-	"encoding/base64"
-	"encoding/binary"
 	"fmt"
-	"io"
-	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -53,9 +49,8 @@ func (t *tap) check() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for text, device := range t.senders {
-		raw, _ := base64.StdEncoding.DecodeString(text) // Parse refuses what is no block.
-		b, err := envelope.Parse(raw)
-		if err != nil || !b.Type.IsMessage() || len(b.Body) == 0 {
+		b := parseBlock(text)
+		if b == nil || !b.Type.IsMessage() || len(b.Body) == 0 {
 			continue
 		}
 		reader := b.To
@@ -83,66 +78,4 @@ func (t *tap) open(b *envelope.Signed, reader string) (plaintext string, opened 
 		}
 	}
 	return "", false
-}
-
-// tapped is a device's transport.
-type tapped struct {
-	http.RoundTripper
-	tap    *tap
-	device string
-}
-
-func (t tapped) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r.URL.Path == "/rpc" {
-		request, err := io.ReadAll(r.Body)
-		if err != nil {
-			return nil, err
-		}
-		t.tap.hear(t.device, request)
-		r = r.Clone(r.Context())
-		r.Body = io.NopCloser(bytes.NewReader(request))
-	}
-	response, err := t.RoundTripper.RoundTrip(r)
-	if err == nil && response.StatusCode == http.StatusSwitchingProtocols {
-		response.Body = &tappedSocket{ReadWriteCloser: response.Body.(io.ReadWriteCloser), tapped: t}
-	}
-	return response, err
-}
-
-// tappedSocket reads the frames that a client writes to a WebSocket (RFC 6455, section 5.2).
-type tappedSocket struct {
-	io.ReadWriteCloser
-	tapped
-	written, request []byte
-}
-
-func (s *tappedSocket) Write(p []byte) (int, error) {
-	for s.written = append(s.written, p...); s.takeFrame(); {
-	}
-	return s.ReadWriteCloser.Write(p)
-}
-
-// takeFrame reports false if no whole frame is left. A client's frames are masked, and the SDK's are under 64 KiB.
-func (s *tappedSocket) takeFrame() bool {
-	const final, longForm, maskSize = 0x80, 126, 4
-	if len(s.written) < 2+maskSize {
-		return false
-	}
-	size, start := int(s.written[1]&0x7f), 2+maskSize
-	if size == longForm {
-		size, start = int(binary.BigEndian.Uint16(s.written[2:])), 4+maskSize
-	}
-	if len(s.written) < start+size {
-		return false
-	}
-	mask := s.written[start-maskSize : start]
-	for i, masked := range s.written[start : start+size] {
-		s.request = append(s.request, masked^mask[i%maskSize])
-	}
-	if s.written[0]&final != 0 {
-		s.tap.hear(s.device, s.request)
-		s.request = s.request[:0]
-	}
-	s.written = s.written[start+size:]
-	return true
 }
