@@ -74,22 +74,14 @@ func (w *world) rest() error {
 
 // verify waits for the healed world to come to rest, and checks all of it.
 func (w *world) verify() error {
-	err := w.rest()
-	for round, again := 0, w.afterRest != nil; err == nil && again; round++ {
-		if again, err = w.afterRest(); round == 5 {
-			err = errors.New("blocks stay undelivered however often they are signed again")
-		} else if err == nil {
-			err = w.rest()
-		}
-	}
-	if err != nil {
+	if err := w.rest(); err != nil {
 		return err
 	}
 	// A lost event is due at the first Ping after it is 30 s old, or, if a
 	// backlog died, after that has been silent for a minute.
 	rested := w.elapsed
 	w.addDevice(w.users[0], pick(w, w.users[0].servers...))
-	for slices.ContainsFunc(w.devices, func(d *device) bool { return d.pinged < rested+80*time.Second && !d.user.record.Deleted }) {
+	for slices.ContainsFunc(w.devices, func(d *device) bool { return d.pinged < rested+80*time.Second }) {
 		if w.elapsed > w.limit || w.ending {
 			return errors.New("a device cannot stay logged in")
 		}
@@ -106,7 +98,7 @@ func (w *world) verify() error {
 		}
 	}
 	for _, d := range w.devices {
-		if err := compare(d.name, survivors(d.received, d.user), survivors(w.blocks, d.user)); err != nil && !d.user.record.Deleted {
+		if err := compare(d.name, survivors(d.received, d.user), survivors(w.blocks, d.user)); err != nil {
 			return err
 		}
 	}
@@ -121,9 +113,7 @@ func (w *world) busy() error {
 	var busy error
 	for _, s := range w.servers {
 		err := store.EachJob(background, s.store, func(store.Lane) bool { return true }, func(job store.Job) error {
-			refused := job.DueMs == store.Parked && w.plot == keyReplaced
-			nextWeek := job.Lane.WaitsForDays() && job.DueMs > s.clock().Add(time.Hour).UnixMilli()
-			if !refused && !nextWeek {
+			if !job.Lane.WaitsForDays() {
 				busy = fmt.Errorf("%s has jobs in the lane %q", s.name, job.Lane)
 			}
 			return nil
@@ -179,9 +169,7 @@ func (s *server) checkStore() error {
 				names = append(names, b.name)
 			}
 		}
-		if u.servedBy(s) && u.record.Deleted {
-			err = errors.Join(err, s.checkErased(u, held))
-		} else if u.servedBy(s) {
+		if u.servedBy(s) {
 			err = errors.Join(err, compare("the mailbox of "+u.address(), names, survivors(s.blocks, u)))
 		}
 	}

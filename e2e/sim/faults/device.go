@@ -51,20 +51,13 @@ type deviceStore struct {
 
 type session struct {
 	id string
-	// version is that of the user's record when the session was made.
-	version int64
-	key     ed25519.PrivateKey
 	// acked is nil once the session has asked for its history again.
 	acked map[*block]moment
 }
 
-// newDevice returns a device that does nothing by itself.
-func (w *world) newDevice(u *user, s *server) *device {
-	return &device{world: w, name: fmt.Sprintf("%s@%s/%d", u.login, s.name, w.moment().serial), user: u, server: s, session: &session{}}
-}
-
 func (w *world) addDevice(u *user, s *server) {
-	d := w.newDevice(u, s)
+	name := fmt.Sprintf("%s@%s/%d", u.login, s.name, w.moment().serial)
+	d := &device{world: w, name: name, user: u, server: s, session: &session{}}
 	d.plainAcks, d.order = w.chance(0.2) && !w.clocksJump, pick(w, "", "newest")
 	d.ackDelay, d.restless = pick(w, 0, time.Second, 40*time.Second), pick(w, 0, 0, 0.5, 0.9)
 	w.devices = append(w.devices, d)
@@ -78,12 +71,6 @@ func (w *world) addDevice(u *user, s *server) {
 func (d *device) live() {
 	for !d.ending {
 		switch {
-		case d.user.record.Deleted:
-			d.sleep(pingEvery)
-		case d.session.id != "" && d.session.version != d.user.record.Version || !d.user.servedBy(d.server):
-			// The user has changed the account, and signs this device in anew.
-			d.hangUp()
-			d.server, d.session = pick(d.world, d.user.servers...), &session{}
 		case d.conn == nil || d.conn.closed:
 			if d.logIn() != nil {
 				d.sleep(d.upTo(10 * time.Second))
@@ -117,7 +104,7 @@ func (d *device) logIn() error {
 	logIn := d.resume
 	if d.session.id == "" {
 		logIn = d.createSession
-		d.session = &session{version: d.user.record.Version, key: d.user.key, acked: map[*block]moment{}}
+		d.session = &session{acked: map[*block]moment{}}
 	}
 	d.conn = d.server.accept(d)
 	if err := logIn(); err != nil {
@@ -143,11 +130,11 @@ func (d *device) createSession() error {
 	if err := d.ask(wire.OpAuthChallenge, wire.Login{Login: d.user.login}, &challenge); err != nil {
 		return err
 	}
-	key := wire.EncodeBase64(public(d.session.key))
+	key := wire.EncodeBase64(public(d.user.key))
 	create := wire.CreateSession{
 		Login: d.user.login, SessionKey: key, DeviceKey: key, StoragePwd: "pwd", TimeMs: d.now().UnixMilli(), AuthNonce: challenge.AuthNonce, Order: d.order,
 	}
-	create.SignatureB64 = wire.EncodeBase64(ed25519.Sign(d.session.key, create.SignedText()))
+	create.SignatureB64 = wire.EncodeBase64(ed25519.Sign(d.user.key, create.SignedText()))
 	var created wire.SessionRef
 	err := d.ask(wire.OpCreateAuthSession, create, &created)
 	d.session.id = created.SessionID
@@ -160,8 +147,8 @@ func (d *device) resume() error {
 	if err := d.ask(wire.OpSessionChallenge, wire.SessionRef{SessionID: d.session.id}, &challenge); err != nil {
 		return err
 	}
-	login := wire.SessionLogin{SessionID: d.session.id, SessionKey: wire.EncodeBase64(public(d.session.key)), TimeMs: d.now().UnixMilli(), Order: d.order}
-	login.SignatureB64 = wire.EncodeBase64(ed25519.Sign(d.session.key, login.SignedText(challenge.Nonce)))
+	login := wire.SessionLogin{SessionID: d.session.id, SessionKey: wire.EncodeBase64(public(d.user.key)), TimeMs: d.now().UnixMilli(), Order: d.order}
+	login.SignatureB64 = wire.EncodeBase64(ed25519.Sign(d.user.key, login.SignedText(challenge.Nonce)))
 	var reply wire.StoragePwd
 	if err := d.ask(wire.OpSessionLogin, login, &reply); err != nil || reply.Checkpoint <= d.checkpoint {
 		return err

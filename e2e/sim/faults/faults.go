@@ -1,7 +1,8 @@
-// Package faults runs the real core, runner, forwarder, directory cache and file catalog
-// on several servers, under a seeded scheduler that breaks what it can. Then it heals
-// them and checks the two promises: nothing accepted is lost, and nothing deleted comes
-// back. A seed decides everything, so a failure replays exactly.
+// Package faults tests what package sim cannot reach: storage that fails at any call, functions that
+// die alone as on Lambda, clocks that differ, and clients that acknowledge in other ways than the SDK.
+// It runs the real core, runner, forwarder, directory cache and file catalog under a seeded scheduler,
+// with a model of a device. Then it heals them and checks the two promises, block by block.
+// A seed decides everything, so a failure replays exactly.
 package faults
 
 import (
@@ -66,10 +67,6 @@ type world struct {
 	err     error
 
 	blackedOut, clocksJump bool
-	plot                   plot
-	plotAt                 time.Duration
-	// afterRest, if set, is the plot's next step once all is at rest. It reports whether it has sent more.
-	afterRest func() (bool, error)
 	// limit is when the healed world must be at rest.
 	limit time.Duration
 
@@ -91,20 +88,14 @@ func Run(seed uint64, options Options) error {
 		drop: pick(w, 0, 0.05, 0.2), duplicate: pick(w, 0, 0.2), lostEvent: pick(w, 0, 0.1, 0.5), lostAck: pick(w, 0, 0.2),
 		slowCommit: pick(w, 0, 0.4), slowReader: pick(w, 0, 0, 0.8),
 	}
-	w.plot, w.clocksJump = pick(w, noPlot, noPlot, noPlot, keyReplaced, moved, deleted), w.chance(0.15)
+	w.clocksJump = w.chance(0.15)
 	w.logf("weather %+v", w.weather)
 	w.populate()
-	storm, stormy := w.writeScript()+w.upTo(40*time.Second), w.weather
+	storm := w.writeScript() + w.upTo(40*time.Second)
 	w.planDisasters(storm)
-	w.planPlot(storm)
 	w.after(storm, func() {
 		w.heal()
-		err := w.verify()
-		if err == nil && w.plot == deleted {
-			w.leave(w.users[0], stormy)
-			err = w.verify()
-		}
-		if err != nil {
+		if err := w.verify(); err != nil {
 			w.failf("%w", err)
 		}
 		w.ending = true
@@ -123,19 +114,6 @@ func (w *world) newStore(lambda bool) store.Store {
 	return memory.New(0)
 }
 
-func (w *world) planPlot(storm time.Duration) {
-	switch w.plotAt = w.upTo(storm); w.plot {
-	case noPlot:
-		return
-	case keyReplaced:
-		w.meanwhile(0, func() { w.replaceKey(w.users[0]) })
-	case moved:
-		w.meanwhile(0, func() { w.move(w.users[0]) })
-	case deleted: // It follows the first check.
-	}
-	w.note(string(w.plot))
-}
-
 // planDisasters adds what takes more than one unlucky step.
 func (w *world) planDisasters(storm time.Duration) {
 	for range w.random.IntN(4) {
@@ -152,7 +130,7 @@ func (w *world) planDisasters(storm time.Duration) {
 	if s := pick(w, w.servers...); w.clocksJump && !s.lambda { // AWS keeps Lambda's clocks.
 		w.after(w.upTo(storm), s.jumpClock)
 	}
-	if w.plot == noPlot && w.chance(0.2) {
+	if w.chance(0.1) {
 		w.after(w.upTo(storm), w.blackout)
 	}
 }

@@ -15,10 +15,9 @@ import (
 // block is a signed block as the model sees it.
 type block struct {
 	envelope.Block // with logins in lower case
-	// text is its base64, and key its messageKey as it spells that.
-	text, key string
-	signer    ed25519.PrivateKey
-	from, to  *user
+	// text is its base64.
+	text     string
+	from, to *user
 	// name is the same for blocks that a server takes for duplicates, and for no others.
 	name string
 }
@@ -28,7 +27,7 @@ func newBlock(b envelope.Block, signer ed25519.PrivateKey, from, to *user) *bloc
 	if err != nil {
 		panic(err)
 	}
-	text, key := wire.EncodeBase64(append(raw, signature(signer)...)), b.Key()
+	text := wire.EncodeBase64(append(raw, signature(signer)...))
 	b.ID = b.Lower()
 	name := fmt.Sprintf("%s at version %d.%d", b.Key(), b.RevisionTimeMs, b.ReencryptedAtMs)
 	switch {
@@ -37,7 +36,7 @@ func newBlock(b envelope.Block, signer ed25519.PrivateKey, from, to *user) *bloc
 	case b.Type.IsTombstone():
 		name = "the tombstone of " + b.BaseKey()
 	}
-	return &block{Block: b, text: text, key: key, signer: signer, from: from, to: to, name: name}
+	return &block{Block: b, text: text, from: from, to: to, name: name}
 }
 
 func (b *block) isDeletion() bool { return b.Type.IsTombstone() || b.Type.IsBoundary() }

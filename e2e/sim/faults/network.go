@@ -112,7 +112,7 @@ type conn struct {
 	server  *server
 	session *session
 	// inStep says that the device has compared its checkpoint with the session's, and so may acknowledge.
-	inStep, drained, closed bool
+	inStep, closed bool
 }
 
 func (s *server) accept(d *device) *conn {
@@ -205,7 +205,6 @@ func (s *server) transmit(c *conn, frame []byte) {
 	if err := json.Unmarshal(frame, &event); err != nil {
 		s.failf("%s sent a frame that is not JSON: %w", s.name, err)
 	}
-	c.drained = c.drained || event.Op == wire.EventBacklogDrained
 	if event.Op != wire.EventMessageArrived {
 		return
 	}

@@ -28,7 +28,7 @@ func (l link) reach(what string) error {
 	if err := l.from.step(what); err != nil {
 		return err
 	}
-	if l.from.cutOff[l.to] > 0 && !l.from.healed || !l.to.up || l.to.closed {
+	if l.from.cutOff[l.to] > 0 && !l.from.healed || !l.to.up {
 		return errNoAnswer
 	}
 	return nil
@@ -67,7 +67,7 @@ func (l link) check(r federation.Request, round moment) (err error) {
 			return err
 		}
 		l.from.note("blocks forwarded", l.from.name, l.to.name, b.name)
-		if !b.from.everServedBy(l.to) && (!b.to.everServedBy(l.to) || b.Type.IsOutgoing()) {
+		if !b.from.servedBy(l.to) && (!b.to.servedBy(l.to) || b.Type.IsOutgoing()) {
 			err = fmt.Errorf("%s sent %s to %s, which has no claim to it", l.from.name, b.name, l.to.name)
 		}
 	}

@@ -37,7 +37,7 @@ func (w *world) writeScript() (at time.Duration) {
 		case roll < 13:
 			m.ReencryptedAtMs = max(nowMs, m.ReencryptedAtMs+1)
 			w.sendCopies(at, m)
-		case roll < 14 && w.plot != keyReplaced: // Nobody is told of a receipt that a new key has stopped.
+		case roll < 14:
 			receipt := envelope.Block{ID: envelope.ID{From: m.To, To: m.From, TimeMs: nowMs, Nonce: w.random.Uint32()}, Type: envelope.ReceiptIncoming, Body: []byte("read")}
 			w.sendCopies(at, &message{from: m.to, to: m.from, Block: receipt})
 		case roll < 18:
@@ -75,14 +75,14 @@ func (w *world) sendCopies(at time.Duration, latest *message) {
 	m := *latest
 	w.meanwhile(at, func() {
 		pair := w.signPair(&m)
-		if w.send(0, nil, pair...); w.chance(0.1) {
-			w.send(0, nil, pair[0])
+		if w.send(pair...); w.chance(0.1) {
+			w.send(pair[0])
 		}
 	})
 }
 
 func (w *world) sendSigned(at time.Duration, m *message, deletion envelope.Block) {
-	w.meanwhile(at, func() { w.send(0, nil, w.sign(m, deletion)) })
+	w.meanwhile(at, func() { w.send(w.sign(m, deletion)) })
 }
 
 // meanwhile starts a user's task, which must end before the world is at rest.
@@ -135,18 +135,14 @@ func submission(blocks ...*block) request {
 }
 
 // send is a client that tries one server after another until it gets its 200, and never again after that.
-// With no servers given, it tries any that will take the blocks.
-func (w *world) send(at time.Duration, servers []*server, blocks ...*block) {
+func (w *world) send(blocks ...*block) {
 	b := blocks[0]
-	w.meanwhile(at, func() {
+	w.meanwhile(0, func() {
 		w.untilDone(func() error {
-			s := pick(w, w.serversFor(b, servers)...)
+			s := pick(w, pick(w, b.from.servers, b.from.servers, b.to.servers, w.serversOf(b.from.host, b.to.host))...)
 			w.logf("a client gives %s %s", s.name, b.name)
 			if len(b.Attachments) > 0 && !w.healed && w.chance(0.3) {
 				w.after(w.upTo(100*time.Millisecond), s.cleanUp)
-			}
-			if s.closed {
-				return errNoAnswer
 			}
 			err := s.upload(b.Attachments)
 			if err == nil {
@@ -156,11 +152,6 @@ func (w *world) send(at time.Duration, servers []*server, blocks ...*block) {
 			case err == nil:
 				w.note("requests accepted", s.name, b.name)
 			case !refused || refusal.Retryable() || refusal.Code == wire.CodeFileNotFound:
-			case refusal.Code == wire.CodeBadSignature && !b.signer.Equal(b.from.key) && !b.signer.Equal(b.to.key):
-				w.signAgain(b)
-				return nil
-			case refusal.Code == wire.CodeBadSignature && b.signer.Equal(newKey) && w.elapsed < w.plotAt+recordsLag:
-				// A server that cannot reach the directory just now still goes by the old key.
 			default:
 				w.failf("%s refused %s for good: %w", s.name, b.name, err)
 			}
@@ -169,12 +160,9 @@ func (w *world) send(at time.Duration, servers []*server, blocks ...*block) {
 	})
 }
 
-func (w *world) serversFor(b *block, given []*server) []*server {
-	switch {
-	case given != nil:
-		return given
-	case w.plot == keyReplaced && b.signer.Equal(keys[0]): // Only a user's own servers can tell them what was not delivered.
-		return w.users[0].servers
+// untilDone repeats an attempt, with growing pauses.
+func (w *world) untilDone(attempt func() error) {
+	for wait := time.Second; !w.ending && attempt() != nil; wait = min(2*wait, time.Minute) {
+		w.sleep(w.upTo(wait))
 	}
-	return pick(w, b.from.servers, b.from.servers, b.to.servers, w.serversOf(b.from.host, b.to.host))
 }

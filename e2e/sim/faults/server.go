@@ -13,7 +13,6 @@ import (
 	"github.com/shine-dm/shinedm/lib/service/federation"
 	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/service/jobs"
-	"github.com/shine-dm/shinedm/lib/service/upkeep"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -34,8 +33,6 @@ type server struct {
 	// host names its directory.
 	host   string
 	lambda bool
-	// closed says that it takes no more blocks, for good. It still serves its devices and sends what it holds.
-	closed bool
 	skew   time.Duration
 	cutOff map[*server]int
 
@@ -76,9 +73,6 @@ func (w *world) addServer(host string) {
 		for !w.ending {
 			w.sleep(sweepEvery)
 			s.sweep()
-			if w.plot == moved {
-				s.replan()
-			}
 		}
 	})
 }
@@ -158,13 +152,6 @@ func (s *server) newDeps() core.Deps {
 		deps.Defer = s.deferBacklog
 	}
 	return deps
-}
-
-// replan is the scheduled look for forwards whose users have moved.
-func (s *server) replan() {
-	s.spawn(func() {
-		_ = upkeep.Planner{Store: s.faulty, Find: s.newDeps().Directory.Lookup, Self: s.url, Wake: s.wakeLane, Now: s.clock}.ReplanDropped(background)
-	})
 }
 
 // jumpClock sets the clock far ahead, and right again after a moment.

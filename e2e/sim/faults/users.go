@@ -14,14 +14,11 @@ import (
 
 // keys are the same in every schedule, since making one takes longer than a request.
 var keys = func() (keys []ed25519.PrivateKey) {
-	for i := range 4 {
+	for i := range 3 {
 		keys = append(keys, ed25519.NewKeyFromSeed(bytes.Repeat([]byte{byte(i)}, ed25519.SeedSize)))
 	}
 	return keys
 }()
-
-// newKey replaces a stolen one.
-var newKey = keys[len(keys)-1]
 
 func public(key ed25519.PrivateKey) ed25519.PublicKey { return key.Public().(ed25519.PublicKey) }
 
@@ -33,8 +30,7 @@ func verifySignature(key, _, signature []byte) bool { return bytes.HasPrefix(sig
 type user struct {
 	login, host string
 	key         ed25519.PrivateKey
-	// servers are the access servers now, and former those before a move.
-	servers, former []*server
+	servers     []*server
 	// record is what the directory of the user's host says.
 	record store.User
 }
@@ -50,8 +46,6 @@ func (u *user) nameFor(other *user) string {
 }
 
 func (u *user) servedBy(s *server) bool { return slices.Contains(u.servers, s) }
-
-func (u *user) everServedBy(s *server) bool { return u.servedBy(s) || slices.Contains(u.former, s) }
 
 // populate makes the servers and users. With two hosts, each has a directory of its own, and a user called alice.
 func (w *world) populate() {

@@ -19,7 +19,7 @@ func mailboxPage(toColumns, fromColumns, order string) string {
 			fmt.Sprintf("%[1]s_stamp AS stamp, EXISTS (SELECT 1 FROM acks WHERE stamp = %[1]s_stamp AND slot = ?2 AND tag = ?3), %[2]s", end, columns),
 			"mailbox_"+end, fmt.Sprintf("%[1]s_login = ?1 AND %[1]s_stamp >= ?4 AND %[1]s_stamp < ?5", end), "?4")
 	}
-	return side("to", toColumns) + " UNION ALL " + side("from", fromColumns) + " ORDER BY stamp " + order + " LIMIT ?6"
+	return side("to", toColumns) + " UNION ALL " + side("from", fromColumns) + " ORDER BY stamp " + order + " LIMIT ?6 + 0"
 }
 
 func backlogPage(order string) string {

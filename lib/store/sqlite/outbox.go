@@ -30,7 +30,7 @@ func (s *Store) WaitingLanes(ctx context.Context) ([]store.Lane, error) {
 // Jobs implements store.Outbox.
 func (s *Store) Jobs(ctx context.Context, lane store.Lane, after store.Job, limit int) ([]store.Job, error) {
 	return fetch(ctx, s, func(c *conn) ([]store.Job, error) {
-		return all(c, scanJSON[store.Job], "SELECT data FROM jobs WHERE lane = ? AND (due_ms, id) > (?, ?) ORDER BY due_ms, id LIMIT ?", lane, after.DueMs, after.ID, limit)
+		return all(c, scanJSON[store.Job], "SELECT data FROM jobs WHERE lane = ? AND (due_ms, id) > (?, ?) ORDER BY due_ms, id LIMIT ? + 0", lane, after.DueMs, after.ID, limit)
 	})
 }
 
