@@ -108,9 +108,10 @@ func (s screens) checkVersion(d *device, m *message, shown client.Message) error
 			continue
 		}
 		knows := func(v view) bool { return !v.messages[e.id].EditedAt.Before(e.time) }
-		if !s.beyondRepair(e.act, d.user, knows) && !s.stranded(e.act, d.user) && !s.mayBeDeleted(m, shown, d) {
-			return fmt.Errorf("lost edit: %s shows %q, although %s %s", d.name, shown.Text, e.device.name, e.what)
+		if s.beyondRepair(e.act, d.user, knows) || s.stranded(e.act, d.user) || s.mayBeDeleted(m, shown, d) {
+			continue
 		}
+		return fmt.Errorf("lost edit: %s shows %q, although %s %s", d.name, shown.Text, e.device.name, e.what)
 	}
 	return nil
 }
@@ -124,11 +125,18 @@ func (s screens) checkMissing(d *device) error {
 		case d.user == m.to && (s.told[m.id] || s.stranded(m.sending, d.user)):
 		case s.mayBeDeleted(m, client.Message{ID: m.id, Time: m.time}, d):
 		case s.beyondRepair(m.sending, d.user, func(v view) bool { return v.messages[m.id].ID != "" }):
+		case !d.sawOnce[m.id] && s.fileIsLost(m, d.user):
 		default:
 			return fmt.Errorf("lost: %s lacks %s", d.name, m.name)
 		}
 	}
 	return nil
+}
+
+// fileIsLost reports whether reader's server may have lost m's file, with its author none the wiser. Devices keep
+// no files, a server takes no message without them, and nobody but the author can take one off.
+func (s screens) fileIsLost(m *message, reader *user) bool {
+	return m.hasFile && s.beyondRepair(m.sending, reader, func(view) bool { return false })
 }
 
 // mayBeDeleted counts a lying operator's clear only for a device that did not yet have
@@ -150,7 +158,10 @@ func (s screens) checkAgreement(d *device) error {
 		for _, id := range slices.Sorted(maps.Keys(s.views[other].messages)) {
 			theirs, ours := s.views[other].messages[id], s.views[d].messages[id]
 			m := s.named(theirs.Text)
-			if m == nil || m.forgery != nil || ours.Text == theirs.Text || s.clearedByForgery(m, theirs) {
+			if m == nil || m.forgery != nil || ours.Text == theirs.Text {
+				continue
+			}
+			if s.clearedByForgery(m, theirs) || s.fileIsLost(m, d.user) {
 				continue
 			}
 			return fmt.Errorf("disagreement: %s shows %q, and %s %q", other.name, theirs.Text, d.name, ours.Text)

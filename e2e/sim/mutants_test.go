@@ -4,16 +4,21 @@ package sim_test
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
 
-// Each mutant is a bug that the checker must catch. The tree itself is never changed.
-var mutants = []struct{ name, file, from, to string }{
+// A mutant is a bug that a checker must catch. The tree itself is never changed.
+type mutant struct{ name, file, from, to string }
+
+// Package faults must catch these.
+var inServers = []mutant{
 	{"a tombstone lets a message back in", "rules/rules.go", "b.Type.IsMessage() && s.Deleted", "false"},
 	{"a boundary deletes its own millisecond", "rules/rules.go", "b.TimeMs < *s.BoundaryMs", "b.TimeMs <= *s.BoundaryMs"},
 	{"an old version replaces an edit", "rules/rules.go", "b.Compare(*s.Stored) < 0", "false"},
@@ -36,39 +41,84 @@ var mutants = []struct{ name, file, from, to string }{
 	{"a file is adopted while it is removed", "service/files/catalog.go", "row.Live || c.beingRemoved(row)", "row.Live"},
 	{"the outgoing copy goes to every peer", "service/federation/forwarder.go", "!job.Pair || ", ""},
 	{"a resend keeps the session's acks", "core/backlog.go", "s.Resends+1, nil", "s.Resends, nil"},
-	{"a replaced key may still sign", "core/admit.go", "users.signer(b).ClientKey", "users.signer(b).KeysAt(&b.Block)..."},
-	{"a session outlives its key", "store/account.go", "kept...)\n\tu.Epoch++", "kept...)"},
-	{"nobody is told of a refused forward", "service/federation/failures.go", "!wanted || cleared[0]", "wanted || cleared[0]"},
-	{"a deletion under the new key is only a duplicate", "store/plan.go", "c.Outcome == rules.Duplicate && ", "false && "},
-	{"waiting forwards do not follow a move", "service/upkeep/replan.go", "p.Now(), added)", "p.Now(), added[:0])"},
-	{"a restore drops deletions", "core/restore.go", "sub.Jobs = r.route(users, \"\").Forwards(sub.Key(), blocks, sub.Now)", "_ = users\nreturn rules.Applied, nil"},
-	{"a deleted user's copies stay", "core/accounts.go", "from.EraseCopies(ctx, keys, login, store.EndOfMailbox)", "error(nil)"},
-	{"a deleted user takes the other side's copies along", "core/accounts.go", "keys, login,", `keys, "",`},
-	{"a deletion that was undone is carried out", "core/accounts.go", "!user.Deleted || nowMs < user.EraseAtMs", "user.Epoch == 0"},
+}
+
+const client = "client/internal/"
+
+// The SDK's simulation must catch these, in schedules that have the named troubles.
+var byTroubles = map[string][]mutant{
+	"thieves": {
+		{"a replaced key may still sign", "core/admit.go", "users.signer(b).ClientKey", "users.signer(b).KeysAt(&b.Block)..."},
+		{"a session outlives its key", "store/account.go", "kept...)\n\tu.Epoch++", "kept...)"},
+	},
+	"outages,blocks": {
+		{"nobody is told of a refused forward", "service/federation/failures.go", "!wanted || cleared[0]", "wanted || cleared[0]"},
+	},
+	"outages,keys": {
+		{"a deletion under the new key is only a duplicate", "store/plan.go", "c.Outcome == rules.Duplicate && ", "false && "},
+	},
+	"outages,moves": {
+		{"waiting forwards do not follow a move", "service/upkeep/replan.go", "p.Now(), added)", "p.Now(), added[:0])"},
+		{"a server erases its own users' copies as relayed", "service/upkeep/relayed.go", "servesFrom || servesTo", "servesFrom && servesTo"},
+	},
+	"server-backups": {
+		{"a restore drops deletions", "core/restore.go", "sub.Jobs = r.route(users, \"\").Forwards(sub.Key(), blocks, sub.Now)", "_ = users\nreturn rules.Applied, nil"},
+		{"an import goes unnoticed", client + "reconcile/keeper.go", "changed = s.Identity != \"\" &&", "changed = false &&"},
+		{"a copied directory goes unnoticed", client + "reconcile/keeper.go", "imported || checkpoint < cn.Session.Confirmed", "imported"},
+		{"a lost pair is not submitted again", client + "reconcile/outcome.go", "case wire.Unpaired, wire.Alone:", "case wire.Unpaired, wire.Alone:\ncase \"\":"},
+		{"a server is not given the tombstones", client + "history/debts.go", "[]string{inDeleted, inMessages,", "[]string{inMessages,"},
+	},
+	"leaving": {
+		{"a deleted user's copies stay", "core/accounts.go", "from.EraseCopies(ctx, keys, login, store.EndOfMailbox)", "error(nil)"},
+		{"a deleted user takes the other side's copies along", "core/accounts.go", "keys, login,", `keys, "",`},
+		{"a deletion that was undone is carried out", "core/accounts.go", "!user.Deleted || nowMs < user.EraseAtMs", "user.Epoch == 0"},
+	},
+	"blocks,server-backups": {
+		{"blocks are not put back", client + "reconcile/facts.go", "if blocked == slices.Contains(listed, fact.Name) {", "if true || slices.Contains(listed, fact.Name) {"},
+	},
+	"keys,server-backups": {
+		{"the record is not put back", client + "reconcile/record.go", "record.Version < confirmed.Version && l.Me.SecretOf(confirmed.Key) != nil", "false"},
+	},
+	"lies": {
+		{"any new key is followed", client + "trust/chain.go", "!strict && signedFor(pin, record)", "!strict"},
+		{"a held key's blocks are accepted", client + "trust/verify.go", "b.Verify)) {\n\t\treturn Undecided", "b.Verify)) {\n\t\treturn Accepted"},
+	},
+	"keys,thieves": {
+		{"a device signs again whatever waited on it", client + "history/account.go", "step := tx.me.PublicKey()\n\tfor range tx.me.Keys", "step := key\n\tfor range tx.me.Keys"},
+	},
 }
 
 func TestTheCheckerCatchesMutants(t *testing.T) {
-	for _, m := range mutants {
-		t.Run(m.name, func(t *testing.T) {
-			path, err := filepath.Abs(filepath.Join("../../lib", m.file))
-			must(t, err)
-			source, err := os.ReadFile(path)
-			must(t, err)
-			if n := strings.Count(string(source), m.from); n != 1 {
-				t.Fatalf("%s has %q %d times; bring the mutant up to date", m.file, m.from, n)
-			}
-			mutant, overlay := filepath.Join(t.TempDir(), "mutant.go"), filepath.Join(t.TempDir(), "overlay.json")
-			must(t, os.WriteFile(mutant, []byte(strings.Replace(string(source), m.from, m.to, 1)), 0o600))
-			replace, err := json.Marshal(map[string]any{"Replace": map[string]string{path: mutant}})
-			must(t, err)
-			must(t, os.WriteFile(overlay, replace, 0o600))
-
-			output, _ := exec.CommandContext(t.Context(), "go", "test", "-overlay", overlay, "-vet=off", "-run", "TestSeeds", "./faults", "-seeds", "5000").CombinedOutput()
-			caught := regexp.MustCompile(`seed \d+: .*`).Find(output)
-			if caught == nil {
-				t.Fatalf("not caught:\n%s", output)
-			}
-			t.Logf("%s", caught)
-		})
+	for _, troubles := range slices.Sorted(maps.Keys(byTroubles)) {
+		for _, m := range byTroubles[troubles] {
+			t.Run(m.name, func(t *testing.T) { m.hunt(t, ".", "-troubles", troubles, "-brief", "-seeds", "2000") })
+		}
 	}
+	for _, m := range inServers {
+		t.Run(m.name, func(t *testing.T) { m.hunt(t, "./faults", "-seeds", "10000") })
+	}
+}
+
+// hunt runs a package's seeds with the mutant in place, until one fails.
+func (m mutant) hunt(t *testing.T, arguments ...string) {
+	path, err := filepath.Abs(filepath.Join("../../lib", m.file))
+	must(t, err)
+	source, err := os.ReadFile(path)
+	must(t, err)
+	if n := strings.Count(string(source), m.from); n != 1 {
+		t.Fatalf("%s has %q %d times; bring the mutant up to date", m.file, m.from, n)
+	}
+	changed, overlay := filepath.Join(t.TempDir(), "mutant.go"), filepath.Join(t.TempDir(), "overlay.json")
+	must(t, os.WriteFile(changed, []byte(strings.Replace(string(source), m.from, m.to, 1)), 0o600))
+	replace, err := json.Marshal(map[string]any{"Replace": map[string]string{path: changed}})
+	must(t, err)
+	must(t, os.WriteFile(overlay, replace, 0o600))
+
+	test := []string{"test", "-overlay", overlay, "-vet=off", "-timeout", "0", "-run", "TestSeeds"}
+	output, _ := exec.CommandContext(t.Context(), "go", append(test, arguments...)...).CombinedOutput()
+	caught := regexp.MustCompile(`seed \d+: .*`).Find(output)
+	if caught == nil {
+		t.Fatalf("not caught:\n%s", output)
+	}
+	t.Logf("%s", caught)
 }

@@ -26,6 +26,7 @@ var (
 	seed     = flag.Uint64("seed", 0, "run this schedule alone, and print its story")
 	troubles = flag.String("troubles", "any", "the troubles that every schedule has, with commas between them; or any")
 	verbose  = flag.Bool("logs", false, "with -seed, print the servers' logs, the devices' warnings and the requests too")
+	brief    = flag.Bool("brief", false, "stop at the first seed that fails, and tell no story")
 	goOn     = flag.Bool("go-on", false, "name every seed that fails, and tell no story")
 )
 
@@ -46,7 +47,11 @@ func TestSeeds(t *testing.T) {
 		if result.Failure == "" {
 			continue
 		}
-		if t.Errorf("seed %d: %.300q", seed, result.Failure); !*goOn {
+		t.Errorf("seed %d: %.300q", seed, result.Failure)
+		if *brief {
+			return
+		}
+		if !*goOn {
 			short, _ := shorten(t, seed, options, result)
 			t.Fatalf("%s\nreplay it: go test ./e2e/sim -run TestSeeds -troubles %s -seed %d", story(short), *troubles, seed)
 		}
