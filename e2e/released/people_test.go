@@ -25,6 +25,8 @@ const (
 	menu       = "Soup, then pie.\n"
 	whileAway  = "sent while dora was away"
 	queued     = "queued with no server"
+
+	ginasFirstKey = "H8Eax03yXNlRhyDz7M6EE+0Pr2KQwg9UuHWWoTQ61SQ="
 )
 
 var beforeTheMove = []string{"from mia, with a file", "to mia"}
@@ -92,6 +94,10 @@ func (p people) areOn(t *testing.T, server rig.Deployment) {
 func describeHome(t *testing.T, dora rig.Command) printed {
 	all := printed{}
 	all.run(t, "", dora, "whoami --recovery", "home")
+	// The text has gained a line for each pinned key, which TestAHomesPinnedKeysAndBlocks looks at.
+	for _, me := range all["whoami --recovery"] {
+		me["recovery"], _, _ = strings.Cut(me.Text("recovery"), "contact: ")
+	}
 	all.run(t, "", dora, "chats --offline")
 	all.run(t, "", dora, "history erik --offline --keep-unread")
 	return all
@@ -124,7 +130,8 @@ func TestAHomesPinnedKeysAndBlocks(t *testing.T) {
 	s := second.serve(t, reserveAddresses(t))
 	dora, _ := second.home(t, "home.zip")
 	s.Admin().Says("", "user", "set-key", "erik", probe.NewKey().Text())
-	dora.Fails("erik", "send", "erik", "for his own key alone", "--strict-keys")
+	dora.Fails("--trust", "send", "erik", "for his own key alone")
+	dora.Says("contact: gina "+ginasFirstKey, "whoami", "--recovery")
 	dora.Says("frank", "block")
 }
 
