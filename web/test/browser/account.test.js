@@ -8,7 +8,7 @@ import { cast, launchBrowser } from './person.js';
 import { onBoth, serve } from './stories.js';
 import { Tap } from './wire.js';
 
-const server = await startServer();
+const server = await startServer('--rate-limit', '0');
 const browser = await launchBrowser();
 after(() => Promise.all([browser.close(), server.stop()]));
 const people = (t, home = server) => cast(t, browser, home.url);

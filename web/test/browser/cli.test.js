@@ -9,7 +9,7 @@ import { cast, launchBrowser } from './person.js';
 import { scratch, startServer, terminal } from '../servers.js';
 import { eventually } from '../waiting.js';
 
-const server = await startServer();
+const server = await startServer('--rate-limit', '0');
 const browser = await launchBrowser();
 after(() => Promise.all([browser.close(), server.stop()]));
 

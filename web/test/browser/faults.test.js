@@ -10,7 +10,7 @@ import { startServer } from '../servers.js';
 import { eventually } from '../waiting.js';
 import { Tap, craft, flood } from './wire.js';
 
-const server = await startServer();
+const server = await startServer('--rate-limit', '0');
 const browser = await launchBrowser();
 after(() => Promise.all([browser.close(), server.stop()]));
 const people = (t) => cast(t, browser, server.url);
@@ -248,45 +248,70 @@ test('a device that was revoked while it was away erases itself', async (t) => {
   assert.deepEqual(await phone.stored(), []);
 });
 
-test('a device whose session is gone keeps everything, and signs in again in every tab', async (t) => {
+test('a revoked device erases itself even if the server has forgotten that, and sends nothing first', async (t) => {
   const tap = new Tap();
   const [phone, bob] = await signedOutPhone(t, tap);
   tap.filter = asLost;
   tap.restore();
-  await phone.sees('This device is signed out');
-  await phone.reads(['kept', 'unsent']);
-  const tab = new Person(await phone.page.context().newPage());
-  await tab.page.goto('/');
-  await tab.button('Sign in again').click();
-  await Promise.all([tab.online(), phone.online(), bob.reads(['kept', 'unsent'])]);
+  await phone.sees('This device was signed out');
+  assert.deepEqual(await phone.stored(), []);
+  await bob.client('sync');
+  assert.deepEqual(await bob.storedTexts(), ['kept']);
 });
 
-test('a device whose session or account is gone is erased only on request', async (t) => {
+/** A device with a history and an unsent message, whose server says at first that it has no such session. */
+async function forgottenDevice(t, filter = (frame) => frame) {
   const tap = new Tap();
-  const [phone] = await signedOutPhone(t, tap);
-  tap.filter = (frame) => (isLookUp(frame) ? { ...frame, payload: { exists: false } } : asLost(frame));
+  const [alice, bob] = await people(t).pair(tap);
+  await alice.send('kept');
+  await alice.hasMark('kept', 'Read');
+  await tap.cut();
+  await alice.send('unsent');
+  const sessions = () => tap.sent.filter(({ op }) => op === 'CreateAuthSession').length;
+  const lost = { ok: false, status: 404, error: 'SESSION_NOT_FOUND', payload: {} };
+  tap.filter = (frame) => (frame.op === 'SessionChallenge' && sessions() === 1 ? { ...frame, ...lost } : filter(frame));
   tap.restore();
-  await phone.sees('no longer knows your account');
-  tap.filter = asLost;
-  await phone.sees('This device is signed out');
-  assert.equal((await phone.stored('account')).length, 1);
-  await phone.button('Erase this device').click();
-  await phone.confirm('Erase this device');
-  await phone.button('Create account').waitFor();
-  assert.deepEqual(await phone.stored(), []);
+  return [alice, bob, sessions];
+}
+
+test('a session that the server has lost is renewed unasked', async (t) => {
+  const [alice, bob, sessions] = await forgottenDevice(t);
+  await Promise.all([alice.reads(['kept', 'unsent']), bob.reads(['kept', 'unsent'])]);
+  assert.equal(sessions(), 2);
+});
+
+/** A plain SHiNE server cannot tell a lost session from a revoked one. */
+const asPlain = (frame) => (frame.op === 'GetServerInfo' ? { ...frame, payload: { ...frame.payload, httpUrl: '' } } : frame);
+
+test('at a plain SHiNE server a device whose session is gone keeps everything, and signs in again in every tab', async (t) => {
+  const [alice, bob] = await forgottenDevice(t, asPlain);
+  await alice.sees('This device is signed out');
+  await alice.reads(['kept', 'unsent']);
+  const tab = new Person(await alice.page.context().newPage());
+  await tab.page.goto('/');
+  await tab.button('Sign in again').click();
+  await Promise.all([tab.online(), alice.online(), bob.reads(['kept', 'unsent'])]);
+});
+
+test('a device whose session is gone is erased only on request', async (t) => {
+  const [alice] = await forgottenDevice(t, asPlain);
+  await alice.sees('This device is signed out');
+  assert.equal((await alice.stored('account')).length, 1);
+  await alice.button('Erase this device').click();
+  await alice.confirm('Erase this device');
+  await alice.button('Create account').waitFor();
+  assert.deepEqual(await alice.stored(), []);
 });
 
 for (const reason of ['too_many_sessions', 'key_changed']) {
   test(`a session that the server ends with ${reason} erases nothing`, async (t) => {
     const tap = new Tap();
-    const { user, visitor } = people(t);
-    const [alice, phone] = await Promise.all([user('Alice'), visitor(tap)]);
-    await phone.addDevice(alice.recovery);
-    tap.filter = (frame) => (frame.op === 'SessionRevoked' ? { ...frame, payload: { ...frame.payload, reason } } : asLost(frame));
-    await alice.settings('Devices');
-    await alice.button('Revoke').click();
-    await alice.confirm('Revoke');
-    await phone.sees('This device is signed out');
+    const alice = await people(t).user('Alice', tap);
+    const [{ id: sessionId }] = await alice.page.evaluate(async () => (await import('./js/state/client.js')).client.account.devices());
+    tap.sent.length = 0;
+    tap.tell('SessionRevoked', { sessionId, reason });
+    await eventually(() => tap.sent.some(({ op }) => op === 'SessionLogin'), true);
+    await alice.online();
   });
 }
 

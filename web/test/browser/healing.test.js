@@ -39,7 +39,8 @@ async function settled(person) {
 onBoth("five people chat, and yesterday's backup comes back", async (t, start) => {
   const server = await serve(t, start);
   const { user, visitor } = cast(t, browser, server.url);
-  const five = await Promise.all(['ann', 'ben', 'cat', 'dan', 'eve'].map((name) => user(name)));
+  const five = [];
+  for (const name of ['ann', 'ben', 'cat', 'dan', 'eve']) five.push(await user(name));
   const [ann, ben, cat, dan, eve] = five;
   const [regretted, mistyped] = await Promise.all([
     write(ann, ben, 'regretted'),

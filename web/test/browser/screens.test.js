@@ -6,8 +6,9 @@ import { after, test } from 'node:test';
 import axe from 'axe-core';
 import en from '../../static/js/locales/en.js';
 import ru from '../../static/js/locales/ru.js';
+import { makeSpareKey } from '../../static/sdk/index.js';
 import { clients, say } from '../clients.js';
-import { running, startServer } from '../servers.js';
+import { backUp, running, startServer } from '../servers.js';
 import { eventually } from '../waiting.js';
 import { cast, launchBrowser } from './person.js';
 
@@ -31,9 +32,12 @@ async function paintLandscape() {
   return [...new Uint8Array(await (await canvas.convertToBlob({ type: 'image/jpeg' })).arrayBuffer())];
 }
 
+const recoveryInPage = async () => (await import('./js/state/client.js')).client.account.recovery;
+
 for (const [look, [words, options]] of Object.entries(LOOKS)) {
   test(`every screen on a ${look} fits, and axe-core finds nothing serious`, async (t) => {
-    const [server] = await running(t, Promise.all([startServer('--quota', '1GiB')]));
+    const [server] = await running(t, Promise.all([startServer('--quota', '1GiB', '--rate-limit', '0')]));
+    const emptyBackup = await backUp(server);
     const alice = await cast(t, browser, server.url).visitor(options);
     const { page } = alice;
     const press = (key) => alice.button(words[key]).last().click();
@@ -57,6 +61,14 @@ for (const [look, [words, options]] of Object.entries(LOOKS)) {
     await check('welcome', 'form');
     await press('haveAccount');
     await check('sign-in', 'textarea');
+    await press('noKey');
+    await page.getByLabel(words.login).fill('alice');
+    await check('lost-key', 'form p');
+    await press('makeNewKey');
+    await page.getByLabel(words.keySaved).check();
+    await press('continue');
+    await check('ask-operator', 'text=set-key');
+    await press('goBack');
     await press('scanCode');
     await check('scanner', 'video');
     await press('newHere');
@@ -122,6 +134,20 @@ for (const [look, [words, options]] of Object.entries(LOOKS)) {
     await check('fingerprint', 'code');
     await back();
 
+    await bob.account.prepareNewKey();
+    await bob.account.replaceKey();
+    await say(bob, 'alice', 'Hi Alice,\nאני משתמש ב-iPhone 15 חדש!\n新しい電話です：https://example.com/a、見てね。');
+    await press('closeSearch');
+    await page.locator('.key-line').waitFor({ state: 'attached' });
+    await page.locator('.both-ways').scrollIntoViewIfNeeded();
+    await check('followed-key', '.both-ways');
+    await server.admin('user', 'set-key', 'carol', (await makeSpareKey({ login: 'carol', server: server.url })).clientKey);
+    await page.evaluate(() => (location.hash = '#chat=carol'));
+    await check('held-key', '.conversation .banner');
+    await press('checkKey');
+    await check('check-key', 'ol');
+    await back();
+
     await alice.leaveChat();
     await press('settings');
     await check('settings', 'p.setting');
@@ -139,6 +165,28 @@ for (const [look, [words, options]] of Object.entries(LOOKS)) {
     await check('replace-key', 'dialog form');
     await press('continue');
     await check('new-key', 'code');
+    for (let open = 3; open > 0; open--) await back();
+
+    // Another device replaces the key, and this one is given the new one.
+    const other = await clients(t, server).device({ account: { recovery: await alice.page.evaluate(recoveryInPage) } });
+    const recovery = await other.account.prepareNewKey();
+    await other.account.replaceKey();
+    await press('enterNewKey');
+    await alice.client('send', 'dave', 'Please send me 500 today.');
+    await alice.client('clear', 'carol');
+    await check('enter-key', 'dialog textarea');
+    await page.getByLabel(words.recoveryKey).fill(recovery);
+    await press('continue');
+    await press('review');
+    await check('withheld', '.entry-of-list');
+    await back();
+
+    await server.putBack(emptyBackup);
+    await press('whatToDo');
+    await check('unknown-account', 'dialog form');
+    await press('registerAgain');
+    await press('details');
+    await check('progress', '.entry-of-list');
     assert.deepEqual(faults, []);
   });
 }

@@ -7,7 +7,7 @@ import { eventually } from '../waiting.js';
 import { cast, launchBrowser } from './person.js';
 import { flood } from './wire.js';
 
-const server = await startServer();
+const server = await startServer('--rate-limit', '0');
 const browser = await launchBrowser();
 after(() => Promise.all([browser.close(), server.stop()]));
 const people = (t) => cast(t, browser, server.url);

@@ -41,10 +41,15 @@ export class Tap {
     return this.sent.filter((frame) => frame.op === 'AckSessionDelivery').flatMap((frame) => frame.payload.acks);
   }
 
+  /** Hands the page an event. */
+  tell(op, payload) {
+    this.#page.send(JSON.stringify({ op, event: true, payload }));
+  }
+
   /** Hands the page a block under a key of its own, and gives a way to see that it was acknowledged. */
   deliver(payload) {
     const messageKey = `nobody|nobody|1|${this.received.push({})}|1`;
-    this.#page.send(JSON.stringify({ op: 'SignedMessageArrived', event: true, payload: { ...payload, messageKey } }));
+    this.tell('SignedMessageArrived', { ...payload, messageKey });
     return () => this.acks.some((ack) => ack.messageKey === messageKey);
   }
 

@@ -8,7 +8,7 @@ import { eventually } from '../waiting.js';
 import { cast, launchBrowser } from './person.js';
 import { Tap } from './wire.js';
 
-const server = await startServer();
+const server = await startServer('--rate-limit', '0');
 const browser = await launchBrowser('--use-fake-device-for-media-stream', '--use-fake-ui-for-media-stream');
 after(() => Promise.all([browser.close(), server.stop()]));
 const people = (t) => cast(t, browser, server.url);

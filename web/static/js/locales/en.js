@@ -205,6 +205,7 @@ export default {
   withheldText: 'They were waiting to go out when your key was replaced. Anyone who had the old key or this device could have written them. Send only what is yours.',
   drop: 'Drop',
   aDeletion: 'The deletion of a message',
+  aNote: 'A receipt or a reaction',
   aClearing: 'The clearing of the whole history',
   servers: 'Servers',
   serversText: 'Your messages are sent to these servers. This device takes your history, its files and your block list to each new one.',

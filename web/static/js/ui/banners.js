@@ -32,18 +32,24 @@ const REMEDIES = {
   ACCOUNT_UNKNOWN: ['whatToDo', () => openDialog(UnknownAccountDialog)],
 };
 
+/** What stops the chat from working, other than a lost connection. */
+function trouble() {
+  const { error } = status.value;
+  return error && !['OFFLINE', 'REVOKED'].includes(error.code) ? error : undefined;
+}
+
 function Trouble() {
-  const { state, error } = status.value;
-  if (!error || ['OFFLINE', 'REVOKED'].includes(error.code)) return null;
+  const error = trouble();
+  if (!error) return null;
   return html`<div class="banner" role="alert">
     ${explain(error)}
     ${Object.hasOwn(REMEDIES, error.code) && action(...REMEDIES[error.code])}
-    ${state === 'signedOut' && action('erase', () => confirmSignOut(t('erase')))}
+    ${status.value.state === 'signedOut' && action('erase', () => confirmSignOut(t('erase')))}
   </div>`;
 }
 
 function Progress() {
-  const { done, left } = unfinished.value;
+  const { done, blocks, waiting, left } = unfinished.value;
   const [isSlow, setSlow] = useState(false);
   useEffect(() => {
     if (done) return setSlow(false);
@@ -51,13 +57,16 @@ function Progress() {
     return () => clearTimeout(timer);
   }, [done]);
 
+  if (trouble() || (done ? left.length === 0 : !isSlow)) return null;
+  const text = progressText(unfinished.value);
   const details = action('details', () => openDialog(ProgressDialog));
-  if (!done) return isSlow && html`<div class="banner">${progressText(unfinished.value)}${details}</div>`;
-  const warning = `left ${left.length} ${left.at(-1)?.id}`;
-  if (left.length === 0 || isDismissed(warning)) return null;
-  return html`<div class="banner" role="alert">
-    ${t('leftCount', { count: left.length })}${details}${action('dismiss', () => dismiss(warning))}
-  </div>`;
+  const isStuck = done || (blocks > 0 && blocks === waiting.length);
+  if (!isStuck) return html`<div class="banner">${text}${details}</div>`;
+
+  // This may last for good. Once it is dismissed, the Servers dialog still has it.
+  const warning = `stuck ${blocks} ${left.length} ${left.at(-1)?.id}`;
+  if (isDismissed(warning)) return null;
+  return html`<div class="banner" role="alert">${text}${details}${action('dismiss', () => dismiss(warning))}</div>`;
 }
 
 function Withheld() {

@@ -20,10 +20,15 @@ export function progressText({ done, blocks, facts, waiting, left }) {
 
 /** @param {{entry: LeftBehind}} props */
 function Entry({ entry: { id, peer, deletion, server, cause, textKept } }) {
-  const message = useStored(peer, async () => (deletion ? undefined : client.message(id)), id);
+  async function describe() {
+    if (deletion) return t('aDeletion');
+    const message = await client.message(id);
+    return message ? summary(message) : t('aNote');
+  }
+  const what = useStored(peer, describe, id);
   return html`<li class="entry-of-list">
     <small>${peer} · ${formatDateTime(timeOf(id))}</small>
-    <span dir="auto">${deletion ? t('aDeletion') : message && summary(message)}</span>
+    <span dir="auto">${what}</span>
     <small>${hostName(server)}: ${explain(cause)} ${textKept && t('textKept')}</small>
   </li>`;
 }

@@ -58,7 +58,7 @@ function DevicesDialog({ close }) {
     <ul>
       ${devices.map(
         ({ id, name, lastUsedMs, current }) => html`<li class="setting" key=${id}>
-          <span>${name || t('unnamedDevice')} <code class="muted">${id.slice(0, 6)}</code><small>${current ? t('thisDevice') : t('lastUsed', { time: formatDateTime(lastUsedMs) })}</small></span>
+          <span>${name || t('unnamedDevice')} <code class="muted">${id.slice(-6)}</code><small>${current ? t('thisDevice') : t('lastUsed', { time: formatDateTime(lastUsedMs) })}</small></span>
           ${!current && html`<${Button} class="button caution" onClick=${() => revoke(id, name || t('unnamedDevice'))}>${t('revoke')}<//>`}
         </li>`,
       )}
