@@ -126,7 +126,7 @@ func (w *world) start(name string) *server {
 	s.sweeper = upkeep.Sweeper{Limits: config.Limits, Store: s.store, Blobs: s.blobs, Now: w.now, Log: log}
 	s.planner = upkeep.Planner{Store: s.store, Find: deps.Directory.Lookup, Self: s.url, Now: w.now}
 	s.rechecker = upkeep.Rechecker{Store: s.store, Find: deps.Directory.Lookup, Self: s.url, Now: w.now}
-	forwarder := federation.Forwarder{Store: s.store, Peers: peers{s}, Self: s.url, Host: config.Hosts.Own, Tell: deps.TellUndelivered}
+	forwarder := federation.Forwarder{Store: s.store, Peers: peers{s}, Self: s.url, Host: config.Hosts.Own, Tell: deps.TellUndelivered, Now: w.now}
 	// The push service that never answers is given up on sooner than in production.
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true, ResponseHeaderTimeout: 2 * time.Second}}
 	s.runner = &jobs.Runner{Outbox: s.store, Log: log, Jitter: func() float64 { return 0 }, Handlers: map[string]jobs.Handler{
@@ -135,6 +135,7 @@ func (w *world) start(name string) *server {
 		store.LaneErase:   jobs.Eraser{Store: s.store},
 		store.LaneAccount: core.Accounts{Deps: deps, Self: s.url},
 		store.LaneMove:    deps.Custodian(s.url),
+		store.LaneResend:  deps.Custodian(s.url),
 		store.LaneRelay:   deps.Custodian(s.url),
 		store.LanePush:    &push.Notifier{Store: s.store, Connections: s.connections, Sockets: s.sockets, Client: client, Keys: keys, Contact: s.url, Now: w.now, Log: log},
 	}}

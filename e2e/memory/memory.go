@@ -95,9 +95,9 @@ func (s *Store) EachUser(_ context.Context, visit func(store.User) error) error 
 }
 
 // UsersAfter implements store.Users.
-func (s *Store) UsersAfter(_ context.Context, after string, limit int) (users []store.User, err error) {
+func (s *Store) UsersAfter(_ context.Context, host, after string, limit int) (users []store.User, err error) {
 	err = walk(&s.mu, s.users, strings.Compare, func(login string, u store.User) error {
-		if login > after && !store.IsForeign(login) && len(users) < limit {
+		if _, at := envelope.SplitUser(login); login > after && at == host && len(users) < limit {
 			users = append(users, cloneUser(u))
 		}
 		return nil

@@ -90,13 +90,13 @@ func eraseCopies(f *fixture) {
 
 func usersInPages(f *fixture) {
 	logins := []string{"-dash", ".dot", "7", "_under", "Ann", "anna", "bob", "Zed"}
-	for _, login := range append([]string{"ann@b.example"}, logins...) {
+	for _, login := range append([]string{"ann@b.example", "Zed@b.example", "ann@bb.example"}, logins...) {
 		f.check(f.store.AddUser(f.ctx, store.User{Login: login, ClientKey: make([]byte, 32)}))
 	}
 	for _, size := range []int{1, 3, 100} {
 		var got []string
 		for after, more := "", true; more; {
-			page, err := f.store.UsersAfter(f.ctx, after, size)
+			page, err := f.store.UsersAfter(f.ctx, "", after, size)
 			f.check(err)
 			for _, user := range page {
 				got, after = append(got, user.Login), strings.ToLower(user.Login)
@@ -104,6 +104,11 @@ func usersInPages(f *fixture) {
 			more = len(page) == size
 		}
 		f.equal("the users", got, logins)
+	}
+	for after, want := range map[string]int{"": 2, "ann@b.example": 1, "zed@b.example": 0} {
+		page, err := f.store.UsersAfter(f.ctx, "b.example", after, 9)
+		f.check(err)
+		f.equal("a foreign host's users after "+after, len(page), want)
 	}
 }
 

@@ -35,9 +35,10 @@ func build(env *cloud.Env) (cloud.Handler[events.SQSEvent, events.SQSEventRespon
 	backlogs := core.New(core.Config{Hosts: env.Hosts}, deps)
 
 	client := env.GuardedClient()
+	custodian := deps.Custodian(env.PublicURL)
 	handlers := map[string]jobs.Handler{
 		store.LaneErase: jobs.Eraser{Store: table}, store.LaneAccount: core.Accounts{Deps: deps, Self: env.PublicURL}, store.LanePush: lanes.Discard{},
-		store.LaneMove: deps.Custodian(env.PublicURL), store.LaneRelay: deps.Custodian(env.PublicURL),
+		store.LaneMove: custodian, store.LaneRelay: custodian, store.LaneResend: custodian,
 	}
 	if env.PushSecret != "" {
 		keys, err := push.KeysFromSecret(env.PushSecret)

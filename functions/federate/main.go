@@ -34,7 +34,9 @@ func build(env *cloud.Env) (cloud.Handler[events.SQSEvent, events.SQSEventRespon
 		defer client.CloseIdleConnections()
 		peers := federation.NewPool(client, blobs)
 		defer peers.Close()
-		forwarder := federation.Forwarder{Store: table, Peers: peers, Self: env.PublicURL, Host: env.Hosts.Own, Tell: devices.TellUndelivered}
+		forwarder := federation.Forwarder{
+			Store: table, Peers: peers, Self: env.PublicURL, Host: env.Hosts.Own, Tell: devices.TellUndelivered, Now: time.Now,
+		}
 		worker := lanes.NewWorker(table, sender, env.Log, map[string]jobs.Handler{store.LanePeer: forwarder, store.LaneFiles: forwarder})
 		return queue.Consume(ctx, env.Log, batch, func(ctx context.Context, m queue.Message) error {
 			return worker.Run(ctx, m.Lane, m.AtMs)

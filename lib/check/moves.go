@@ -44,6 +44,14 @@ var moveCases = []Case{
 		wait *= time.Millisecond
 		t.require((wait-55*time.Minute).Abs() < 2*time.Minute, "retryAfterMs is %v, and should be about 55 minutes", wait)
 	}},
+	{Name: "a deletion or a receipt does not tell who is online", run: func(t *trial) {
+		m := t.message(t.couple())
+		t.listen(m.From)
+		t.listen(m.To)
+		for _, r := range []probe.Request{t.receipt(m).Pair(), m.Delete(5)} {
+			t.expect(t.submit(r, "applied"), object{"deliveredWsSessions": 0, "deliveredWebPushSessions": 0})
+		}
+	}},
 	{Name: "a message that needs no forward is not listed as waiting", run: func(t *trial) {
 		m := t.message(t.couple())
 		t.apply(m.Pair())

@@ -13,6 +13,7 @@ const erasedAtOnce = 100
 
 type accountStore interface {
 	User(ctx context.Context, login string) (store.User, error)
+	UsersAfter(ctx context.Context, host, after string, limit int) ([]store.User, error)
 	ChangeUser(ctx context.Context, login string, change func(*store.User) ([]store.Job, error)) error
 	Mailbox(ctx context.Context, session store.SessionID, span store.Span, limit int) ([]store.Entry, error)
 	EraseCopies(ctx context.Context, keys []store.Key, owner string, before store.Stamp) error

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -24,11 +25,16 @@ func (c *Core) findEcholess(ctx context.Context, call *call, p *wire.Submit, sig
 	return doing("reading the connection", err)
 }
 
-// announce returns the events of an applied change for its users' connections, and counts them in result.
+// announce returns the events of an applied change for its users' connections. For a message it counts the
+// recipient's devices in result. Any other block can be sent unseen, and so must not tell who is online.
 func (c *Core) announce(ctx context.Context, call *call, change store.Change, subscribers []store.SessionID, result *wire.Submitted) []Post {
 	listeners := c.listenersOf(ctx, change.Added)
 	posts := c.postsOf(change.Added, listeners, call.withoutEcho.Session)
-	result.DeliveredWsSessions = len(posts)
+	for _, d := range change.Added {
+		if d.Block.Type == envelope.MessageIncoming {
+			result.DeliveredWsSessions = countPosts(posts, d.Stamp)
+		}
+	}
 	if slices.ContainsFunc(change.Jobs, func(j store.Job) bool { return j.Lane.Kind() == store.LanePush }) {
 		for _, id := range subscribers {
 			if !slices.ContainsFunc(listeners, func(l store.Listener) bool { return l.Session == id }) {
@@ -37,6 +43,15 @@ func (c *Core) announce(ctx context.Context, call *call, change store.Change, su
 		}
 	}
 	return posts
+}
+
+func countPosts(posts []Post, stamp store.Stamp) (count int) {
+	for _, post := range posts {
+		if post.Stamp == stamp {
+			count++
+		}
+	}
+	return count
 }
 
 // listenersOf returns the connections of the users who got new entries. Those are durable, so a

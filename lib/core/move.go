@@ -15,7 +15,7 @@ import (
 var errStillListed = wire.Refuse(wire.CodeStillListed,
 	"this server is still one of the user's, under this name or another, so it keeps their messages")
 
-// Custodian returns the handler of the move and relay lanes, for the server at self.
+// Custodian returns the handler of the move, relay and resend lanes, for the server at self.
 func (d *Deps) Custodian(self string) upkeep.Custodian {
 	return upkeep.Custodian{Store: d.Store, Directory: d.Directory, Self: self, Wake: d.Wake, Now: d.Now}
 }

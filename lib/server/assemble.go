@@ -64,7 +64,7 @@ func (s *Server) assemble() (*core.Core, *files.Uploads) {
 
 func (s *Server) startBackgroundWork(deps core.Deps) {
 	db, log := s.data.store, s.options.Log
-	forwarder := federation.Forwarder{Store: db, Peers: s.peers, Self: s.url, Host: s.hosts.Own, Tell: deps.TellUndelivered}
+	forwarder := federation.Forwarder{Store: db, Peers: s.peers, Self: s.url, Host: s.hosts.Own, Tell: deps.TellUndelivered, Now: time.Now}
 	period := sweepEvery
 	if s.options.Simulated != nil {
 		period = s.options.Simulated.SweepEvery
@@ -75,6 +75,7 @@ func (s *Server) startBackgroundWork(deps core.Deps) {
 		store.LaneErase:   jobs.Eraser{Store: db},
 		store.LaneAccount: core.Accounts{Deps: deps, Self: s.url},
 		store.LaneMove:    deps.Custodian(s.url),
+		store.LaneResend:  deps.Custodian(s.url),
 		store.LaneRelay:   deps.Custodian(s.url),
 		store.LanePush: &push.Notifier{
 			Store: db, Connections: deps.Connections, Sockets: s.hub, Client: s.outside, Keys: s.data.keys, Contact: s.HTTPURL(), Now: time.Now, Log: log,

@@ -126,6 +126,12 @@ func (u User) KeysAt(b *envelope.Block) []ed25519.PublicKey {
 	return keys
 }
 
+// HasSigned reports whether b is signed with the user's present key.
+func (u User) HasSigned(b *envelope.Signed) bool {
+	message, signature := b.Split()
+	return len(u.ClientKey) == ed25519.PublicKeySize && ed25519.Verify(u.ClientKey, message, signature)
+}
+
 // UserKey returns the Key of a job that is about a user's record. No Record is stored under it.
 func UserKey(login string) Key {
 	login = strings.ToLower(login)

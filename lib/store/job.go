@@ -2,6 +2,7 @@ package store
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"time"
 )
@@ -20,6 +21,8 @@ const (
 	LaneAccount = "account"
 	LaneMove    = "move"  // passing on, and then erasing, the copies of the target user, who has left this server
 	LaneRelay   = "relay" // erasing the copies that this server has only passed on; there is one such lane
+	// LaneResend finds the users of the server at the target URL, which has lost data, and has their blocks passed on again.
+	LaneResend = "resend"
 )
 
 // NewLane joins a kind and a target.
@@ -42,7 +45,7 @@ func (l Lane) IsForwarding() bool { return l.Kind() == LanePeer || l.Kind() == L
 
 // WaitsForDays reports whether the lane's jobs are due at set times, which may be days ahead.
 func (l Lane) WaitsForDays() bool {
-	return l.Kind() == LaneAccount || l.Kind() == LaneMove || l.Kind() == LaneRelay
+	return slices.Contains([]string{LaneAccount, LaneMove, LaneRelay, LaneResend}, l.Kind())
 }
 
 // Peer returns the URL of the server that the lane forwards to, or "" for a lane of another kind.
@@ -90,6 +93,9 @@ type Job struct {
 	Spared Stamp `json:"spared,omitempty"`
 	// Records is the RecordsDigest of the users' records whose servers a relay job, or one that erases, has heard from.
 	Records string `json:"records,omitempty"`
+	// Host is the address host of a resend's users, and After is the last of them that it has reached.
+	Host  string `json:"host,omitempty"`
+	After string `json:"after,omitempty"`
 }
 
 // NewJob returns a job that is due at once, whatever the clock of the worker that finds it says.

@@ -56,9 +56,9 @@ type Users interface {
 	// SearchUsers returns logins as their records spell them, ordered by their lower case.
 	// It leaves out deleted and foreign users. prefix is a valid login in lower case.
 	SearchUsers(ctx context.Context, prefix string, limit int) ([]string, error)
-	// UsersAfter returns the users whose logins come after the given one, in order of their lower case.
-	// It leaves out foreign users, and returns fewer than limit only when there are no more.
-	UsersAfter(ctx context.Context, after string, limit int) ([]User, error)
+	// UsersAfter returns the users of a foreign host, or with "" those of this server's own, whose names come after the
+	// given one, in order of their lower case. It returns fewer than limit only when there are no more.
+	UsersAfter(ctx context.Context, host, after string, limit int) ([]User, error)
 }
 
 // Sessions keeps users' devices, each in one of its user's MaxSessions slots.

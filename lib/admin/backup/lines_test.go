@@ -63,6 +63,7 @@ func TestNoStoredFieldIsLeftOutByAccident(t *testing.T) {
 	j.TriedMs = 0                        // a parked deletion is then tried at once
 	j.From, j.Spared = 0, 0              // stamps mean nothing in another store
 	j.Moved, j.FormerServers = false, "" // account jobs are not exported
+	j.Host, j.After = "", ""             // nor are resends
 	survives(t, j, jobLine)
 }
 

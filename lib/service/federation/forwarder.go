@@ -55,6 +55,8 @@ type File struct {
 type Store interface {
 	store.RecordReader
 	store.Rows
+	User(ctx context.Context, login string) (store.User, error)
+	Enqueue(ctx context.Context, throttle string, now time.Time, jobs []store.Job) (added bool, err error)
 }
 
 // Forwarder is the jobs.Handler of the lanes that lead to a peer.
@@ -65,6 +67,7 @@ type Forwarder struct {
 	Self, Host string
 	// Tell, if set, passes a failure on to the signer's devices.
 	Tell func(context.Context, store.Undelivered)
+	Now  func() time.Time
 }
 
 // Do implements jobs.Handler. Messages with no files go first.
@@ -77,7 +80,7 @@ func (f Forwarder) Do(ctx context.Context, lane store.Lane, jobs []store.Job) ([
 	if err != nil {
 		return nil, err
 	}
-	if err := f.noteAlias(ctx, lane.Peer(), link.Info()); err != nil {
+	if err := f.notePeer(ctx, lane.Peer(), link.Info()); err != nil {
 		return nil, err
 	}
 	r := round{Forwarder: f, link: link, jobs: jobs, results: make([]error, len(jobs))}
@@ -94,22 +97,6 @@ func (f Forwarder) Do(ctx context.Context, lane store.Lane, jobs []store.Job) ([
 	}
 	_, err = r.send(ctx, r.carry(ctx, withFiles), true)
 	return r.results, err
-}
-
-// noteAlias records that a peer is this very store under another name. Its 200 then proves no second copy,
-// so this comes before any forward to it is finished.
-func (f Forwarder) noteAlias(ctx context.Context, url string, peer wire.ServerInfo) error {
-	if peer.Identity == "" {
-		return nil
-	}
-	own, err := store.ReadIdentity(ctx, f.Store)
-	if err != nil || own.ID != peer.Identity {
-		return err
-	}
-	if _, err := f.Store.AddRow(ctx, store.Row{RowKey: store.AliasRow(url)}); err != nil {
-		return fmt.Errorf("recording another name of this server: %w", err)
-	}
-	return nil
 }
 
 // round is one batch on its way to one peer. Jobs are known by their index.
@@ -142,6 +129,10 @@ func (r *round) send(ctx context.Context, chosen []int, carried bool) (withFiles
 	if err != nil {
 		return nil, fmt.Errorf("reading what is to be forwarded: %w", err)
 	}
+	waits, err := r.tellOfNewKeys(ctx, keys, records)
+	if err != nil {
+		return nil, err
+	}
 	var requests []Request
 	var sent []int // positions in chosen
 	for n, i := range chosen {
@@ -151,6 +142,8 @@ func (r *round) send(ctx context.Context, chosen []int, carried bool) (withFiles
 			r.results[i] = jobs.Drop(errExpired)
 		case request.Op == "": // It was erased since, and a boundary has a job of its own.
 			r.results[i] = nil
+		case waits[n] != nil:
+			r.results[i] = r.judge(r.jobs[i], waits[n], false)
 		case len(files) > 0 && !carried:
 			r.results[i] = jobs.ErrAgain
 			withFiles = append(withFiles, waiting{i, files})

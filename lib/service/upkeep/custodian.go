@@ -27,6 +27,7 @@ type CustodyStore interface {
 	Outbox
 	store.Rows
 	User(ctx context.Context, login string) (store.User, error)
+	UsersAfter(ctx context.Context, host, after string, limit int) ([]store.User, error)
 	Sessions(ctx context.Context, login string) ([]store.Session, error)
 	DeleteSession(ctx context.Context, id store.SessionID) error
 	Mailbox(ctx context.Context, session store.SessionID, span store.Span, limit int) ([]store.Entry, error)
@@ -39,7 +40,7 @@ type Directory interface {
 }
 
 // Custodian looks after the copies of users who do not list this server: it passes them on, and erases them once
-// they are safe elsewhere. It is the jobs.Handler of the move and relay lanes. Whenever it is in doubt, it keeps them.
+// they are safe elsewhere. It is the jobs.Handler of the move, relay and resend lanes. When in doubt, it keeps them.
 type Custodian struct {
 	Store     CustodyStore
 	Directory Directory
@@ -55,11 +56,14 @@ func (c Custodian) Do(ctx context.Context, lane store.Lane, batch []store.Job) (
 	if lane.Kind() == store.LaneRelay {
 		return c.eraseRelayed(ctx, batch)
 	}
-	// The jobs of a move run one at a time, so nothing is erased while it is still to be passed on.
+	// The other jobs run one at a time, so nothing is erased while it is still to be passed on.
 	results := slices.Repeat([]error{jobs.ErrAgain}, len(batch))
-	if batch[0].Erase {
+	switch {
+	case lane.Kind() == store.LaneResend:
+		results[0] = c.resend(ctx, batch[0])
+	case batch[0].Erase:
 		results[0] = c.eraseMoved(ctx, batch[0])
-	} else {
+	default:
 		results[0] = c.passOn(ctx, batch[0])
 	}
 	if results[0] != nil && !jobs.Continues(results[0]) {

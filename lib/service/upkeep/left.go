@@ -2,13 +2,11 @@ package upkeep
 
 import (
 	"context"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/service/jobs"
 	"github.com/shine-dm/shinedm/lib/store"
 )
@@ -156,14 +154,9 @@ func (c Custodian) forwardsTo(ctx context.Context, user store.User, keys []store
 		if keys[i].From == name {
 			route.From = user.AccessServers
 		}
-		if signedWithPresentKey(blocks[0], signers[signer]) {
+		if signers[signer].HasSigned(blocks[0]) {
 			forwards = append(forwards, route.Forwards(keys[i], blocks, c.Now())...)
 		}
 	}
 	return forwards, nil
-}
-
-func signedWithPresentKey(b *envelope.Signed, signer store.User) bool {
-	message, signature := b.Split()
-	return len(signer.ClientKey) == ed25519.PublicKeySize && ed25519.Verify(signer.ClientKey, message, signature)
 }

@@ -20,7 +20,7 @@ const (
 // RecheckStore is the part of a store that a Rechecker uses.
 type RecheckStore interface {
 	store.Rows
-	UsersAfter(ctx context.Context, after string, limit int) ([]store.User, error)
+	UsersAfter(ctx context.Context, host, after string, limit int) ([]store.User, error)
 }
 
 // Rechecker looks this server's users up in their directory once a day. That is how it learns
@@ -61,7 +61,7 @@ func (r Rechecker) Recheck(ctx context.Context) error {
 
 // slice returns the last login that it dealt with, or "" at the end of the users.
 func (r Rechecker) slice(ctx context.Context, after string) (last string, err error) {
-	users, err := r.Store.UsersAfter(ctx, after, usersInASlice)
+	users, err := r.Store.UsersAfter(ctx, "", after, usersInASlice)
 	if err != nil {
 		return "", err
 	}

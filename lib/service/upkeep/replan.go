@@ -105,7 +105,7 @@ func (p Planner) resumeIfDeletion(ctx context.Context, find finder, job store.Jo
 		return err
 	}
 	if deletion := records[0].Deletion; deletion != nil {
-		if signer, _ := find(ctx, job.Key.Name(deletion.Signer())); signedWithPresentKey(deletion, signer) {
+		if signer, _ := find(ctx, job.Key.Name(deletion.Signer())); signer.HasSigned(deletion) {
 			return p.resume(ctx, job)
 		}
 	}

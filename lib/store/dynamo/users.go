@@ -111,17 +111,20 @@ func (s *Store) SearchUsers(ctx context.Context, prefix string, limit int) ([]st
 const firstCharacters = "-.0123456789_abcdefghijklmnopqrstuvwxyz"
 
 // UsersAfter implements store.Users.
-func (s *Store) UsersAfter(ctx context.Context, after string, limit int) (users []store.User, err error) {
-	for _, first := range firstCharacters {
-		if len(users) == limit {
-			break
+func (s *Store) UsersAfter(ctx context.Context, host, after string, limit int) (users []store.User, err error) {
+	partitions := []string{userPartition("@" + host)}
+	if host == "" {
+		partitions = nil
+		for _, first := range strings.Split(firstCharacters, "") {
+			if first >= after[:min(1, len(after))] {
+				partitions = append(partitions, userPartition(first))
+			}
 		}
-		if after != "" && byte(first) < after[0] {
-			continue
-		}
-		rest := whole(userPartition(string(first)))
-		if after != "" && byte(first) == after[0] {
-			rest = where(userPartition(after), "#sk > :sk", after)
+	}
+	for i := 0; i < len(partitions) && len(users) < limit; i++ {
+		rest := whole(partitions[i])
+		if after != "" {
+			rest = where(partitions[i], "#sk > :sk", after)
 		}
 		found, err := query(ctx, s, rest, limit-len(users), parseDocument[store.User])
 		if err != nil {

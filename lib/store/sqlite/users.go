@@ -75,9 +75,12 @@ func (s *Store) ChangeUser(ctx context.Context, login string, change func(*store
 }
 
 // UsersAfter implements store.Users.
-func (s *Store) UsersAfter(ctx context.Context, after string, limit int) ([]store.User, error) {
-	const query = "SELECT data FROM users WHERE login > ? AND instr(login, '@') = 0 ORDER BY login LIMIT ?"
-	return fetch(ctx, s, func(c *conn) ([]store.User, error) { return all(c, scanJSON[store.User], query, after, limit) })
+func (s *Store) UsersAfter(ctx context.Context, host, after string, limit int) ([]store.User, error) {
+	const query = `SELECT data FROM users
+		WHERE login > ? AND iif(instr(login, '@'), substr(login, instr(login, '@') + 1), '') = ? ORDER BY login LIMIT ?`
+	return fetch(ctx, s, func(c *conn) ([]store.User, error) {
+		return all(c, scanJSON[store.User], query, after, host, limit)
+	})
 }
 
 // SearchUsers implements store.Users.
