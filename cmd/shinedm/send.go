@@ -21,10 +21,11 @@ const (
 )
 
 type sendCmd struct {
-	To    string   `arg:"" help:"The recipient's login or address. Join several with commas."`
-	Text  *string  `arg:"" optional:"" help:"The message. \"-\", or none and no file, reads standard input."`
-	File  []string `short:"f" sep:"none" placeholder:"PATH" help:"Attach a file; repeat it for up to 12."`
-	Reply string   `placeholder:"ID" help:"Answer this message."`
+	To       string   `arg:"" help:"The recipient's login or address. Join several with commas."`
+	Text     *string  `arg:"" optional:"" help:"The message. \"-\", or none and no file, reads standard input."`
+	File     []string `short:"f" sep:"none" placeholder:"PATH" help:"Attach a file; repeat it for up to 12."`
+	Reply    string   `placeholder:"ID" help:"Answer this message."`
+	Original bool     `help:"Send pictures as they are, with the place, time and device that they name."`
 	home
 }
 
@@ -42,7 +43,7 @@ Examples:
 }
 
 func (s *sendCmd) Run(ctx context.Context) error {
-	draft := client.Draft{ReplyTo: s.Reply}
+	draft := client.Draft{ReplyTo: s.Reply, Originals: s.Original}
 	sendsInput := false
 	for _, path := range s.File {
 		file, err := os.Open(path)
@@ -70,6 +71,9 @@ func (s *sendCmd) Run(ctx context.Context) error {
 			return err
 		}
 		results, err := c.SendDraft(ctx, draft, form.Recipients(s.To)...)
+		if errors.Is(err, client.ErrBadPhoto) {
+			return fmt.Errorf("%w. Save it as a JPEG, or send it as it is with --original", err)
+		}
 		if err != nil {
 			return err
 		}

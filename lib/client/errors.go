@@ -45,6 +45,8 @@ var (
 	ErrCleared = outbox.ErrCleared
 	// ErrBadDraft says that a draft, an edit, a reaction or a recipient's name can never be sent as it is.
 	ErrBadDraft = outbox.ErrBadDraft
+	// ErrBadPhoto is the ErrBadDraft of a picture whose place cannot be removed: a damaged one, or HEIC. See Draft.Originals.
+	ErrBadPhoto = outbox.ErrBadPhoto
 	// ErrKeyReused says that an idempotency key was used before, for another message.
 	ErrKeyReused = outbox.ErrKeyReused
 	// ErrWithheld is the Err of a Ticket whose message a thief may have written. See [Client.Unsent].

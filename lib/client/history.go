@@ -189,11 +189,11 @@ func (c *Client) open(stored history.Message) Message {
 	}
 	var plaintext string
 	plaintext, m.Err = c.me.Open(stored.Signed)
-	plaintext, answered := e2ee.SplitReply(plaintext, stored.ID)
-	if answered != nil {
-		m.ReplyTo = answered.BaseKey()
+	content := e2ee.ReadContent(plaintext, &stored.Block)
+	m.Text, m.Files = content.Text, content.Files
+	if content.Answers != nil {
+		m.ReplyTo = content.Answers.BaseKey()
 	}
-	m.Text, m.Files = e2ee.Split(plaintext, stored.Attachments)
 	for _, note := range stored.Reactions {
 		if reaction := c.openReaction(note); reaction.Emoji != "" {
 			m.Reactions = append(m.Reactions, reaction)

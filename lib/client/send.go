@@ -19,6 +19,8 @@ type Draft struct {
 	Files []fs.File
 	// ReplyTo is the ID or ShortID of the message that this one answers, or empty. Only a ShortID needs that message to be stored.
 	ReplyTo string
+	// Originals sends pictures byte for byte. Otherwise JPEG, PNG and WebP files lose the place, the time and the device.
+	Originals bool
 }
 
 // Result is what became of a Draft for one recipient.

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"image"
+	"image/jpeg"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
@@ -295,5 +297,45 @@ func TestAWrongOrMissingDownloadGivesNothing(t *testing.T) {
 	})
 	if got, err := bob.Download(t.Context(), m.Files[0]); err == nil || got != nil {
 		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestShortTextsAndReactionsHaveOneLength(t *testing.T) {
+	r, alice, bob := twoUsers(t)
+	m := alice.send("bob", "no")
+	alice.send("bob", "yes, and gladly  ")
+	must(alice.Edit(t.Context(), m.ID, "never\t"))
+	for _, emoji := range []string{"❤️", "👩‍👩‍👧‍👦", ""} {
+		check(t, alice.React(t.Context(), m.ID, emoji))
+	}
+	var sizes []int
+	for _, pair := range sent[wire.Submit](r, wire.OpSendMessagePair) {
+		sizes = append(sizes, len(pair.IncomingBlobB64))
+	}
+	if len(sizes) != 6 || len(slices.Compact(sizes)) != 2 {
+		t.Errorf("got the sizes %v", sizes)
+	}
+	bob.wantTexts("alice", "never\t", "yes, and gladly  ")
+}
+
+func TestAPhotoLosesItsPlaceUnlessTheOriginalIsAskedFor(t *testing.T) {
+	_, alice, bob := twoUsers(t)
+	var picture bytes.Buffer
+	check(t, jpeg.Encode(&picture, image.NewGray(image.Rect(0, 0, 4, 4)), nil))
+	clean := picture.Bytes()
+	taken := slices.Concat(clean[:2], []byte("\xff\xe1\x00\x0bExif\x00\x00GPS"), clean[2:])
+	send := func(content []byte, originals bool) error {
+		_, err := alice.SendDraft(t.Context(), client.Draft{Files: files(string(content)), Originals: originals}, "bob")
+		return err
+	}
+	check(t, send(taken, false))
+	check(t, send(taken, true))
+	wantError(t, send(taken[:40], false), client.ErrBadPhoto)
+	check(t, send(taken[:40], true))
+	got := bob.history("alice")
+	for i, want := range [][]byte{clean, taken, taken[:40]} {
+		if !bytes.Equal(must(bob.Download(t.Context(), got[i].Files[0])), want) {
+			t.Errorf("picture %d has other bytes", i)
+		}
 	}
 }

@@ -414,3 +414,13 @@ func BenchmarkBridge(b *testing.B) {
 		})
 	}
 }
+
+func TestAPictureThatCannotBeCleanedIsSentOnlyIfAskedFor(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	const heic = `{"text":"look","files":[{"name":"a.heic","data":"AAAAGGZ0eXBoZWlj"}]}`
+	w.ask(400, "original=true", "POST /send/bob", heic, asJSON...)
+	w.ask(400, "true or false", "POST /send/bob?original=perhaps", heic, asJSON...)
+	w.ask(200, `"status":"sent"`, "POST /send/bob?original=true", heic, asJSON...)
+	w.wantTexts("look")
+}

@@ -14,7 +14,7 @@ paths:
     post:
       operationId: send
       summary: Send a message to the users that the body names
-      parameters: [$ref: "#/components/parameters/idempotencyKey"]
+      parameters: [$ref: "#/components/parameters/idempotencyKey", $ref: "#/components/parameters/original"]
       requestBody: {$ref: "#/components/requestBodies/Message"}
       responses: &sent
         "200": {$ref: "#/components/responses/Results"}
@@ -31,7 +31,7 @@ paths:
     post:
       operationId: sendTo
       summary: Send a message
-      parameters: [$ref: "#/components/parameters/to", $ref: "#/components/parameters/idempotencyKey"]
+      parameters: [$ref: "#/components/parameters/to", $ref: "#/components/parameters/idempotencyKey", $ref: "#/components/parameters/original"]
       requestBody: {$ref: "#/components/requestBodies/Message"}
       responses: *sent
   /alertmanager/{to}:
@@ -215,6 +215,7 @@ components:
     to: {name: to, in: path, required: true, description: "Logins or addresses, joined by commas.", schema: {type: string}}
     id: {name: id, in: path, required: true, description: A message's id or baseKey., schema: {type: string}}
     limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 500, default: 100}}
+    original: {name: original, in: query, description: "Send pictures as they are, with their place, time and device.", schema: {type: boolean, default: false}}
     idempotencyKey:
       name: Idempotency-Key
       in: header

@@ -1,9 +1,11 @@
 package bridge
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"time"
 
@@ -109,7 +111,16 @@ func (b *Bridge) queue(r *http.Request, draft client.Draft, to []string) ([]clie
 		}
 		draft.ReplyTo = answered.ID
 	}
-	return b.client.Queue(r.Context(), r.Header.Get("Idempotency-Key"), draft, to...)
+	var err error
+	draft.Originals, err = strconv.ParseBool(cmp.Or(r.URL.Query().Get("original"), "false"))
+	if err != nil {
+		return nil, badRequest("original is true or false")
+	}
+	tickets, err := b.client.Queue(r.Context(), r.Header.Get("Idempotency-Key"), draft, to...)
+	if errors.Is(err, client.ErrBadPhoto) {
+		return nil, fmt.Errorf("%w. Send a JPEG, or add ?original=true to send it as it is", err)
+	}
+	return tickets, err
 }
 
 func checkLength(text string) error {

@@ -26,7 +26,7 @@ type Revision func(draft *envelope.Block, old string) (string, error)
 
 // NewText returns the Revision that replaces the text, and keeps the files and what the message answers.
 func (o *Outbox) NewText(text string) Revision {
-	return o.edit(func(_ string, files []e2ee.File) (string, []e2ee.File) { return text, files })
+	return o.edit(func(content *e2ee.Content) { content.Text = text })
 }
 
 // NoFiles returns the Revision that takes the files off.
@@ -38,28 +38,26 @@ func (o *Outbox) SameText(draft *envelope.Block, old string) (string, error) {
 	return old, nil
 }
 
-type contentChange func(text string, files []e2ee.File) (string, []e2ee.File)
+func dropFiles(content *e2ee.Content) { content.Files = nil }
 
-func dropFiles(text string, _ []e2ee.File) (string, []e2ee.File) { return text, nil }
-
-func (o *Outbox) edit(change contentChange) Revision {
+func (o *Outbox) edit(change func(*e2ee.Content)) Revision {
 	return func(draft *envelope.Block, old string) (string, error) {
 		draft.Version = envelope.Version{RevisionTimeMs: max(o.Me.Clock.NowMs(), draft.RevisionTimeMs+1, draft.TimeMs)}
 		return changeContent(draft, old, change)
 	}
 }
 
-func changeContent(draft *envelope.Block, old string, change contentChange) (string, error) {
-	old, answered := e2ee.SplitReply(old, draft.ID)
-	text, files := change(e2ee.Split(old, draft.Attachments))
-	if text == "" && len(files) == 0 {
+func changeContent(draft *envelope.Block, old string, change func(*e2ee.Content)) (string, error) {
+	content := e2ee.ReadContent(old, draft)
+	change(&content)
+	if content.Text == "" && len(content.Files) == 0 {
 		return "", errEmpty
 	}
-	if len(files) == 0 {
+	if len(content.Files) == 0 {
 		draft.Attachments = nil
 	}
-	plaintext := e2ee.ComposeReply(e2ee.Compose(text, files), answered)
-	if err := e2ee.CheckText(plaintext); err != nil {
+	plaintext, err := content.Plaintext()
+	if err != nil {
 		return "", link.Errorf(ErrBadDraft, "%w", err)
 	}
 	return plaintext, nil

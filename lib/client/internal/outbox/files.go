@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/shine-dm/shinedm/lib/client/internal/link"
+	"github.com/shine-dm/shinedm/lib/client/internal/photo"
 	"github.com/shine-dm/shinedm/lib/e2ee"
 	"github.com/shine-dm/shinedm/lib/envelope"
 )
@@ -37,7 +38,8 @@ func (all sealedFiles) close() {
 
 // encryptFiles checks every size before it reads any file. A warrant names all of a message's files, so none can
 // be uploaded until the last is encrypted. They share one buffer, and wait in temporary files meanwhile.
-func encryptFiles(files []fs.File, limit int64) (described []e2ee.File, all sealedFiles, err error) {
+func encryptFiles(draft Draft, limit int64) (described []e2ee.File, all sealedFiles, err error) {
+	files := draft.Files
 	limit -= e2ee.FileOverhead
 	names, largest, err := checkFiles(files, limit)
 	if err != nil || len(files) == 0 {
@@ -57,7 +59,14 @@ func encryptFiles(files []fs.File, limit int64) (described []e2ee.File, all seal
 		if int64(len(buffer)) > limit { // A pipe has no size to check beforehand.
 			return nil, all, fileTooLarge(names[i], limit)
 		}
-		description, ciphertext := e2ee.EncryptFileInPlace(names[i], buffer)
+		content := buffer
+		if !draft.Originals {
+			content, err = photo.Clean(buffer)
+			if err != nil {
+				return nil, all, link.Errorf(ErrBadPhoto, "%s was not sent, since it may say where it was taken: %w", names[i], err)
+			}
+		}
+		description, ciphertext := e2ee.EncryptFileInPlace(names[i], content)
 		sealed := link.File{Attachment: description.Encrypted, Name: description.Name, Ciphertext: bytes.NewReader(ciphertext)}
 		if i < len(files)-1 {
 			sealed.Ciphertext, err = setAside(ciphertext)

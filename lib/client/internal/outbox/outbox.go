@@ -25,6 +25,7 @@ var (
 	ErrCleared   = errors.New("the conversation was cleared while the message was on its way, so it was not sent again")
 	ErrKeyReused = errors.New("the idempotency key was already used for another message")
 	ErrBadDraft  = errors.New("the message cannot be sent")
+	ErrBadPhoto  = link.Errorf(ErrBadDraft, "the picture cannot be cleaned")
 	ErrWithheld  = errors.New("the message was written under a key that was then replaced on another device, " +
 		"so it waits for you to send or drop it")
 

@@ -17,6 +17,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/client/internal/link"
 	"github.com/shine-dm/shinedm/lib/client/internal/self"
 	"github.com/shine-dm/shinedm/lib/e2ee"
+	"github.com/shine-dm/shinedm/lib/envelope"
 )
 
 // queueCipher keeps what waits in the outbox as secret as the account's key.
@@ -46,11 +47,11 @@ func (o *Outbox) openQueued(message history.Queued) (plaintext string, under ed2
 	return "", nil, e2ee.ErrDecrypt
 }
 
-// QueuedText returns what a person wrote in a queued message.
+// QueuedText returns what a person wrote in a withheld message.
 func (o *Outbox) QueuedText(message history.Queued) string {
 	plaintext, _, _ := o.openQueued(message) // One that cannot be opened has no text.
-	text, _ := e2ee.Split(plaintext, message.Files)
-	return text
+	id := envelope.ID{From: o.Me.NameFor(message.To), To: message.To}
+	return e2ee.ReadContent(plaintext, &envelope.Block{ID: id, Attachments: message.Files}).Text
 }
 
 // Queue stores a draft once for each distinct recipient, and returns their tickets. key is an idempotency key, or empty.
@@ -64,9 +65,6 @@ func (o *Outbox) Queue(ctx context.Context, key string, draft Draft, to []string
 		return nil, fmt.Errorf("%w: %w", ErrBadDraft, err)
 	}
 	defer files.close()
-	if err := e2ee.CheckText(plaintext); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrBadDraft, err)
-	}
 	message := history.Queued{Sealed: o.sealQueued(plaintext), Files: files.listed()}
 	digest := digestOf(key, draft, plaintext, files)
 	var reused bool

@@ -26,9 +26,10 @@ const (
 
 // Draft is package client's, which documents it.
 type Draft struct {
-	Text    string
-	Files   []fs.File
-	ReplyTo string
+	Text      string
+	Files     []fs.File
+	ReplyTo   string
+	Originals bool
 }
 
 func (d Draft) check(recipients int) error {
@@ -55,11 +56,16 @@ func (o *Outbox) compose(ctx context.Context, draft Draft, peer string, fileLimi
 		}
 		answered = &id
 	}
-	described, files, err := encryptFiles(draft.Files, fileLimit)
+	described, files, err := encryptFiles(draft, fileLimit)
 	if err != nil {
 		return "", nil, err
 	}
-	return e2ee.ComposeReply(e2ee.Compose(draft.Text, described), answered), files, nil
+	plaintext, err = e2ee.Content{Text: draft.Text, Files: described, Answers: answered}.Plaintext()
+	if err != nil {
+		files.close()
+		return "", nil, link.Errorf(ErrBadDraft, "%w", err)
+	}
+	return plaintext, files, nil
 }
 
 // Result is what became of a Draft for one recipient.
@@ -128,7 +134,7 @@ func (o *Outbox) SendNote(ctx context.Context, route link.Route, peer string, no
 	if err != nil {
 		return fmt.Errorf("encoding a note: %w", err)
 	}
-	it := &item{draft: envelope.Block{Type: envelope.ReceiptIncoming}, plaintext: string(plaintext)}
+	it := &item{draft: envelope.Block{Type: envelope.ReceiptIncoming}, plaintext: e2ee.PadNote(string(plaintext))}
 	return o.sendNow(ctx, &delivery{route: route, peer: peer, notBefore: notBefore}, it)
 }
 
