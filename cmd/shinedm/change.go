@@ -9,6 +9,7 @@ import (
 
 	"github.com/shine-dm/shinedm/lib/client"
 	"github.com/shine-dm/shinedm/lib/client/form"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 type editCmd struct {
@@ -65,6 +66,18 @@ func findMessage(ctx context.Context, c *client.Client, id string) (client.Messa
 	return m, err
 }
 
+// useToDelete is useCaughtUp, but for a suspended user too, who may delete and cannot catch up.
+func (h *home) useToDelete(ctx context.Context, do func(*client.Client) error) error {
+	return h.use(ctx, func(c *client.Client) error {
+		err := h.sync(ctx, c)
+		refusal, refused := errors.AsType[*client.ServerError](err)
+		if err == nil || refused && refusal.Code == wire.CodeUserSuspended {
+			return do(c)
+		}
+		return err
+	})
+}
+
 type deleteCmd struct {
 	IDs []string `arg:"" name:"id" help:"The messages' ids, as history shows them."`
 	home
@@ -79,7 +92,7 @@ Example:
 }
 
 func (d *deleteCmd) Run(ctx context.Context) error {
-	return d.useCaughtUp(ctx, func(c *client.Client) (err error) {
+	return d.useToDelete(ctx, func(c *client.Client) (err error) {
 		// One mistyped id deletes nothing.
 		messages := make([]client.Message, len(d.IDs))
 		for i, id := range d.IDs {
@@ -114,7 +127,7 @@ Example:
 }
 
 func (k *clearCmd) Run(ctx context.Context) error {
-	return k.useCaughtUp(ctx, func(c *client.Client) error {
+	return k.useToDelete(ctx, func(c *client.Client) error {
 		peer, err := c.UserName(k.Peer)
 		if err != nil {
 			return err

@@ -95,13 +95,17 @@ func TestAnAccessServerClosesDown(t *testing.T) {
 		mallory.send("alice", "let me in")
 		mallory.comesToSee("does not accept your messages", "history", "alice")
 
-		// This time the server is gone before the move, and its files with it.
+		// This time the server is gone before the move, and with it the files that it alone had.
+		note := alice.send("alice", "a note", "--file", alice.file("lost"))
 		alice.comesToHave("bob", "a file", "not fetched yet", "after the move")
 		next.Front().PointAt("")
 		next.Front().Cut()
 		bob.send("alice", "while it was down")
-		alice.hasty().Says(withFile+": one of its files could not be had", "account", "servers", last.URL())
-		alice.anotherDevice().comesToHave("bob", "not fetched yet", "after the move", "while it was down")
+		alice.hasty().Says(note+", at "+last.URL()+": no server has its file any more; its text was brought", "account", "servers", last.URL())
+		fresh = alice.anotherDevice()
+		fresh.comesToHave("alice", "a note")
+		fresh.comesToHave("bob", "a file", "not fetched yet", "after the move", "while it was down")
+		fresh.downloads(withFile, "content")
 		alice.comesToHave("bob", "a file", "not fetched yet", "after the move", "while it was down")
 	})
 }

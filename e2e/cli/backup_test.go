@@ -138,7 +138,7 @@ func TestTheBridgeWaitsWhileItsServerIsEmpty(t *testing.T) {
 	bridge.ask(202, "queued", "POST /send/bob", "alert")
 	rig.Must(t, os.RemoveAll(s.Data))
 	s.Start()
-	bridge.comesToSay("does not know", "GET /status")
+	bridge.comesToSay("knows no user bot", "GET /status")
 	s.PutBack(backup)
 	bob.comesToHave("bot", "alert")
 }

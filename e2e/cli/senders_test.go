@@ -70,8 +70,8 @@ func TestTheSupportBot(t *testing.T) {
 	need(t, "Python", "python3 --version")
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		url := start(t).URL()
-		support, bob := signUp(t, "support", url), signUp(t, "bob", url)
-		bob.send("support", "Your HOURS?")
+		support, bob := signUp(t, "helpdesk", url), signUp(t, "bob", url)
+		bob.send("helpdesk", "Your HOURS?")
 		bridge := support.startBridge()
 		program := recipe(t, "A support bot", "python", bridge.url)
 		if lines := strings.Count(program, "\n"); lines >= 30 {
@@ -83,11 +83,11 @@ func TestTheSupportBot(t *testing.T) {
 
 		bot := startBot()
 		chat := []string{"Your HOURS?", "We are open from 9 to 5."}
-		bob.comesToHave("support", chat...)
-		bob.comesToSee("(read): Your HOURS?", "history", "support")
+		bob.comesToHave("helpdesk", chat...)
+		bob.comesToSee("(read): Your HOURS?", "history", "helpdesk")
 		_ = bot.End(os.Kill)
-		bob.send("support", "Tür kaputt")
+		bob.send("helpdesk", "Tür kaputt")
 		startBot()
-		bob.comesToHave("support", append(chat, "Tür kaputt", "Thank you. A person will answer soon.")...)
+		bob.comesToHave("helpdesk", append(chat, "Tür kaputt", "Thank you. A person will answer soon.")...)
 	})
 }

@@ -49,8 +49,8 @@ func (p person) atTerminal(line string, dialogue ...string) (output string, code
 
 func TestOnATerminalAChangedKeyIsAskedAbout(t *testing.T) {
 	t.Parallel()
-	url := rig.StartServer(t).URL()
-	alice, bob := signUp(t, "alice", url), signUp(t, "bob", url)
+	s := rig.StartServer(t)
+	alice, bob := signUp(t, "alice", s.URL()), signUp(t, "bob", s.URL())
 	bob.send("alice", "before")
 	expect := func(p person, wantCode int, want, line string, dialogue ...string) {
 		t.Helper()
@@ -61,9 +61,12 @@ func TestOnATerminalAChangedKeyIsAskedAbout(t *testing.T) {
 	expect(alice, 1, "nothing was changed", "shinedm account replace-key", "[y/N]", "\n")
 	expect(alice, 0, "is replaced", "shinedm account replace-key", "[y/N]", " Yes \n")
 
+	// The operator's key is not one that the old key has signed for.
+	s.Admin().Says("", alice.operatorsCommand()...)
+	alice.comesToSee("Signed in", "login")
 	expect(bob, 1, alice.whoami().Fingerprint, "shinedm send alice declined", "[y/N]", "n\n")
 	expect(bob, 1, "has changed", "shinedm send alice strict --strict-keys")
-	expect(bob, 0, "Sent", "echo y | shinedm send alice", "[y/N]", "y\n")
+	expect(bob, 0, "Sent", "echo y | shinedm send alice --no-strict-keys", "[y/N]", "y\n")
 	expect(bob, 0, "Sent", "shinedm send alice trusted --strict-keys")
 
 	// A pasted recovery text is read to its end, past the key.

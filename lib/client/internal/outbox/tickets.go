@@ -54,6 +54,9 @@ func (o *Outbox) ticket(tx *history.Tx, id string) Ticket {
 		ticket.Err = failureError(stored.Failure)
 	} else if trouble, ok := o.troubles.Load(strings.ToLower(stored.To)); ok && ticket.Waiting {
 		ticket.Err = trouble.(error)
+		if errors.Is(ticket.Err, link.ErrKeyChanged) && tx.Pin(stored.To).Held == nil { // It has been trusted since.
+			ticket.Err = nil
+		}
 	}
 	if id, err := history.ParseID(stored.MessageID); err == nil {
 		ticket.Undelivered = tx.UndeliveredAt(id)
