@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"sync"
 	"fmt"
 	"strings"
 	"testing"
@@ -55,21 +56,28 @@ func TestACutMoveSaysSoAndGoesOnWhereItStopped(t *testing.T) {
 	writeTo(t, old.URL(), "bob", "alice", 600)
 	alice.Says("600 unread", "chats")
 
-	// No connection lasts for the whole history.
-	cuts := 0
-	for ; ; cuts++ {
-		next.Front().CutAfter(150 << 10)
+	// The new server goes away for good in the middle of a slow upload.
+	front := next.Front()
+	front.SetLink(rig.Link{BytesPerSecond: 100_000})
+	var moving sync.WaitGroup
+	moving.Go(func() {
 		stdout, stderr, code := alice.hasty().Try("account", "servers", next.URL())
-		if code == 0 {
-			break
+		if code != 4 || !strings.Contains(stdout, "still to be carried") || !strings.Contains(stderr, "not complete") {
+			t.Errorf("the move ended with code %d:\n%s%s", code, stdout, stderr)
 		}
-		if code != 4 || cuts > 20 || !strings.Contains(stderr, "the move is not complete") {
-			t.Fatalf("try %d ended with code %d:\n%s%s", cuts, code, stdout, stderr)
-		}
-	}
-	if cuts == 0 {
-		t.Error("the move was never cut")
-	}
+	})
+	rig.Eventually(t, "a part has been carried", func() bool { return front.Sent.Load() > 100_000 })
+	front.PointAt("")
+	front.Cut()
+	moving.Wait()
+	alice.hasty().Exits(0, `still to be carried: [1-5]?\d?\d\.`, "account", "servers")
+
+	// Any command goes on with it, and outlasts another cut.
+	front.SetLink(rig.Link{})
+	front.PointAt(next.Address)
+	front.CutAfter(100_000)
+	alice.Says("", "chats")
+	alice.Exits(0, `^\S+\n$`, "account", "servers")
 	alice.anotherDevice().Says("600 unread", "chats")
 }
 

@@ -97,9 +97,9 @@ test('pages, the first unread message, and search in any case and script', async
   await bob.markRead(alice.login, ids.slice(0, 3));
   assert.equal(await bob.firstUnread(alice.login), ids[3]);
   assert.deepEqual(await found(bob, 'STRASSE'), ['Straße']);
-  assert.deepEqual(await found(bob, 'ежик привет', { user: alice.login }), ['ПРИВЕТ, Ёжик']);
+  assert.deepEqual(await found(bob, 'ёжик привет', { user: alice.login }), ['ПРИВЕТ, Ёжик']);
   await bob.delete(ids[1]);
-  assert.deepEqual(await found(bob, 'ежик'), []);
+  assert.deepEqual(await found(bob, 'ёжик'), []);
 });
 
 test('reading 520 messages takes two notes, and every device agrees', async (t) => {
@@ -243,4 +243,15 @@ test('at a plain SHiNE server, messages and files go, and none of our ops is ask
   await assert.rejects(alice.setBlocked(bob.login, true), { code: 'PLAIN_SERVER' });
   const ours = ['RefreshUser', 'ListBlocked', 'ListUndelivered', 'RestoreHistory', 'ResendHistory'];
   assert.deepEqual(ours.filter(wire.count), []);
+});
+
+test('an unknown id, a path for a file and a text for an emoji are refused by name', async (t) => {
+  const [alice, bob] = await clients(t, server).friends();
+  const { id } = await say(alice, bob.login, 'kept');
+  for (const unknown of ['5c1e09ab', `${id}0`]) await assert.rejects(alice.delete(unknown), { code: 'MESSAGE_GONE' });
+  for (const file of ['report.pdf', Buffer.from('content')]) {
+    await assert.rejects(alice.send(bob.login, 'a file', { files: [file] }), { code: 'NOT_A_FILE' });
+  }
+  for (const emoji of ['not one', '好'.repeat(22)]) await assert.rejects(alice.react(id, emoji), { code: 'BAD_EMOJI' });
+  await alice.react(id, '👩🏽‍❤️‍💋‍👨🏿');
 });

@@ -3,6 +3,7 @@
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
+import { matcherOf } from '../static/sdk/history/match.js';
 import { parseUser, serverUrl } from '../static/sdk/protocol/address.js';
 import { messageKey, parseBlock, signBlock, signerOf, verifyBlock } from '../static/sdk/protocol/block.js';
 import { openBody } from '../static/sdk/protocol/body.js';
@@ -94,4 +95,10 @@ test('what people paste is read as its clean form, or called malformed', () => {
     const text = seed ? recoveryText({ login, server, seed, retired }, Object.entries(contacts)) : '';
     assert.equal(text.replace('login: \nserver: \n', ''), want, pasted);
   }
+});
+
+test('a search ignores letter case, and nothing else', () => {
+  const { found, notFound } = load('search');
+  for (const [query, text] of found) assert.ok(matcherOf(query)(text), `${query} in ${text}`);
+  for (const [query, text] of notFound) assert.ok(!matcherOf(query)(text), `${query} in ${text}`);
 });

@@ -76,7 +76,7 @@ test('search finds any case and script, in all chats and in one, and jumps to th
   await submit(server.url, await craft(alice, bob, { plaintext: 'Ёжик в ТУМАНЕ', timeMs: Date.now() - 600_000 }));
   await eventually(async () => (await bob.storedTexts()).length, 251);
   await bob.client('markRead', alice.login);
-  await bob.search.fill('тумане ежик');
+  await bob.search.fill('тумане ёжик');
   await bob.page.getByRole('button', { name: 'Ёжик в ТУМАНЕ' }).click();
   await shows(bob, 'Ёжик в ТУМАНЕ');
   await bob.delete('Ёжик');

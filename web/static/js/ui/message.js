@@ -44,7 +44,9 @@ function edit(message) {
 /** @param {{message: Message, at: {x: number, y: number}, close: () => void}} props */
 function MessageMenu({ message, at, close }) {
   const { id, text, status } = message;
-  const confirmDelete = () => confirm({ title: t('deleteMessage'), text: t('deleteMessageText'), onConfirm: () => client.delete(id) });
+  // The other side may delete it while the question is open.
+  const remove = () => client.delete(id).catch((error) => (error.code === 'MESSAGE_GONE' ? undefined : Promise.reject(error)));
+  const confirmDelete = () => confirm({ title: t('deleteMessage'), text: t('deleteMessageText'), onConfirm: remove });
   return html`<${Menu} label=${t('messageActions')} at=${at} close=${close}>
     ${status !== 'failed' &&
     html`<div class="emoji">${EMOJI.map((emoji) => html`<${Button} class="icon-button" aria-pressed=${myReaction(message) === emoji} onClick=${() => toggleReaction(message, emoji)}>${emoji}<//>`)}</div>`}

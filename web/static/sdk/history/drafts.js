@@ -31,6 +31,7 @@ export async function changeDraft(tx, peer, change) {
 
 /** Why a message cannot carry a file, if it cannot. @param {File} file @param {number} maxFileSize the server's */
 async function problemWith(file, maxFileSize) {
+  if (!(file instanceof Blob)) return new ShineError('NOT_A_FILE');
   const { name } = file;
   if (file.size + TAG_SIZE > maxFileSize) return new ShineError('FILE_TOO_LARGE', { details: { name, limitBytes: maxFileSize } });
   // A dropped folder looks like a file until it is read.

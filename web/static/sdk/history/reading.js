@@ -2,7 +2,7 @@
 
 import { ShineError } from '../errors.js';
 import { parseKey } from '../protocol/block.js';
-import { MAX_EMOJI_LENGTH, MAX_READ } from '../protocol/notes.js';
+import { MAX_EMOJI_SIZE, MAX_READ } from '../protocol/notes.js';
 import { markRead, setReaction } from './apply.js';
 import { acceptChat } from './facts.js';
 import { Key, addJob, chatWith, myNameFor, putMessage, randomNonce, under } from './records.js';
@@ -53,7 +53,9 @@ export async function read(action, peer, ids) {
 /** @param {Action} action @param {string} id @param {string} emoji an empty one takes the reaction back */
 export async function react(action, id, emoji) {
   const { tx } = action;
-  if (emoji.length > MAX_EMOJI_LENGTH) throw new ShineError('BAD_EMOJI', { details: { limit: MAX_EMOJI_LENGTH } });
+  if (new TextEncoder().encode(emoji).length > MAX_EMOJI_SIZE || /\s/.test(emoji)) {
+    throw new ShineError('BAD_EMOJI', { details: { limit: MAX_EMOJI_SIZE } });
+  }
   const message = await existing(action, id);
   const replaced = message.reactions?.mine;
   if ((replaced?.emoji ?? '') === emoji) return;

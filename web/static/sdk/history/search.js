@@ -1,5 +1,6 @@
 // Reads through whole chats. Search keeps no index, so a deletion leaves nothing of a message behind.
 
+import { matcherOf } from './match.js';
 import { Key, contentOf, following, under } from './records.js';
 import { listChats, viewMessage } from './views.js';
 
@@ -12,9 +13,6 @@ import { listChats, viewMessage } from './views.js';
 // The first read is small, because most of what people look for is recent.
 const FIRST_READ = 200;
 const LARGEST_READ = 3200;
-
-/** Drops case and accents. Going through upper case makes ß equal to ss. @param {string} text */
-const fold = (text) => text.normalize('NFKD').toUpperCase().toLowerCase().replace(/[\u0300-\u036f]/g, '').replaceAll('ς', 'σ');
 
 /** A chat's messages, newest first, in reads that let other work run between them. @param {Store} store @param {string} peer */
 async function* batches(store, peer) {
@@ -30,13 +28,12 @@ async function* batches(store, peer) {
 
 /** @param {Store} store @param {string} query @param {{peer?: string, signal?: AbortSignal}} options @returns {AsyncGenerator<Message>} */
 export async function* search(store, query, { peer, signal }) {
-  const words = fold(query).split(/\s+/).filter(Boolean);
-  if (words.length === 0) return;
+  const hasWords = matcherOf(query);
+  if (!hasWords) return;
   /** @param {MessageRecord} record */
   const matches = (record) => {
     const { text, files } = contentOf(record);
-    const folded = fold(files.reduce((all, file) => `${all} ${file.name}`, text));
-    return words.every((word) => folded.includes(word));
+    return hasWords(files.reduce((all, file) => `${all} ${file.name}`, text));
   };
   for (const chat of peer ? [{ peer }] : await store.read(listChats)) {
     for await (const batch of batches(store, chat.peer)) {

@@ -130,9 +130,8 @@ async function addDeletion({ tx, me, nowMs }, kind, peer, id) {
 
 /** Deletes a message for both users. @param {Action} action @param {string} id */
 export async function remove(action, id) {
-  const { tx, me } = action;
-  const message = await messageWith(tx, me, parseKey(id));
-  if (!message) return;
+  const { tx } = action;
+  const message = await existing(action, id);
   const known = message.stored || message.unsent?.attempted;
   if (message.unsent) discardUnsent(tx, message);
   if (known) await addDeletion(action, 'delete', message.peer, message);

@@ -13,7 +13,8 @@
 
 export const MAX_READ = 500;
 export const MAX_FACTS = 50;
-export const MAX_EMOJI_LENGTH = 32;
+// In bytes. It has room for the longest joined emoji.
+export const MAX_EMOJI_SIZE = 64;
 
 /** @param {unknown} value */
 const isCount = (value) => Number.isSafeInteger(value) && Number(value) >= 0;
@@ -47,7 +48,7 @@ export function parseNote(text) {
     isCount(timeMs) &&
     isCount(nonce) &&
     typeof emoji === 'string' &&
-    emoji.length <= MAX_EMOJI_LENGTH;
+    emoji.length <= MAX_EMOJI_SIZE;
   /** @type {any[]} */
   const read = Array.isArray(note.read) ? note.read.slice(0, MAX_READ) : [];
   return {
