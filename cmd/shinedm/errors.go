@@ -114,7 +114,7 @@ var errorAdvice = []struct {
 	{client.ErrKeyNotEverywhere, "The old key works there until that server hears of the change. To tell it again, run: shinedm account restore"},
 	{client.ErrForwardsWaiting, "Try again later, or give those up with --force."},
 	{client.ErrWithheld, "To send or drop it, run: shinedm unsent"},
-	{client.ErrUnfinished, "Nothing is lost, and any command that catches up goes on with it. To see what is left, run: shinedm account servers"},
+	{client.ErrUnfinished, "Nothing is lost, and any command that catches up goes on with it. To go on now and see what is left, run: shinedm account servers"},
 	{client.ErrOnChain, "Change the record with the wallet that owns it. Servers follow within 5 minutes."},
 	{client.ErrTooOld, "Ask the server's operator to upgrade it."},
 	{client.ErrUnreachable, "Check that the server is running and that its address is right. One without TLS needs ws:// in front."},

@@ -72,14 +72,9 @@ func (s *serversCmd) keepServerListed(ctx context.Context, servers []string) err
 }
 
 func (s *serversCmd) show(ctx context.Context, c *client.Client) error {
-	if err := s.sync(ctx, c); err != nil {
-		warn(fmt.Errorf("the list may be out of date: %w", err))
-	}
+	unfinished, failure := c.Reconcile(ctx)
+	s.bar.finish()
 	servers, err := c.AccessServers(ctx)
-	if err != nil {
-		return err
-	}
-	unfinished, err := c.Unfinished(ctx)
 	if err != nil {
 		return err
 	}
@@ -88,7 +83,14 @@ func (s *serversCmd) show(ctx context.Context, c *client.Client) error {
 		lines = []string{"The account lists no access server."}
 	}
 	value := map[string]any{"accessServers": append([]string{}, servers...), "unfinished": form.OfUnfinished(unfinished)}
-	return s.print(value, strings.Join(append(lines, unfinishedLines(unfinished)...), "\n"))
+	if err := s.print(value, strings.Join(append(lines, unfinishedLines(unfinished)...), "\n")); err != nil {
+		return err
+	}
+	if failure != nil && unfinished.Done() {
+		warn(fmt.Errorf("the list may be out of date: %w", failure))
+		return nil
+	}
+	return failure
 }
 
 type restoreCmd struct{ home }

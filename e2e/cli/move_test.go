@@ -70,15 +70,15 @@ func TestACutMoveSaysSoAndGoesOnWhereItStopped(t *testing.T) {
 	front.PointAt("")
 	front.Cut()
 	moving.Wait()
-	alice.hasty().Exits(0, `still to be carried: [1-5]?\d?\d\.`, "account", "servers")
+	alice.hasty().Exits(4, `still to be carried: [1-5]?\d?\d\.`, "account", "servers")
 
 	// Any command goes on with it, and outlasts another cut.
 	front.SetLink(rig.Link{})
 	front.PointAt(next.Address)
 	front.CutAfter(100_000)
 	alice.Says("", "chats")
-	alice.Exits(0, `^\S+\n$`, "account", "servers")
 	alice.anotherDevice().Says("600 unread", "chats")
+	alice.Exits(0, `^\S+\n$`, "account", "servers")
 }
 
 func TestWhatWaitedForAKeyDuringAMoveIsCarriedAfterTrust(t *testing.T) {

@@ -16,9 +16,9 @@ import (
 
 var (
 	// recoveryLabel starts a field. It need not start a line, since a form's field drops line breaks.
-	recoveryLabel = regexp.MustCompile(`(?i)(login|server|public key|key|retired|contact): *`)
+	recoveryLabel = regexp.MustCompile(`(?i)(login|server|public key|key|retired|contact) *: *`)
 	// pastedKey is 32 bytes in either kind of base64, which a mail may have wrapped anywhere.
-	pastedKey = regexp.MustCompile(`^\s*((?:[\w+/-]\s*){42}[\w+/-])(?:$|[^\w+/-])`)
+	pastedKey = regexp.MustCompile(`^\s*((?:[\w+/-]\s*){42}[\w+/-])=?(?:$|[^\w+/=-])`)
 	partOfKey = regexp.MustCompile(`^[\w+/-]{16}`)
 )
 

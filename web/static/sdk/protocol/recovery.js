@@ -7,9 +7,9 @@ import { unpaste } from './pasted.js';
 /** @import { Bytes } from './bytes.js' */
 
 // A label need not start a line, since a form's field drops line breaks.
-const LABEL = /(login|server|public key|key|retired|contact): */i;
+const LABEL = /(login|server|public key|key|retired|contact) *: */i;
 // A key, which a mail program may have wrapped.
-const KEY = /^\s*((?:[\w+/-]\s*){42}[\w+/-])(?![\w+/-])/;
+const KEY = /^\s*((?:[\w+/-]\s*){42}[\w+/-])=?(?![\w+/=-])/;
 const BARE_KEY = /^[^\S\n]*[\w+/-]{43}=?\s*$/gm;
 
 /**
