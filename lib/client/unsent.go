@@ -23,7 +23,7 @@ func (u Undelivered) Cause() string { return reconcile.Cause(u.Code) }
 // AwaitForwards waits until the user's server has passed on all that the user sent, or has given up on it.
 // If patience runs out first, it returns how many forwards are left. Messages that failed have Undelivered set afterwards.
 func (c *Client) AwaitForwards(ctx context.Context, patience time.Duration) (left int, err error) {
-	return c.loop.AwaitForwards(ctx, patience)
+	return c.loop.AwaitForwards(ctx, link.Route{}, patience)
 }
 
 // UnsentKind says what an Unsent is.

@@ -194,18 +194,30 @@ func (l *Loop) DeleteAccount(ctx context.Context, force bool) error {
 	return err
 }
 
+// checkAllSent asks every server that may hold a forward. A former one that is gone holds none that could still leave.
 func (l *Loop) checkAllSent(ctx context.Context) error {
-	queued, err := history.Read(ctx, l.DB, (*history.Tx).QueuedCount)
+	var waiting int
+	var listed, former []string
+	err := l.DB.View(ctx, func(tx *history.Tx) { waiting, listed, former = tx.QueuedCount(), tx.Listed(), tx.Former() })
 	if err != nil {
 		return err
 	}
-	forwards, err := l.AwaitForwards(ctx, lastForwardsWait)
-	if queued+forwards > 0 {
-		return fmt.Errorf("%w (%d waiting)", ErrForwardsWaiting, queued+forwards)
+	var unasked error
+	// The first route goes to any listed server, which it finds even if the list here is out of date.
+	for _, server := range slices.Concat([]string{""}, listed[1:], former) {
+		isFormer := slices.Contains(former, server)
+		forwards, err := l.AwaitForwards(ctx, link.Route{Server: server, Once: isFormer}, lastForwardsWait)
+		waiting += forwards
+		// A user whom a server will not let in, such as a suspended one, must still be able to leave.
+		if link.Classify(err) == link.Passing && !isFormer {
+			unasked = err
+		}
 	}
-	// A user whom a server will not let in, such as a suspended one, must still be able to leave.
-	if link.Classify(err) == link.Passing {
-		return link.Errorf(ErrForwardsWaiting, "cannot tell whether all that you sent has been passed on: %w", err)
+	if waiting > 0 {
+		return fmt.Errorf("%w (%d waiting)", ErrForwardsWaiting, waiting)
+	}
+	if unasked != nil {
+		return link.Errorf(ErrForwardsWaiting, "cannot tell whether all that you sent has been passed on: %w", unasked)
 	}
 	return ctx.Err()
 }

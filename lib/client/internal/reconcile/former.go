@@ -79,8 +79,11 @@ func (r *round) empty(ctx context.Context, url string) error {
 			}
 		})
 	})
-	if err != nil || held > 0 {
+	if err != nil {
 		return err
+	}
+	if held > 0 { // It stays due, so that trusting the key takes effect at once.
+		return r.changeLeaving(ctx, url, func(leaving *history.Leaving) bool { return r.age(leaving) < formerKept })
 	}
 	if forwards > 0 { // If one of them fails, only this server can say so.
 		return r.postpone(ctx, url)
@@ -100,9 +103,13 @@ func (r *round) changeLeaving(ctx context.Context, url string, keep func(*histor
 	})
 }
 
+func (r *round) age(leaving *history.Leaving) time.Duration {
+	return time.Duration(int64(r.Me.Clock.NowMs())-int64(leaving.SinceMs)) * time.Millisecond
+}
+
 func (r *round) postpone(ctx context.Context, url string) error {
 	return r.changeLeaving(ctx, url, func(leaving *history.Leaving) bool {
-		age := time.Duration(int64(r.Me.Clock.NowMs())-int64(leaving.SinceMs)) * time.Millisecond
+		age := r.age(leaving)
 		leaving.NextMs = r.Me.Clock.InMs(min(max(age, soonestReturn), latestReturn))
 		return age < formerKept
 	})

@@ -18,11 +18,12 @@ const (
 	maxUndeliveredPages = 100
 )
 
-// AwaitForwards waits until the user's servers have passed on all that the user sent, or have given up on it.
+// AwaitForwards waits until a server has passed on all that the user sent, or has given up on it.
 // If patience runs out first, it returns how many forwards are left.
-func (l *Loop) AwaitForwards(ctx context.Context, patience time.Duration) (left int, err error) {
+func (l *Loop) AwaitForwards(ctx context.Context, route link.Route, patience time.Duration) (left int, err error) {
 	giveUp := time.Now().Add(patience)
-	err = l.Link.Reach(ctx, link.Route{Login: true}, func(cn *link.Conn) error {
+	route.Login = true
+	err = l.Link.Reach(ctx, route, func(cn *link.Conn) error {
 		if err := cn.NeedAdditions("say what it has passed on"); err != nil {
 			return err
 		}
