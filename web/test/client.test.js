@@ -69,6 +69,27 @@ test('files go up with progress and come back whole; what cannot be sent is refu
   await say(alice, bob.login, 'x'.repeat(MAX_PLAINTEXT));
 });
 
+test('short texts have one length and arrive as typed, and a photo goes clean unless its original is asked for', async (t) => {
+  const wire = tap(t);
+  const [alice, bob] = await clients(t, server).friends();
+  const texts = ['no', 'yes, of course\t  '];
+  for (const text of texts) await say(alice, bob.login, text);
+  await reads(bob, alice.login, texts);
+  const arrived = wire.received.filter(({ payload }) => payload.messageType === 1);
+  assert.equal(new Set(arrived.map(({ payload }) => payload.blobB64.length)).size, 1);
+  await assert.rejects(alice.send(bob.login, `${'x'.repeat(MAX_PLAINTEXT - 1)}\t`), { code: 'TEXT_TOO_LONG' });
+
+  const { cases } = JSON.parse(readFileSync(new URL('../../testdata/vectors/photos.json', import.meta.url)));
+  const photo = cases.find(({ file, clean }) => clean && clean !== file);
+  const asFiles = ({ file }) => [new File([Buffer.from(file, 'base64')], 'a.jpg')];
+  for (const originals of [false, true]) {
+    const { files } = await say(alice, bob.login, '', { files: asFiles(photo), originals });
+    assert.equal((await bytesOf(await bob.download(files[0]))).toString('base64'), originals ? photo.file : photo.clean);
+  }
+  const problems = await alice.attach(bob.login, asFiles(cases.find(({ refused }) => refused)));
+  assert.deepEqual(problems.map(({ code }) => code), ['BAD_PHOTO']);
+});
+
 test('a draft keeps its good files, and is sent once', async (t) => {
   const [alice, bob] = await clients(t, server).friends();
   const problems = await alice.attach(bob.login, [new File(['1'], 'good'), new File([], 'empty'), new File([Buffer.alloc(1 << 20)], 'large')]);

@@ -193,8 +193,10 @@ test('a device that was revoked stays out, although the server has forgotten its
   await server.putBack(backup);
   await settle(alice);
   const back = await reopen(phone);
+  const { id } = await back.send(alice.login, 'typed after the revocation');
   back.start();
   await failsWith(back, 'REVOKED');
+  assert.equal((await back.message(id)).status, 'pending');
   await eventually(async () => (await alice.account.devices()).length, 1);
 });
 

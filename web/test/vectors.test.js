@@ -11,6 +11,8 @@ import { fromBase64, toBase64 } from '../static/sdk/protocol/bytes.js';
 import { encryptionKeyOf, identityFromSeed } from '../static/sdk/protocol/keys.js';
 import { pastedFingerprint, pastedInvite } from '../static/sdk/protocol/pasted.js';
 import { parseRecovery, recoveryText } from '../static/sdk/protocol/recovery.js';
+import { paddedNote, paddedPlaintext, paddedSize, readContent } from '../static/sdk/protocol/padding.js';
+import { cleanPhoto } from '../static/sdk/protocol/photo.js';
 import { withRecord } from '../static/sdk/trust/keys.js';
 
 const load = (name) => JSON.parse(readFileSync(new URL(`../../testdata/vectors/${name}.json`, import.meta.url)));
@@ -101,4 +103,26 @@ test('a search ignores letter case, and nothing else', () => {
   const { found, notFound } = load('search');
   for (const [query, text] of found) assert.ok(matcherOf(query)(text), `${query} in ${text}`);
   for (const [query, text] of notFound) assert.ok(!matcherOf(query)(text), `${query} in ${text}`);
+});
+
+for (const { name, file, clean, refused } of load('photos').cases) {
+  test(`photo: ${name}`, async () => {
+    const cleaning = cleanPhoto(new File([Buffer.from(file ?? '', 'base64')], 'a'));
+    if (refused) return assert.rejects(cleaning, { code: 'BAD_PHOTO', details: { name: 'a', reason: refused } });
+    return assert.equal(Buffer.from(await (await cleaning).arrayBuffer()).toString('base64'), clean ?? '');
+  });
+}
+
+test('padding', () => {
+  const { sizes, texts, unpadded, notes } = load('padding');
+  const block = { from: 'alice', to: 'bob', attachments: [] };
+  for (const [size, padded] of sizes) assert.equal(paddedSize(size), padded);
+  for (const { text, answers, plaintext } of texts) {
+    const content = { text, files: [], ...(answers && { reply: { from: 'bob', timeMs: 1000, nonce: 7 } }) };
+    assert.equal(paddedPlaintext(content), plaintext);
+    assert.deepEqual(readContent(plaintext, block), content);
+  }
+  for (const { text, plaintext } of unpadded) assert.equal(readContent(plaintext, block).text, text);
+  // A JSON string is its text and two quotation marks.
+  for (const [size, padded] of notes) assert.equal(paddedNote('x'.repeat(size - 2)).length, padded);
 });

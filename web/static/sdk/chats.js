@@ -1,6 +1,6 @@
 // The part of a client that needs no connection: reading, drafts, and writing to the outbox.
 
-import { attach, changeDraft, problemsWith, readDraft, sendDraft, storeFile, tooManyFiles } from './history/drafts.js';
+import { attach, changeDraft, prepareFiles, readDraft, sendDraft, storeFile, tooManyFiles } from './history/drafts.js';
 import { acceptChat } from './history/facts.js';
 import { react, read } from './history/reading.js';
 import { messageWith, updateChat } from './history/records.js';
@@ -103,17 +103,18 @@ export class Chats extends EventTarget {
    * Stores a message, which goes out as soon as it can. sent tells how that ended.
    * @param {string} user
    * @param {string} text
-   * @param {{files?: File[], replyTo?: string}} [options]
+   * @param {{files?: File[], replyTo?: string, originals?: boolean}} [options] originals sends photos with their place,
+   * time and device
    * @returns {Promise<Message>}
    */
-  async send(user, text, { files = [], replyTo } = {}) {
+  async send(user, text, { files = [], replyTo, originals } = {}) {
     if (files.length > MAX_ATTACHMENTS) throw tooManyFiles(files[MAX_ATTACHMENTS].name);
-    const problem = (await problemsWith(files, this.serverInfo?.maxFileSize)).find(Boolean);
-    if (problem) throw problem;
+    const { good, problems } = await prepareFiles(files, { maxFileSize: this.serverInfo?.maxFileSize, originals });
+    if (problems.length > 0) throw problems[0];
     return this.#device.act(async (action) => {
       const record = await send(action, this.#device.nameOf(user), {
         text,
-        files: files.map((file) => storeFile(action.tx, file)),
+        files: good.map((file) => storeFile(action.tx, file)),
         replyTo,
       });
       return viewMessage(action.tx, record);
@@ -234,11 +235,12 @@ export class Chats extends EventTarget {
    * Adds to a draft the files that a message can carry.
    * @param {string} user
    * @param {File[]} files
+   * @param {{originals?: boolean}} [options] as for send
    * @returns {Promise<ShineError[]>} why each other one was left out
    */
-  async attach(user, files) {
-    const problems = await problemsWith(files, this.serverInfo?.maxFileSize);
-    return this.#device.act(({ tx }) => attach(tx, this.peer(user), files, problems));
+  async attach(user, files, { originals } = {}) {
+    const { good, problems } = await prepareFiles(files, { maxFileSize: this.serverInfo?.maxFileSize, originals });
+    return [...problems, ...(await this.#device.act(({ tx }) => attach(tx, this.peer(user), good)))];
   }
 
   /**

@@ -77,7 +77,7 @@ export class Client extends Chats {
     };
     this.#session = new Session(device, hooks, options);
     this.#outbox = new Outbox(device, this.#session, contacts);
-    this.#loop = new Loop(device, this.#session, contacts);
+    this.#loop = new Loop(device, this.#session, contacts, this.#outbox);
     this.account = new AccountSettings(device, this.#session, contacts, this.#loop);
     store.addEventListener('change', (event) => this.#changed(/** @type {CustomEvent} */ (event).detail), { signal });
     store.addEventListener('close', () => device.life.abort(), { signal });

@@ -4,6 +4,7 @@ import { ShineError } from '../errors.js';
 import { describeFile } from '../protocol/attachments.js';
 import { MAX_ATTACHMENTS } from '../protocol/block.js';
 import { TAG_SIZE } from '../protocol/body.js';
+import { cleanPhoto } from '../protocol/photo.js';
 import { repairDraft } from './apply.js';
 import { Key } from './records.js';
 import { send } from './writing.js';
@@ -29,19 +30,41 @@ export async function changeDraft(tx, peer, change) {
   await repairDraft(tx, peer);
 }
 
-/** Why a message cannot carry a file, if it cannot. @param {File} file @param {number} maxFileSize the server's */
-async function problemWith(file, maxFileSize) {
-  if (!(file instanceof Blob)) return new ShineError('NOT_A_FILE');
-  const { name } = file;
-  if (file.size + TAG_SIZE > maxFileSize) return new ShineError('FILE_TOO_LARGE', { details: { name, limitBytes: maxFileSize } });
-  // A dropped folder looks like a file until it is read.
-  const readable = await file.slice(0, 1).arrayBuffer().then(() => true, () => false);
-  if (!readable) return new ShineError('FILE_UNREADABLE', { details: { name } });
-  return file.size === 0 ? new ShineError('FILE_EMPTY', { details: { name } }) : undefined;
+/**
+ * @param {File} given
+ * @param {{maxFileSize?: number, originals?: boolean}} options with originals, a photo keeps its place, time and device
+ * @returns {Promise<File | ShineError>} the file as it is to be sent, or why a message cannot carry it
+ */
+async function prepareFile(given, { maxFileSize = Infinity, originals = false }) {
+  if (!(given instanceof Blob)) return new ShineError('NOT_A_FILE');
+  const { name } = given;
+  let file = given;
+  try {
+    // A dropped folder looks like a file until it is read.
+    await given.slice(0, 1).arrayBuffer();
+    if (!originals) file = await cleanPhoto(given);
+  } catch (cause) {
+    return cause instanceof ShineError ? cause : new ShineError('FILE_UNREADABLE', { details: { name }, cause });
+  }
+  if (file.size === 0) return new ShineError('FILE_EMPTY', { details: { name } });
+  if (file.size + TAG_SIZE <= maxFileSize) return file;
+  return new ShineError('FILE_TOO_LARGE', { details: { name, limitBytes: maxFileSize } });
 }
 
-/** @param {File[]} files */
-export const problemsWith = (files, maxFileSize = Infinity) => Promise.all(files.map((file) => problemWith(file, maxFileSize)));
+/**
+ * @param {File[]} files
+ * @param {Parameters<typeof prepareFile>[1]} options
+ */
+export async function prepareFiles(files, options) {
+  /** @type {{good: File[], problems: ShineError[]}} */
+  const prepared = { good: [], problems: [] };
+  for (const file of files) {
+    const result = await prepareFile(file, options);
+    if (result instanceof ShineError) prepared.problems.push(result);
+    else prepared.good.push(result);
+  }
+  return prepared;
+}
 
 /** @param {string} name of the first file that does not fit */
 export const tooManyFiles = (name) => new ShineError('TOO_MANY_FILES', { details: { name, limit: MAX_ATTACHMENTS } });
@@ -54,17 +77,19 @@ export function storeFile(tx, file) {
 }
 
 /**
- * Adds the files that have no problem, as many as fit.
- * @param {Transaction} tx @param {string} peer @param {File[]} files @param {(ShineError | undefined)[]} problems
- * @returns {Promise<ShineError[]>} why each other one was left out
+ * Adds as many files as fit.
+ * @param {Transaction} tx
+ * @param {string} peer
+ * @param {File[]} files
+ * @returns {Promise<ShineError[]>} why the rest were left out
  */
-export async function attach(tx, peer, files, problems) {
-  const good = files.filter((_, i) => !problems[i]);
+export async function attach(tx, peer, files) {
+  const good = [...files];
   await changeDraft(tx, peer, (draft) => {
     const added = good.splice(0, MAX_ATTACHMENTS - draft.files.length).map((file) => storeFile(tx, file));
     return { files: [...draft.files, ...added] };
   });
-  return [...problems.filter((problem) => problem !== undefined), ...good.slice(0, 1).map(({ name }) => tooManyFiles(name))];
+  return good.slice(0, 1).map(({ name }) => tooManyFiles(name));
 }
 
 /** @param {Action} action @param {string} login @param {{text: string, replyTo?: string, token: string}} content */

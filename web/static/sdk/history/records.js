@@ -54,7 +54,8 @@ import { Type, idOf, newBlock } from '../protocol/block.js';
  * @typedef {MessageId & Partial<Version> & {peer: string, type?: number, blob?: Bytes, unreadable?: boolean} & Origin} BlockRecord
  * A signed block as it came. A deletion that is unsent has no blob, and neither has what the first release stored.
  *
- * @typedef {{signer: string, server: string, sealedTo?: string}} Wrote How this device submitted a block.
+ * @typedef {{signer: string, servers: string[], sealedTo?: string}} Wrote
+ * How this device submitted a block. The servers are those that were listed then, each of which got the whole pair.
  *
  * @typedef {object} Origin
  * @property {Wrote} [wrote] if this device wrote this version

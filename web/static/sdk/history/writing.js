@@ -2,10 +2,10 @@
 // transaction, so it shows at once, survives a crash and needs no connection.
 
 import { ShineError } from '../errors.js';
-import { toPlaintext } from '../protocol/attachments.js';
 import { baseKey, idOf, parseKey } from '../protocol/block.js';
 import { MAX_PLAINTEXT, TAG_SIZE } from '../protocol/body.js';
 import { utf8 } from '../protocol/bytes.js';
+import { paddedPlaintext, unpad } from '../protocol/padding.js';
 import { applyBlock, discardUnsent, dropUnsent, repairDraft } from './apply.js';
 import { acceptChat } from './facts.js';
 import { Key, addJob, chatWith, contentOf, deletionBlock, fileId, messageWith, myNameFor, putMessage, randomNonce, under, updateChat } from './records.js';
@@ -26,7 +26,11 @@ export const MAX_LEAD_MS = 25_000;
 function checkContent({ text, files, reply }) {
   if (!text.trim() && files.length === 0) throw new ShineError('EMPTY_MESSAGE');
   const blank = { hash: 'x'.repeat(43), encHash: 'x'.repeat(43), key: 'x'.repeat(43), nonce: 'x'.repeat(16) };
-  const excess = utf8(toPlaintext({ text, reply, files: files.map((file) => ({ ...blank, encSize: file.size + TAG_SIZE, ...file })) })).length - MAX_PLAINTEXT;
+  const described = files.map((file) => ({ ...blank, encSize: file.size + TAG_SIZE, ...file }));
+  const plaintext = paddedPlaintext({ text, reply, files: described });
+  // With no room for padding, a text's own last blanks would be taken for it.
+  const wouldBeCut = !plaintext.startsWith(`${text}\t`) && unpad(text, plaintext) !== text;
+  const excess = utf8(plaintext).length - MAX_PLAINTEXT + Number(wouldBeCut);
   if (excess > 0) throw new ShineError('TEXT_TOO_LONG', { details: { excess } });
 }
 

@@ -63,7 +63,7 @@ export class Inbox {
   #acking;
 
   /**
-   * Use before.
+   * Inbox.before makes one.
    * @param {Device} device
    * @param {Contacts} contacts
    * @param {Server} server

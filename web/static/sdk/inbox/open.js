@@ -2,11 +2,11 @@
 // holds.
 
 import { isMe } from '../history/records.js';
-import { fromPlaintext } from '../protocol/attachments.js';
 import { belongsTo, kindOf, parseBlock, readByReceipt } from '../protocol/block.js';
 import { openBody } from '../protocol/body.js';
 import { fromBase64 } from '../protocol/bytes.js';
 import { parseNote } from '../protocol/notes.js';
+import { readContent } from '../protocol/padding.js';
 
 /**
  * @import { Opened } from '../history/apply.js'
@@ -50,6 +50,6 @@ export async function openDelivery(device, blobB64, findSigner) {
   if (kind !== 'message' && (kind !== 'receipt' || readByReceipt(block))) return { block, blob, signer };
   const { text, problem } = await openText(block, device.identities);
   const meaning =
-    kind === 'receipt' ? { note: parseNote(text) } : { content: { ...fromPlaintext(text, block), problem } };
+    kind === 'receipt' ? { note: parseNote(text) } : { content: { ...readContent(text, block), problem } };
   return { block, blob, signer, ...meaning, unreadable: Boolean(problem) };
 }

@@ -14,7 +14,8 @@ import { SILENCE_MS } from './socket.js';
  * @import { Inbox } from '../inbox/inbox.js'
  * @import { LoginOptions } from './login.js'
  *
- * @typedef {{server: Server, id: string, inbox: Inbox}} Connection It is logged in as the session of that id.
+ * @typedef {{server: Server, id: string, inbox: Inbox, vetted?: boolean}} Connection
+ * It is logged in as the session of that id. It is vetted once its backlog has shown no sign-out of this device.
  *
  * @typedef {object} Hooks What the rooms above do around a connection.
  * @property {(server: Server) => Promise<void>} checkAccount throws unless this device's key can act there

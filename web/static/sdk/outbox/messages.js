@@ -7,9 +7,9 @@ import { Key, chatWith, putMessage } from '../history/records.js';
 import { restamp } from '../history/writing.js';
 import { upload } from '../link/files.js';
 import { platform } from '../link/platform.js';
-import { toPlaintext } from '../protocol/attachments.js';
 import { Type, idOf } from '../protocol/block.js';
 import { toBase64 } from '../protocol/bytes.js';
+import { paddedPlaintext } from '../protocol/padding.js';
 import { compareVersions } from '../protocol/rules.js';
 import { sealPair, submit } from './submit.js';
 
@@ -73,11 +73,11 @@ export class MessageSender {
     // The block spells the login as it was registered, however it was typed.
     const to = (await this.#contacts.known(job.peer))?.login ?? job.to;
     const fields = { ...idOf(job), to, type: Type.incoming, revisionTimeMs, reencryptedAtMs, attachments };
-    const blocks = await sealPair(this.#device, fields, toPlaintext(content), sealedTo);
+    const blocks = await sealPair(this.#device, fields, paddedPlaintext(content), sealedTo);
     // The warrant is the sender's own copy, which gives the recipient nothing if the message is then cancelled.
     for (const hash of unsent.uploads) await this.#upload(server, hash, toBase64(await this.#device.sign(blocks[1])));
 
-    const wrote = { signer: this.#device.clientKey, server: server.url, sealedTo };
+    const wrote = { signer: this.#device.clientKey, servers: this.#device.accessServers, sealedTo };
     if (!(await this.#setAttempted(job, unsent, { attempted: true, wrote }))) return undefined;
     try {
       return await submit(
@@ -90,7 +90,8 @@ export class MessageSender {
           if (!left || !unchanged(left.unsent, unsent)) return;
           if (outcome === 'conversation_deleted' && !left.stored)
             await this.#stampAgain(tx, job, unsent, Math.max(server.now(), boundaryMs));
-          // It has been deleted or replaced, or a boundary that arrived during the request has cleared it with the rest.
+          // It has been deleted or replaced, or a boundary that arrived during the request has cleared it with the
+          // rest.
           else discardUnsent(tx, left);
         },
       );

@@ -6,6 +6,7 @@ import { busyLanes, nextJob, recordFailure } from '../history/jobs.js';
 import { LANES, deletionBlock } from '../history/records.js';
 import { isPassing } from '../link/failures.js';
 import { Type, idOf } from '../protocol/block.js';
+import { paddedNote } from '../protocol/padding.js';
 import { Task, retryAfterMs, sleep } from '../retry.js';
 import { MessageSender } from './messages.js';
 import { sealPair, submit } from './submit.js';
@@ -73,7 +74,11 @@ export class Outbox {
   /** @param {string} name */
   #wakeLane(name) {
     const { store, life } = this.#device;
-    const route = () => this.#session.connection;
+    const route = () => {
+      const { connection } = this.#session;
+      // The user may have closed a session that the server has since lost. Only the backlog tells.
+      return connection?.vetted || !this.#device.account.lostSessions?.length ? connection : undefined;
+    };
     const flush = async () => route() && store.lock(name, () => this.#flush(name, route));
     const task = this.#lanes.get(name) ?? new Task(flush, life.signal);
     this.#lanes.set(name, task);
@@ -138,7 +143,7 @@ export class Outbox {
     if (!job) return;
     const sealedTo = await this.#contacts.recipientKey(route.server, job.peer);
     const fields = { ...idOf(job), type: Type.incomingReceipt };
-    const blocks = await sealPair(device, fields, JSON.stringify(job.note), sealedTo);
+    const blocks = await sealPair(device, fields, paddedNote(job.note ?? {}), sealedTo);
     await submit(device, route, blocks, { note: job.note, sealedTo }, async (tx) => tx.delete(job.slot));
   }
 

@@ -58,7 +58,7 @@ export async function submit(device, { server, inbox }, blocks, meaning = {}, fi
   const [op, payload] = requestFor(blocks[0], blobs.map(toBase64));
   const reply = await server.request(op, { ...payload, echo: false });
   const taken = blocks.length === 1 || ['applied', 'duplicate'].includes(reply.outcome);
-  const wrote = { signer: clientKey, server: server.url, sealedTo: meaning.sealedTo };
+  const wrote = { signer: clientKey, servers: device.accessServers, sealedTo: meaning.sealedTo };
   const checkpoint = await device.store.write(async (tx) => {
     const keys = [];
     for (const [i, block] of blocks.entries()) {

@@ -49,7 +49,7 @@ export function pastedUser(text) {
  */
 export function pastedInvite(text) {
   const word = pastedWord(unpaste(text).replace(/\s*[\r\n]\s*/g, ''));
-  const code = word.replace(/^.*#invite=|[.) ]+$|\s/g, '').toUpperCase();
+  const code = word.replace(/^.*#invite=|&.*|[.) ]+$|\s/g, '').toUpperCase();
   if (!/^[A-Z2-7]{26}$/.test(code)) throw new ShineError('MALFORMED_INVITE');
   return code;
 }

@@ -11,9 +11,9 @@ import { upload } from '../link/files.js';
 import { MAX_SOCKET_PAYLOAD } from '../link/server.js';
 import { sealPair, submit } from '../outbox/submit.js';
 import { sameServer } from '../protocol/address.js';
-import { fromPlaintext, toPlaintext } from '../protocol/attachments.js';
 import { Type, idOf, kindOf, parseBlock, signerOf } from '../protocol/block.js';
 import { toBase64 } from '../protocol/bytes.js';
+import { paddedPlaintext, readContent } from '../protocol/padding.js';
 import { retryAfterMs, sleep } from '../retry.js';
 
 /**
@@ -173,9 +173,9 @@ export class Carrier {
   /** Gives each item an outcome or an error. @param {Item[]} items */
   async #carry(items) {
     await this.#restore(items, items[0].entry.mode !== 'move');
-    // An outgoing copy that is alone has come with a move, unless this device gave that server the pair.
+    // An outgoing copy that is alone has come with a move, unless the server was listed when this device sent the pair.
     const wroteHere = (/** @type {Item} */ { record: { wrote }, entry }) =>
-      wrote && sameServer(wrote.server, entry.server);
+      wrote?.servers.some((server) => sameServer(server, entry.server));
     const unpaired = items.filter(
       (item) => item.outcome === 'unpaired' || (item.outcome === 'alone' && wroteHere(item)),
     );
@@ -244,10 +244,10 @@ export class Carrier {
    */
   async #sealAgain(block, recipientKey, withFiles) {
     const { text, problem } = await openText(block, this.#device.identities);
-    const content = fromPlaintext(text, block);
+    const content = readContent(text, block);
     if (problem || (!withFiles && !content.text.trim())) return undefined;
     const fields = { ...block, type: block.type - 1, attachments: withFiles ? block.attachments : [] };
-    return sealPair(this.#device, fields, withFiles ? text : toPlaintext({ ...content, files: [] }), recipientKey);
+    return sealPair(this.#device, fields, withFiles ? text : paddedPlaintext({ ...content, files: [] }), recipientKey);
   }
 
   /**

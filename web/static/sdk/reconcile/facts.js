@@ -11,6 +11,7 @@ import { Type } from '../protocol/block.js';
 import { MAX_PLAINTEXT } from '../protocol/body.js';
 import { utf8 } from '../protocol/bytes.js';
 import { MAX_FACTS, factOf } from '../protocol/notes.js';
+import { paddedNote } from '../protocol/padding.js';
 
 /**
  * @import { Device } from '../history/device.js'
@@ -107,7 +108,7 @@ async function writeFacts(device, connection) {
     while (facts.length > 1 && utf8(JSON.stringify({ facts })).length > MAX_PLAINTEXT) due.unshift(...facts.splice(-1));
     const timeMs = Math.max(server.now(), boundaryMs, ...facts.map((fact) => fact.timeMs));
     const fields = { from: me.login, to: me.login, timeMs, nonce: randomNonce(), type: Type.incomingReceipt };
-    const blocks = await sealPair(device, fields, JSON.stringify({ facts }), clientKey);
+    const blocks = await sealPair(device, fields, paddedNote({ facts }), clientKey);
     await submit(device, connection, blocks, { note: { facts } });
   }
 }

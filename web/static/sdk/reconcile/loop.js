@@ -18,6 +18,7 @@ import { syncUndelivered } from './undelivered.js';
  * @import { Device, Former } from '../history/device.js'
  * @import { Server } from '../link/server.js'
  * @import { Connection, Session } from '../link/session.js'
+ * @import { Outbox } from '../outbox/outbox.js'
  * @import { Contacts } from '../trust/contacts.js'
  */
 
@@ -36,6 +37,7 @@ export class Loop {
   #device;
   #session;
   #contacts;
+  #outbox;
   #task;
   #undeliveredDue = true;
   /**
@@ -50,11 +52,13 @@ export class Loop {
    * @param {Device} device
    * @param {Session} session
    * @param {Contacts} contacts
+   * @param {Outbox} outbox
    */
-  constructor(device, session, contacts) {
+  constructor(device, session, contacts, outbox) {
     this.#device = device;
     this.#session = session;
     this.#contacts = contacts;
+    this.#outbox = outbox;
     this.#task = new Task(() => this.#pass(), device.life.signal);
     device.life.signal.addEventListener('abort', () => clearTimeout(this.#timer));
   }
@@ -91,7 +95,8 @@ export class Loop {
   /** Tells the server in use of the account state now. What fails is left to the loop. */
   async flushFacts() {
     const { connection } = this.#session;
-    if (connection?.inbox.caughtUp) await syncFacts(this.#device, connection).catch(() => {});
+    if (connection?.inbox.caughtUp && !(await isClosed(this.#device)))
+      await syncFacts(this.#device, connection).catch(() => {});
   }
 
   /**
@@ -139,13 +144,16 @@ export class Loop {
     const { connection } = this.#session;
     if (!connection) return;
     const { server, inbox } = connection;
-    if (await isClosed(device)) return this.#signOut(server);
     // Only then does this device know what the server has.
     await device.until(() => inbox.caughtUp || !server.socket.isOpen || undefined);
+    if (await isClosed(device)) return this.#signOut(server);
+    if (!connection.vetted && inbox.caughtUp) {
+      connection.vetted = true;
+      this.#outbox.wake();
+    }
     await device.store.lock('reconcile', async () => {
       await device.reload();
       if (!server.socket.isOpen || !device.lists(server.url)) return server.close();
-      if (await isClosed(device)) return this.#signOut(server);
       const { replacing, nextSeed } = device.account;
       await this.#step('key', async () => replacing && nextSeed && replaceKey(device, nextSeed));
       await this.#step('facts', () => syncFacts(device, connection));
