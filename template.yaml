@@ -47,41 +47,41 @@ Parameters:
     Default: 1000
     MinValue: 1
   MaxFileSize:
-    Description: The largest attachment, in bytes.
-    Type: Number
-    Default: 104857616 # 100 MiB, and the 16 bytes that encryption adds
-    MinValue: 1
-    MaxValue: 5368709120 # the most that S3 takes in one PUT
+    Description: The largest attachment, up to 5GiB.
+    Type: String
+    Default: "104857616" # 100 MiB, and the 16 bytes that encryption adds
+    AllowedPattern: "[0-9]{1,18}|[0-9]{1,6}([.][0-9]+)? ?[kKmMgGtT][iI]?[bB]?"
+    ConstraintDescription: must be a size such as 5000000 or 20MiB
   Quota:
     Description: The bytes that one signer may store. 0 is no quota.
     Type: String
     Default: "0"
-    AllowedPattern: "[0-9]{1,18}"
-    ConstraintDescription: must be a whole number of bytes
+    AllowedPattern: "[0-9]{1,18}|[0-9]{1,6}([.][0-9]+)? ?[kKmMgGtT][iI]?[bB]?"
+    ConstraintDescription: must be a size such as 5000000 or 20MiB
   HostQuota:
     Description: The bytes that all the users of one foreign host may store. 0 is no quota.
     Type: String
     Default: "10737418240"
-    AllowedPattern: "[0-9]{1,18}"
-    ConstraintDescription: must be a whole number of bytes
+    AllowedPattern: "[0-9]{1,18}|[0-9]{1,6}([.][0-9]+)? ?[kKmMgGtT][iI]?[bB]?"
+    ConstraintDescription: must be a size such as 5000000 or 20MiB
   AnonymousUploads:
     Description: The bytes a day that may be uploaded with no warrant. With 0, every upload needs one.
     Type: String
     Default: "10737418240"
-    AllowedPattern: "[0-9]{1,18}"
-    ConstraintDescription: must be a whole number of bytes
+    AllowedPattern: "[0-9]{1,18}|[0-9]{1,6}([.][0-9]+)? ?[kKmMgGtT][iI]?[bB]?"
+    ConstraintDescription: must be a size such as 5000000 or 20MiB
   RetentionDays:
     Description: How long messages are kept on this server. 0 is for ever.
     Type: String
     Default: "0"
-    AllowedPattern: "[0-9]{1,5}"
-    ConstraintDescription: must be a whole number of days
+    AllowedPattern: "[0-9]{1,5}|[0-9]{1,4} ?(h|hours?|d|days?|w|weeks?)|[0-9]{1,2} ?(mo|months?|y|years?)"
+    ConstraintDescription: must be a number of days, or an age such as 12h, 2w, 6mo or 1y
   CollectAfterDays:
     Description: How long a file that no message lists is kept. 0 is until "shinedm admin gc".
     Type: String
     Default: "0"
-    AllowedPattern: "[0-9]{1,5}"
-    ConstraintDescription: must be a whole number of days
+    AllowedPattern: "[0-9]{1,5}|[0-9]{1,4} ?(h|hours?|d|days?|w|weeks?)|[0-9]{1,2} ?(mo|months?|y|years?)"
+    ConstraintDescription: must be a number of days, or an age such as 12h, 2w, 6mo or 1y
   FederateWith:
     Description: The hosts whose users can be written to by address, with commas between them. * is any host, and !host excludes one.
     Type: String

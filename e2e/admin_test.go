@@ -168,6 +168,6 @@ func TestAdminSaysWhatIsWrongWithItsArguments(t *testing.T) {
 	o.Fails("both --table and --bucket", "stats", "--table", "t")
 	o.Fails("either --data, or", "stats", "--data", absent, "--table", "t", "--bucket", "b")
 	for _, age := range []string{"30", "-1h", "1.5d", "999999d"} {
-		o.Fails("is not an age such as 30d", "gc", "--data", absent, "--older-than="+age)
+		o.Fails("is not an age such as 12h, 30d", "gc", "--data", absent, "--older-than="+age)
 	}
 }

@@ -124,6 +124,32 @@ func TestBelowMinFreeUploadsStopFirstAndDeletionsNever(t *testing.T) {
 	c.ComesToAnswer(200, alice, bob)
 }
 
+func TestASmallMinFreeStillLeavesRoomForDeletions(t *testing.T) {
+	t.Parallel()
+	s := rig.NewServer(t, rig.Binary(t), rig.NoLimits, "--min-free=4MiB")
+	_, leave := startOnTmpfs(t, s)
+	c := rig.Dial(t, s.Direct())
+	alice, bob := c.Register("alice"), c.Register("bob")
+	leave(14 << 20)
+	var sent []probe.Message
+	for {
+		m := probe.NewMessage(alice, bob, strings.Repeat("x", 8000))
+		reply, err := c.Call(rig.Soon(t), m.Pair())
+		rig.Must(t, err)
+		if reply.Code == "STORAGE_FULL" {
+			break
+		}
+		rig.Must(t, reply.Err())
+		sent = append(sent, m)
+	}
+	if len(sent) < 100 {
+		t.Fatalf("only %d messages fit", len(sent))
+	}
+	for _, m := range sent {
+		c.Apply(m.Delete(envelope.MessageDeletedBySender))
+	}
+}
+
 // This gives the real ENOSPC.
 func TestFullDiskOnTmpfs(t *testing.T) {
 	t.Parallel()

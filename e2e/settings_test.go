@@ -1,6 +1,11 @@
 package e2e
 
 import (
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -9,6 +14,7 @@ import (
 	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // What the black-box suite cannot reach with a URL alone.
@@ -41,7 +47,42 @@ func TestAPublicServerIsClosedAndInvitesItsFirstUser(t *testing.T) {
 	c.Refused(probe.User{Login: "Admin", Key: probe.NewKey()}.Add().With(invite), 409, "USER_ALREADY_EXISTS")
 	c.Do(probe.NewUser("alice-").Add().With(invite))
 	s.Admin().Exits(0, `^$`, "invite", "first", "--server=chat.example")
+	if !strings.Contains(s.Log.String(), "--registration open") {
+		t.Errorf("the log does not say how to open the server:\n%s", s.Log)
+	}
 	s.Admin().Says("Added admin", "user", "add", "admin", probe.NewKey().Text())
+}
+
+func TestTheOperatorSeesWhoJoinedWithWhichInvitation(t *testing.T) {
+	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
+		s := start(t, "--registration=closed")
+		s.Admin().Says("Added", "user", "add", "Alice", probe.NewKey().Text())
+		s.Admin().Fails("must be a user of this server", "invite", "--inviter=nobody")
+		s.Admin().Fails("one line", "invite", "--label=two\nlines")
+		link := s.Admin().Exits(0, "&chat=Alice", "invite", "--server", s.URL(), "--inviter=alice", "--label=Боб с работы", "--uses=2")
+		code, _, err := wire.TypedInvite(link)
+		if err != nil || wire.Inviter(link) != "Alice" {
+			t.Fatalf("%q names the inviter %q: %v", link, wire.Inviter(link), err)
+		}
+		rig.Dial(t, s.URL()).Do(probe.User{Login: "bob", Key: probe.NewKey()}.Add().With(probe.Object{"invite": code}))
+
+		export, copied := filepath.Join(t.TempDir(), "export"), rig.Admin(t, "SHINEDM_DATA="+t.TempDir())
+		s.Admin().Says("Exported", "export", export)
+		copied.Says("The export is from", "import", export)
+		for _, admin := range []rig.Command{s.Admin(), copied} {
+			admin.Exits(0, `Alice .* -\nbob .* [0-9a-f]{10} Боб с работы \(from Alice\)\n`, "user", "list")
+			admin.Exits(0, ` 1 .* Боб с работы \(from Alice\)\n`, "invite", "list")
+		}
+	})
+}
+
+func TestAPrivateAuthorityIsNamedAsTheCause(t *testing.T) {
+	t.Parallel()
+	private := httptest.NewUnstartedServer(http.NotFoundHandler())
+	private.Config.ErrorLog = log.New(io.Discard, "", 0)
+	private.StartTLS()
+	defer private.Close()
+	rig.CLI(t).Fails("SSL_CERT_FILE", "register", "alice", "--server", private.URL, "--retry-for=0")
 }
 
 func TestEmptyVariablesAreUnset(t *testing.T) {

@@ -114,6 +114,7 @@ done
 # A closed server that keeps its own users needs a first invitation. The command prints none once there is a user.
 info=$(curl --fail --silent --show-error --data '{"op":"GetServerInfo","requestId":"1","payload":{}}' "https://$(output EdgeDomain)/rpc")
 if echo "$info" | grep -Fq '"registration":"closed"' && echo "$info" | grep -Fq '"directory":""'; then
+	echo 'Registration is closed. Invite people with "shinedm admin invite", or let anyone in with ARGS="Registration=open".'
 	AWS_REGION=$region SHINEDM_DATA='' go run ./cmd/shinedm admin invite first \
 		--server "$(output ServerUrl)" --table "$(output TableName)" --bucket "$(output FilesBucket)" ||
 		fail "the stack is deployed, but no invitation could be made; run shinedm admin invite"

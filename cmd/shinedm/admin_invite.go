@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -14,6 +15,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/shine-dm/shinedm/lib/admin"
+	"github.com/shine-dm/shinedm/lib/service/units"
+	"github.com/shine-dm/shinedm/lib/store"
 )
 
 type adminInviteCmd struct {
@@ -26,7 +29,7 @@ type adminInviteCmd struct {
 func (*adminInviteCmd) Help() string {
 	return `An invitation lets someone register on a closed server. Its code is shown once, and is not stored.
 
-    shinedm admin invite --server chat.example
+    shinedm admin invite --server chat.example --inviter alice --label "Bob from work"
     shinedm admin invite --uses 20 --expires 2d --json
     shinedm admin invite cancel ID`
 }
@@ -35,6 +38,8 @@ type adminInviteCreateCmd struct {
 	Uses    int64  `default:"1" placeholder:"N" help:"How many people may register with it (default: ${default})."`
 	Expires age    `default:"7d" placeholder:"AGE" help:"How long it lasts (default: ${default})."`
 	Server  string `placeholder:"URL" help:"This server's public address, to print a link in place of the code."`
+	Label   string `placeholder:"TEXT" help:"A note for yourself, which the list of users shows beside those who join with it."`
+	Inviter string `placeholder:"LOGIN" help:"The user with whom the link opens the newcomer's first chat."`
 	JSON    bool   `name:"json" help:"Print JSON."`
 }
 
@@ -48,7 +53,7 @@ func (c *adminInviteCreateCmd) Validate() error {
 func (c *adminInviteCreateCmd) Run(ctx context.Context, at *adminCmd) error {
 	return at.withData(ctx, mustExist, func(data admin.Data) error {
 		expires := time.Now().Add(time.Duration(c.Expires))
-		invite, err := data.Invite(ctx, c.Uses, expires, c.Server)
+		invite, err := data.Invite(ctx, c.Uses, expires, c.Server, store.InviteNote{Label: c.Label, Inviter: c.Inviter})
 		if err != nil {
 			return err
 		}
@@ -76,7 +81,7 @@ func printFirstInvite(ctx context.Context, data admin.Data, server string) error
 	if err != nil || hasUsers {
 		return err
 	}
-	invite, err := data.Invite(ctx, 1, time.Now().Add(7*day), server)
+	invite, err := data.Invite(ctx, 1, time.Now().Add(7*units.Day), server, store.InviteNote{Label: "the first user"})
 	if err != nil {
 		return err
 	}
@@ -101,12 +106,20 @@ func (c *adminInviteListCmd) Run(ctx context.Context, at *adminCmd) error {
 			return nil
 		}
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "ID\tUSES LEFT\tEXPIRES")
+		fmt.Fprintln(table, "ID\tUSES LEFT\tEXPIRES\tNOTE")
 		for _, invite := range invites {
-			fmt.Fprintf(table, "%s\t%d\t%s\n", invite.ID, invite.Uses, humanize.Time(time.UnixMilli(invite.ExpiresMs)))
+			fmt.Fprintf(table, "%s\t%d\t%s\t%s\n",
+				invite.ID, invite.Uses, humanize.Time(time.UnixMilli(invite.ExpiresMs)), describeNote(invite.InviteNote))
 		}
 		return table.Flush()
 	})
+}
+
+func describeNote(note store.InviteNote) string {
+	if note.Inviter == "" {
+		return oneLine(note.Label)
+	}
+	return oneLine(strings.TrimSpace(note.Label + " (from " + note.Inviter + ")"))
 }
 
 type adminInviteCancelCmd struct {

@@ -43,7 +43,7 @@ func (c *adminUserListCmd) Run(ctx context.Context, at *adminCmd) error {
 			return json.NewEncoder(os.Stdout).Encode(users)
 		}
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "LOGIN\tLAST LOGIN\tDEVICES\tBYTES\tSTATE")
+		fmt.Fprintln(table, "LOGIN\tLAST LOGIN\tDEVICES\tBYTES\tSTATE\tINVITATION")
 		for _, u := range users {
 			last, state := "-", "active"
 			if u.LastLoginMs > 0 {
@@ -54,7 +54,8 @@ func (c *adminUserListCmd) Run(ctx context.Context, at *adminCmd) error {
 			} else if u.Suspended {
 				state = "suspended"
 			}
-			fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\n", u.Login, last, u.Devices, humanize.IBytes(uint64(u.Bytes)), state)
+			invitation := cmp.Or(strings.TrimSpace(u.Invitation.ID+" "+describeNote(u.Invitation.InviteNote)), "-")
+			fmt.Fprintf(table, "%s\t%s\t%d\t%s\t%s\t%s\n", u.Login, last, u.Devices, humanize.IBytes(uint64(u.Bytes)), state, invitation)
 		}
 		return table.Flush()
 	})

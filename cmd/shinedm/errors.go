@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"os"
@@ -126,6 +128,13 @@ func advice(err error) string {
 	}
 	if unknown, ok := errors.AsType[unknownAccount](err); ok {
 		return unknown.advice()
+	}
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		return "The server answers, but this computer does not know the authority that signed its certificate. " +
+			"If that is your own, add it to the system's certificates, or on Linux name its PEM file in SSL_CERT_FILE."
+	}
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return "The server answers, but its certificate does not hold. Check the address and this computer's clock, or tell the operator."
 	}
 	if refusal, ok := errors.AsType[*client.ServerError](err); ok && refusalAdvice[refusal.Code] != "" {
 		return refusalAdvice[refusal.Code]

@@ -10,10 +10,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/shine-dm/shinedm/lib/admin"
 	"github.com/shine-dm/shinedm/lib/server"
+	"github.com/shine-dm/shinedm/lib/service/units"
 	"github.com/shine-dm/shinedm/lib/service/upkeep"
 )
 
@@ -69,7 +68,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 		Registration: string(c.Registration), OwnUsersOnly: c.Serve == "own-users", AllowPrivatePeers: c.AllowPrivatePeers,
 		Directory: c.Directory, SolanaRPC: c.SolanaRPC, SolanaProgram: c.SolanaProgram,
 		Limits: upkeep.Limits{
-			Quota: int64(c.Quota), HostQuota: int64(c.HostQuota), Retention: time.Duration(c.Retention.age), CollectAfter: time.Duration(c.CollectAfter),
+			Quota: int64(c.Quota), HostQuota: int64(c.HostQuota), Retention: time.Duration(c.Retention), CollectAfter: time.Duration(c.CollectAfter),
 		},
 		AnonymousUploads: int64(c.AnonymousUploads), WarrantsOnly: c.AnonymousUploads == 0, MinFree: int64(c.MinFree),
 		FederateWith: c.FederateWith, AddressHost: c.AddressHost, OutboundProxy: c.OutboundProxy,
@@ -81,6 +80,10 @@ func (c *serveCmd) Run(ctx context.Context) error {
 	log.Info("serving", "listen", s.Addr().String(), "url", s.URL(), "data", c.Data, "version", version)
 	c.logErasures(log)
 	if s.TakesInvites() {
+		if c.Registration == "" {
+			log.Info("registration is closed, which is the default for a public URL; " +
+				"invite people with `shinedm admin invite`, or let anyone in with --registration open")
+		}
 		if err := printFirstInvite(ctx, admin.Data{Store: s.Store()}, s.URL()); err != nil {
 			log.Warn("no first invitation was made; `shinedm admin invite` makes one", "error", err)
 		}
@@ -96,11 +99,11 @@ func (c *serveCmd) Run(ctx context.Context) error {
 
 // logErasures says in words what the settings will destroy.
 func (c *serveCmd) logErasures(log *slog.Logger) {
-	if c.Retention.age > 0 {
-		log.Info("messages are erased from this server once they are older than " + c.Retention.inWords())
+	if c.Retention > 0 {
+		log.Info("messages are erased from this server once they are older than " + units.AgeInWords(time.Duration(c.Retention)))
 	}
 	if c.CollectAfter > 0 {
-		log.Info("files that no message lists are removed once they are older than " + c.CollectAfter.inWords())
+		log.Info("files that no message lists are removed once they are older than " + units.AgeInWords(time.Duration(c.CollectAfter)))
 	}
 }
 
@@ -115,9 +118,6 @@ func (c *serveCmd) logger() *slog.Logger {
 type (
 	registration string
 	served       string
-	byteSize     int64
-	// sizeLimit is a byteSize that may be 0.
-	sizeLimit int64
 )
 
 func (r *registration) UnmarshalText(text []byte) error { return oneOf(r, text, "open", "closed") }
@@ -131,20 +131,4 @@ func oneOf[T ~string](into *T, text []byte, first, second T) error {
 		return fmt.Errorf("must be %s or %s, not %q", first, second, text)
 	}
 	return nil
-}
-
-func (b *byteSize) UnmarshalText(text []byte) error {
-	size, err := humanize.ParseBytes(strings.TrimSpace(string(text)))
-	if *b = byteSize(size); err != nil || *b < 1 {
-		return fmt.Errorf("%q is not a size such as 5000000 or 20MiB", text)
-	}
-	return nil
-}
-
-func (s *sizeLimit) UnmarshalText(text []byte) error {
-	if size, err := humanize.ParseBytes(strings.TrimSpace(string(text))); err == nil && size == 0 {
-		*s = 0
-		return nil
-	}
-	return (*byteSize)(s).UnmarshalText(text)
 }

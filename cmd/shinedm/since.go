@@ -2,9 +2,10 @@ package main
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"time"
+
+	"github.com/shine-dm/shinedm/lib/service/units"
 )
 
 // parseSince reads a local date or time, an RFC 3339 time, or an age such as 90m or 2d.
@@ -15,11 +16,7 @@ func parseSince(typed string, now time.Time) (time.Time, error) {
 			return t, nil
 		}
 	}
-	text = strings.ToLower(text)
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
-		return now.AddDate(0, 0, -int(days)), nil
-	}
-	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
+	if age, err := units.ParseAge(text); err == nil {
 		return now.Add(-age), nil
 	}
 	return time.Time{}, fmt.Errorf(`--since takes a date, a time or an age, such as 2026-05-28, "2026-05-28 20:14", 90m or 2d, and not %.40q`, typed)

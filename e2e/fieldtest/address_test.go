@@ -139,7 +139,7 @@ func TestAnExportCarriesAddressesAndModeration(t *testing.T) {
 		a.work()
 		atA.ack(atA.take())
 		atA.block("carol", true)
-		invite, err := a.operator().Invite(t.Context(), 2, w.now().Add(day), "")
+		invite, err := a.operator().Invite(t.Context(), 2, w.now().Add(day), "", store.InviteNote{})
 		check(t, err)
 		_, err = a.operator().Suspend(t.Context(), w.bob.Login, w.now())
 		check(t, err)

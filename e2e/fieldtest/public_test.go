@@ -33,7 +33,7 @@ func TestInvitations(t *testing.T) {
 		w.config.RegistrationOpen = false
 		s := w.start("home")
 		invite := func(uses int64) string {
-			made, err := s.operator().Invite(t.Context(), uses, w.now().Add(day), "")
+			made, err := s.operator().Invite(t.Context(), uses, w.now().Add(day), "", store.InviteNote{})
 			check(t, err)
 			return made.Code
 		}
@@ -46,7 +46,7 @@ func TestInvitations(t *testing.T) {
 		s.refuses(register(w.alice, once), wire.CodeUserAlreadyExists)
 		s.refuses(register(w.bob, once), wire.CodeBadInvite)
 
-		check(t, s.operator().CancelInvite(t.Context(), wire.InviteLink("https://home.example", cancelled)))
+		check(t, s.operator().CancelInvite(t.Context(), wire.InviteLink("https://home.example", cancelled, "alice")))
 		s.refuses(register(w.bob, cancelled), wire.CodeBadInvite)
 		open, err := s.operator().Invites(t.Context(), w.now())
 		check(t, err)

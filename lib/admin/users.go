@@ -25,6 +25,8 @@ type User struct {
 	Bytes     int64 `json:"bytes"`
 	Suspended bool  `json:"suspended"`
 	Deleted   bool  `json:"deleted"`
+	// Invitation is the one with which the user registered, if any.
+	Invitation store.Joined `json:"invitation,omitzero"`
 }
 
 // Users lists the users by login. Those of other hosts are left out, unless they are suspended. It reads every record once.
@@ -40,7 +42,7 @@ func (d Data) Users(ctx context.Context) ([]User, error) {
 			return nil
 		}
 		sessions, err := d.Store.Sessions(ctx, name)
-		user := User{Login: stored.Login, Devices: len(sessions), Bytes: charges[name], Deleted: stored.Deleted}
+		user := User{Login: stored.Login, Devices: len(sessions), Bytes: charges[name], Deleted: stored.Deleted, Invitation: stored.Joined}
 		for _, session := range sessions {
 			user.LastLoginMs = max(user.LastLoginMs, session.LastAuthMs)
 		}

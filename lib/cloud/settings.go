@@ -11,11 +11,13 @@ import (
 
 	"github.com/shine-dm/shinedm/lib/service/directory"
 	"github.com/shine-dm/shinedm/lib/service/guard"
+	"github.com/shine-dm/shinedm/lib/service/units"
 	"github.com/shine-dm/shinedm/lib/service/upkeep"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-const day = 24 * time.Hour
+// largestPut is the most that S3 takes in one request.
+const largestPut = 5 << 30
 
 // Settings is the SHINEDM_* variables, which template.yaml fills from its parameters and resources.
 type Settings struct {
@@ -58,18 +60,40 @@ func readSettings(getenv func(string) string) (Settings, error) {
 		}
 		return n
 	}
+	size := func(name string) int64 {
+		n, err := units.ParseSize(text(name))
+		if err != nil {
+			problems = append(problems, fmt.Errorf("SHINEDM_%s: %w", name, err))
+		}
+		return n
+	}
+	// A parameter whose name ends in Days takes a bare number as that.
+	days := func(name string) time.Duration {
+		written := text(name)
+		if _, err := strconv.Atoi(written); err == nil {
+			written += "d"
+		}
+		age, err := units.ParseRetention(written)
+		if err != nil {
+			problems = append(problems, fmt.Errorf("SHINEDM_%s: %w", name, err))
+		}
+		return age
+	}
 	s := Settings{
 		Stack: text("STACK"), Table: text("TABLE"), Bucket: text("BUCKET"),
 		FederateQueue: text("FEDERATE_QUEUE"), DeliverQueue: text("DELIVER_QUEUE"),
 		SocketsEndpoint: text("SOCKETS_ENDPOINT"), EdgeToken: text("EDGE_TOKEN"),
 		OwnUsersOnly: text("SERVE") == "own-users", AllowPrivatePeers: text("ALLOW_PRIVATE_PEERS") == "true",
-		RateLimit: int(number("RATE_LIMIT")), MaxFileSize: number("MAX_FILE_SIZE"),
+		RateLimit: int(number("RATE_LIMIT")), MaxFileSize: size("MAX_FILE_SIZE"),
 		Directory: text("DIRECTORY"), SolanaRPC: text("SOLANA_RPC"), SolanaProgram: text("SOLANA_PROGRAM"),
-		PushSecret: text("PUSH_SECRET"), AnonymousUploads: number("ANONYMOUS_UPLOADS"),
+		PushSecret: text("PUSH_SECRET"), AnonymousUploads: size("ANONYMOUS_UPLOADS"),
 		Limits: upkeep.Limits{
-			Quota: number("QUOTA"), HostQuota: number("HOST_QUOTA"),
-			Retention: time.Duration(number("RETENTION_DAYS")) * day, CollectAfter: time.Duration(number("COLLECT_AFTER_DAYS")) * day,
+			Quota: size("QUOTA"), HostQuota: size("HOST_QUOTA"),
+			Retention: days("RETENTION_DAYS"), CollectAfter: days("COLLECT_AFTER_DAYS"),
 		},
+	}
+	if s.MaxFileSize < 1 || s.MaxFileSize > largestPut {
+		problems = append(problems, errors.New("SHINEDM_MAX_FILE_SIZE must be between 1 byte and 5GiB"))
 	}
 	var err error
 	if s.PublicURL, err = wire.ServerURL(text("PUBLIC_URL")); err != nil {

@@ -79,3 +79,15 @@ func TestCountWritesAnEmbeddedMetric(t *testing.T) {
 		t.Errorf("logged %s (%v)", &log, err)
 	}
 }
+
+func TestSizesAndAgesAreReadAsTheFlagsAre(t *testing.T) {
+	s, err := settingsWith(map[string]string{"QUOTA": "2 GiB", "RETENTION_DAYS": "6mo", "COLLECT_AFTER_DAYS": "7"})
+	if err != nil || s.Limits.Quota != 2<<30 || s.Limits.Retention.Hours() != 186*24 || s.Limits.CollectAfter.Hours() != 7*24 {
+		t.Errorf("got %+v, %v", s.Limits, err)
+	}
+	for name, value := range map[string]string{"RETENTION_DAYS": "6M", "QUOTA": "1,5GB", "MAX_FILE_SIZE": "6GiB"} {
+		if _, err := settingsWith(map[string]string{name: value}); err == nil || !strings.Contains(err.Error(), name) {
+			t.Errorf("%s=%s: %v", name, value, err)
+		}
+	}
+}

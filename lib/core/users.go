@@ -73,9 +73,11 @@ func (c *Core) addInvitedUser(ctx context.Context, user store.User, code string)
 	if err != nil {
 		return err
 	}
-	if !store.ParseInvite(rows[0]).Open(c.deps.Now().UnixMilli()) {
+	invite := store.ParseInvite(rows[0])
+	if !invite.Open(c.deps.Now().UnixMilli()) {
 		return errBadInvite
 	}
+	user.Joined = store.Joined{ID: invite.ID(), InviteNote: invite.InviteNote}
 	return refuseIf(c.deps.Store.AddInvitedUser(ctx, user, key), store.ErrNotFound, errBadInvite)
 }
 

@@ -6,8 +6,10 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/url"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -37,6 +39,22 @@ func (s *Server) routes(c *core.Core, uploads *files.Uploads) http.Handler {
 		ExposedHeaders: []string{"Content-Length", "Content-Range", "Retry-After"},
 		MaxAge:         int(time.Hour.Seconds()),
 	}).Handler(mux)
+}
+
+// underPublicPath serves a public URL that has a path, whether or not the proxy takes that path off.
+func (s *Server) underPublicPath(next http.Handler) http.Handler {
+	public, err := url.Parse(s.HTTPURL())
+	if err != nil || public.Path == "" {
+		return next
+	}
+	stripped := http.StripPrefix(public.Path, next)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path, public.Path+"/") {
+			stripped.ServeHTTP(w, r)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 func newHTTPServer(handler http.Handler, log *slog.Logger) *http.Server {

@@ -83,6 +83,9 @@ func (o *Options) clean() error {
 	if o.AnonymousUploads = cmp.Or(o.AnonymousUploads, files.DefaultAnonymousUploads); o.WarrantsOnly {
 		o.AnonymousUploads = 0
 	}
+	if o.MinFree > 0 {
+		o.MinFree = max(o.MinFree, leastMinFree)
+	}
 	o.Domain = strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(o.Domain)), "https://"), "/")
 	if strings.ContainsAny(o.Domain, ":/ ") {
 		return fmt.Errorf("--domain takes a host name alone, such as chat.example, not %q", o.Domain)
@@ -109,6 +112,10 @@ func (o *Options) publicURL(listening *net.TCPAddr) (string, error) {
 		url, err := spell(given)
 		if err != nil {
 			return "", fmt.Errorf("--public-url: %w", err)
+		}
+		if !strings.HasSuffix(url, "/ws") {
+			return "", fmt.Errorf("--public-url: nobody could connect to %s; give the server a host name of its own, "+
+				"or end the path with /ws, as in %s/ws", url, strings.TrimSuffix(url, "/"))
 		}
 		return url, nil
 	}

@@ -69,7 +69,12 @@ func Start(options Options) (_ *Server, err error) {
 	if s.data, err = openData(options.Data, s.hosts.Own); err != nil {
 		return nil, err
 	}
-	s.serve(s.secure(spareSomeDescriptors(s.listener, options.Log)), s.noticeProxy(proxies(s.routes(s.assemble()))))
+	if options.MinFree > 0 {
+		if err := s.data.store.LimitLog(context.Background(), messageFloor(options.MinFree)/logsInTheFloor); err != nil {
+			return nil, errors.Join(err, s.data.close())
+		}
+	}
+	s.serve(s.secure(spareSomeDescriptors(s.listener, options.Log)), s.noticeProxy(proxies(s.underPublicPath(s.routes(s.assemble())))))
 	return s, nil
 }
 

@@ -56,6 +56,18 @@ func call(t *testing.T, method, url, body string) string {
 	return string(text)
 }
 
+func TestAPublicPathIsServedWithAndWithoutItsPrefix(t *testing.T) {
+	o := options(t)
+	o.PublicURL = "wss://example.org/chat/ws"
+	base := "http://" + start(t, o).Addr().String()
+	for _, path := range []string{"/chat/rpc", "/rpc"} {
+		info := call(t, "POST", base+path, `{"op":"GetServerInfo","requestId":"1","payload":{}}`)
+		if !strings.Contains(info, `"httpUrl":"https://example.org/chat"`) {
+			t.Errorf("%s: %s", path, info)
+		}
+	}
+}
+
 func TestBadSettingsSayWhatToDo(t *testing.T) {
 	running := options(t)
 	taken := start(t, running).Addr().String()
@@ -63,6 +75,7 @@ func TestBadSettingsSayWhatToDo(t *testing.T) {
 		"--listen":         func(o *Options) { o.Listen = taken },
 		"its own --data":   func(o *Options) { o.Data = running.Data },
 		"--public-url":     func(o *Options) { o.PublicURL = "ftp://chat.example" },
+		"example/chat/ws":  func(o *Options) { o.PublicURL = "https://chat.example/chat/" },
 		"--trusted-proxy":  func(o *Options) { o.TrustedProxies = []string{"nginx"} },
 		"--solana-program": func(o *Options) { o.SolanaRPC = "http://127.0.0.1:1" },
 		"not both":         func(o *Options) { o.SolanaRPC, o.Directory = "http://127.0.0.1:1", "ws://127.0.0.1:1" },

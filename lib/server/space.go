@@ -15,9 +15,17 @@ import (
 const (
 	// textFloor is the free space below which messages are refused too, unless half of the minimum is less.
 	textFloor = 256 << 20
-	// spaceCheckEvery is how long a message may go by an earlier reading.
+	// leastMinFree leaves room for the messages that are under way when the floor is reached, and then for deletions.
+	leastMinFree = 16 << 20
+	// logsInTheFloor keeps SQLite's log so small that it can still grow, and be copied into the database, below the floor.
+	logsInTheFloor = 8
+	// spaceCheckEvery is how long a message may go by an earlier reading, unless that was below plentyFree.
 	spaceCheckEvery = 100 * time.Millisecond
+	plentyFree      = 2 * textFloor
 )
+
+// messageFloor returns the free space below which messages are refused.
+func messageFloor(minFree int64) int64 { return min(minFree/2, textFloor) }
 
 // space keeps the last of a disk for logins and deletions. Uploads are refused first, and then messages.
 type space struct {
@@ -31,6 +39,7 @@ type space struct {
 
 	checkedAt atomic.Int64
 	wasFull   atomic.Bool
+	wasPlenty atomic.Bool
 }
 
 // reserve is files.UploadConfig.Reserve.
@@ -62,13 +71,19 @@ func (s *space) reserve(size int64) (release func(), err error) {
 
 // full is core.Deps.DiskFull.
 func (s *space) full() bool {
-	now, last := time.Now().UnixNano(), s.checkedAt.Load()
-	if s.minFree > 0 && time.Duration(now-last).Abs() > spaceCheckEvery && s.checkedAt.CompareAndSwap(last, now) {
-		free, err := s.free()
-		full := err == nil && free < min(s.minFree/2, textFloor)
-		if !s.wasFull.Swap(full) && full {
-			s.log.Error("messages are refused until some disk space is freed; logins and deletions go on", "free", humanize.IBytes(uint64(free)))
-		}
+	if s.minFree == 0 {
+		return false
 	}
-	return s.wasFull.Load()
+	now := time.Now().UnixNano()
+	if s.wasPlenty.Load() && time.Duration(now-s.checkedAt.Load()).Abs() < spaceCheckEvery {
+		return false
+	}
+	s.checkedAt.Store(now)
+	free, err := s.free()
+	s.wasPlenty.Store(err != nil || free >= plentyFree)
+	full := err == nil && free < messageFloor(s.minFree)
+	if !s.wasFull.Swap(full) && full {
+		s.log.Error("messages are refused until some disk space is freed; logins and deletions go on", "free", humanize.IBytes(uint64(free)))
+	}
+	return full
 }

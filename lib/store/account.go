@@ -44,6 +44,8 @@ type User struct {
 	Epoch int64 `json:"epoch,omitempty"`
 	// EraseAtMs is when a deleted user's copies are erased.
 	EraseAtMs int64 `json:"eraseAtMs,omitempty"`
+	// Joined is zero unless the user registered with an invitation.
+	Joined Joined `json:"joined,omitzero"`
 	// Removed says that this server's operator deleted the user, whatever a directory says.
 	Removed bool `json:"removed,omitempty"`
 }

@@ -15,7 +15,24 @@ type Invite struct {
 	Hash      string
 	UsesLeft  int64
 	ExpiresMs int64
+	InviteNote
 }
+
+// InviteNote is what the operator has said about an invitation. Its JSON form is stored.
+type InviteNote struct {
+	Label string `json:"label,omitempty"`
+	// Inviter is the login with whom a newcomer's first chat is.
+	Inviter string `json:"inviter,omitempty"`
+}
+
+// Joined says with which invitation a user registered. It outlasts the invitation's row. Its JSON form is stored.
+type Joined struct {
+	ID string `json:"id"`
+	InviteNote
+}
+
+// ID is the start of the invitation's hash, which names it in lists.
+func (i Invite) ID() string { return i.Hash[:min(len(i.Hash), 10)] }
 
 // InviteHash takes a code in any letter case, and with spaces around it.
 func InviteHash(code string) string {
@@ -28,12 +45,20 @@ func InviteRow(hash string) RowKey { return RowKey{InviteList, hash} }
 
 // Row returns the invitation as it is stored.
 func (i Invite) Row() Row {
-	return Row{RowKey: InviteRow(i.Hash), Count: i.UsesLeft, ExpiresMs: i.ExpiresMs}
+	row := Row{RowKey: InviteRow(i.Hash), Count: i.UsesLeft, ExpiresMs: i.ExpiresMs}
+	if i.InviteNote != (InviteNote{}) {
+		row.Value = jsonValue(i.InviteNote)
+	}
+	return row
 }
 
 // ParseInvite is the inverse of Row. The zero Row gives an invitation that is not Open.
 func ParseInvite(r Row) Invite {
-	return Invite{Hash: r.Name, UsesLeft: r.Count, ExpiresMs: r.ExpiresMs}
+	invite := Invite{Hash: r.Name, UsesLeft: r.Count, ExpiresMs: r.ExpiresMs}
+	if r.Value != "" {
+		_ = r.decode(&invite.InviteNote) // An invitation works without its note.
+	}
+	return invite
 }
 
 // Open reports whether the invitation can still be used.

@@ -18,7 +18,8 @@ func (e *exporter) rows(ctx context.Context) error {
 	err := e.Store.EachRow(ctx, func(row store.Row) error {
 		switch kind, owner := row.Owner(); kind {
 		case store.InviteList:
-			return e.write("invite", &invite{Hash: row.Name, UsesLeft: row.Count, ExpiresMs: row.ExpiresMs})
+			i := store.ParseInvite(row)
+			return e.write("invite", &invite{i.Hash, i.UsesLeft, i.ExpiresMs, i.Label, i.Inviter})
 		case store.RowsBlocks:
 			return e.write("blocked", &blocked{Login: owner, Blocked: row.Name})
 		case store.RowsSuspended:
@@ -63,6 +64,8 @@ type invite struct {
 	Hash      string `json:"hash"` // the SHA-256 of the code in upper case, in hex
 	UsesLeft  int64  `json:"usesLeft"`
 	ExpiresMs int64  `json:"expiresMs"`
+	Label     string `json:"label,omitempty"`
+	Inviter   string `json:"inviter,omitempty"`
 }
 
 func (i *invite) validate() error {
@@ -70,7 +73,8 @@ func (i *invite) validate() error {
 }
 
 func (i *invite) restore(ctx context.Context, im *importer) error {
-	return im.addRow(ctx, store.Invite{Hash: i.Hash, UsesLeft: i.UsesLeft, ExpiresMs: i.ExpiresMs}.Row())
+	note := store.InviteNote{Label: i.Label, Inviter: i.Inviter}
+	return im.addRow(ctx, store.Invite{Hash: i.Hash, UsesLeft: i.UsesLeft, ExpiresMs: i.ExpiresMs, InviteNote: note}.Row())
 }
 
 type blocked struct {

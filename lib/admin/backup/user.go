@@ -27,6 +27,13 @@ type user struct {
 	EraseAtMs    int64         `json:"eraseAtMs,omitempty"`
 	Removed      bool          `json:"removed,omitempty"`
 	LastUpdate   []byte        `json:"lastUpdate,omitempty"`
+	Joined       joined        `json:"joined,omitzero"`
+}
+
+type joined struct {
+	ID      string `json:"id"`
+	Label   string `json:"label,omitempty"`
+	Inviter string `json:"inviter,omitempty"`
 }
 
 // previousKey converts to store.PreviousKey and back, so the compiler tells when the two drift apart.
@@ -45,6 +52,7 @@ func userLine(u store.User) *user {
 		Login: u.Login, ClientKey: u.ClientKey, AccessServers: u.AccessServers,
 		BlockchainName: u.BlockchainName, SolanaKey: u.SolanaKey, BlockchainKey: u.BlockchainKey, FetchedMs: u.FetchedMs,
 		Version: u.Version, Deleted: u.Deleted, EraseAtMs: u.EraseAtMs, Removed: u.Removed, LastUpdate: u.LastUpdate,
+		Joined: joined{u.Joined.ID, u.Joined.Label, u.Joined.Inviter},
 	}
 	for _, p := range u.PreviousKeys {
 		line.PreviousKeys = append(line.PreviousKeys, previousKey(p))
@@ -57,6 +65,7 @@ func (u *user) stored() store.User {
 		Login: u.Login, ClientKey: u.ClientKey, AccessServers: u.AccessServers,
 		BlockchainName: u.BlockchainName, SolanaKey: u.SolanaKey, BlockchainKey: u.BlockchainKey, FetchedMs: u.FetchedMs,
 		Version: u.Version, Deleted: u.Deleted, EraseAtMs: u.EraseAtMs, Removed: u.Removed, LastUpdate: u.LastUpdate,
+		Joined: store.Joined{ID: u.Joined.ID, InviteNote: store.InviteNote{Label: u.Joined.Label, Inviter: u.Joined.Inviter}},
 	}
 	for _, p := range u.PreviousKeys {
 		stored.PreviousKeys = append(stored.PreviousKeys, store.PreviousKey(p))

@@ -71,6 +71,14 @@ func connect(ctx context.Context, path string, prepare func(*conn) error) (*Stor
 	return s, nil
 }
 
+// LimitLog has the write-ahead log copied into the database, and used again, whenever it has about this many bytes.
+func (s *Store) LimitLog(ctx context.Context, bytes int64) error {
+	const pageSize = 4096
+	return s.write(ctx, func(w *writer) error {
+		return w.exec(fmt.Sprintf("PRAGMA wal_autocheckpoint(%d)", bytes/pageSize))
+	})
+}
+
 // createPrivate keeps a new database, and so its WAL, from other users. It never
 // opens one that exists: closing it would drop the locks that this process holds on it.
 func createPrivate(path string) error {
