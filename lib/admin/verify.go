@@ -122,7 +122,7 @@ func (a *audit) checkRows(ctx context.Context) error {
 		switch kind, owner := row.Owner(); kind {
 		case store.InviteList:
 			sound = row.Count >= 0 && row.ExpiresMs > 0 && len(row.Name) == len(store.InviteHash(""))
-		case store.RowsBlocks:
+		case store.RowsBlocks, store.RowsAnswered:
 			sound = envelope.ValidLogin(owner) && envelope.ValidUser(row.Name)
 		case store.RowsSuspended:
 			sound = envelope.ValidUser(owner)

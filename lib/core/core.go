@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/shine-dm/shinedm/lib/service/directory"
 	"github.com/shine-dm/shinedm/lib/service/limit"
 	"github.com/shine-dm/shinedm/lib/service/upkeep"
@@ -99,6 +101,8 @@ type Core struct {
 	registrations *limit.Keyed
 	resends       *limit.Keyed
 	updates       *limit.Keyed
+	// answers has the AnsweredRows that are known to be stored.
+	answers *lru.Cache[store.RowKey, struct{}]
 	// drains holds the names of the drains that are running in this process.
 	drains sync.Map
 	// hostPinned says that the store is known to hold this address host.
@@ -112,6 +116,7 @@ func New(config Config, deps Deps) *Core {
 	}
 	c := &Core{config: config, deps: deps}
 	if config.RateLimit > 0 {
+		c.answers, _ = lru.New[store.RowKey, struct{}](answersInMemory) // It fails only for a size below 1.
 		c.signers = limit.New(float64(config.RateLimit), config.RateLimit*signerBurstSeconds)
 		c.catchingUp = limit.New(float64(config.RateLimit)*catchUpRate, config.RateLimit*catchUpBurstSeconds)
 		c.restores = limit.New(float64(config.RateLimit)*restoreRate, config.RateLimit*catchUpBurstSeconds)

@@ -177,6 +177,12 @@ func (r *restoring) restore(ctx context.Context, b *envelope.Signed) (store.Chan
 			return store.Change{}, err
 		}
 	}
+	// What the caller brings of others' blocks goes to nobody who did not ask for it or sign it.
+	if signer, _ := users.signerAndOther(b); signer == r.conn.Session.Login {
+		if err := r.limitUnseen(ctx, users, sub); err != nil {
+			return store.Change{}, err
+		}
+	}
 	change, err := r.commit(ctx, sub)
 	if err != nil {
 		return store.Change{}, err

@@ -60,6 +60,11 @@ func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed
 	if len(subscribers) > 0 {
 		sub.Jobs = append(sub.Jobs, store.NewJob(store.NewLane(store.LanePush, other), sub.Key(), sub.Now))
 	}
+	if restriction == nil { // A restricted signer has a tighter limit.
+		if err := c.limitUnseen(ctx, users, sub); err != nil {
+			return nil, err
+		}
+	}
 	change, err := c.commitIfPermitted(ctx, sub, restriction, forwarded)
 	if err == nil && c.outdates(users, change) {
 		sub.Outdated, sub.Now = change.Old.Deletion, c.deps.Now()
@@ -75,7 +80,9 @@ func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed
 	c.wake(change.Jobs)
 	result.ForwardedServers = forwards
 	posts := c.announce(ctx, call, change, subscribers, result)
-	call.afterReply = func(ctx context.Context) error { return errors.Join(c.post(ctx, posts), c.charge(ctx, change, signer)) }
+	call.afterReply = func(ctx context.Context) error {
+		return errors.Join(c.post(ctx, posts), c.charge(ctx, change, signer), c.noteAnswer(ctx, users, blocks[0]))
+	}
 	return result, nil
 }
 
@@ -106,8 +113,7 @@ func (c *Core) submission(blocks []*envelope.Signed) store.Submission {
 // subscribers returns the recipient's sessions that b may have to be pushed to. They are read before
 // the commit, so that the commit records a push job only for a user who has a subscription.
 func (c *Core) subscribers(ctx context.Context, b *envelope.Signed, recipient string) ([]store.SessionID, error) {
-	hidden := len(b.Body) == 0 && len(b.Attachments) == 0 // This is format 1.0's way to delete.
-	if b.Type != envelope.MessageIncoming || hidden || store.IsForeign(recipient) {
+	if b.Type != envelope.MessageIncoming || isHidden(b) || store.IsForeign(recipient) {
 		return nil, nil
 	}
 	ids, err := c.deps.Store.Subscribers(ctx, recipient)

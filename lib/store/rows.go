@@ -80,9 +80,14 @@ func RemoveList(ctx context.Context, from RowRemover, list string) error {
 	return nil
 }
 
-// RemoveListsOf removes the lists that go with a user's copies: whom they block, and what was not delivered.
+// RemoveListsOf removes the lists that go with a user's copies: whom they block, whom they have
+// answered, and what was not delivered.
 func RemoveListsOf(ctx context.Context, from RowRemover, login string) error {
-	return errors.Join(RemoveList(ctx, from, BlockList(login)), RemoveList(ctx, from, UndeliveredList(login)))
+	return errors.Join(
+		RemoveList(ctx, from, BlockList(login)),
+		RemoveList(ctx, from, AnsweredList(login)),
+		RemoveList(ctx, from, UndeliveredList(login)),
+	)
 }
 
 // DailyCounter returns the row that adds delta to a count which starts again each day, in UTC.

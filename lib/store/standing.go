@@ -18,6 +18,12 @@ func BlockList(blocker string) string { return RowsBlocks + " " + blocker }
 // BlockRow exists while blocker blocks the other user.
 func BlockRow(blocker, blocked string) RowKey { return RowKey{BlockList(blocker), blocked} }
 
+// AnsweredList names the list of those to whom a user has written.
+func AnsweredList(login string) string { return RowsAnswered + " " + login }
+
+// AnsweredRow exists once a user has sent the other a message or a note.
+func AnsweredRow(login, other string) RowKey { return RowKey{AnsweredList(login), other} }
+
 // SuspensionRow exists while a user is suspended. It is no part of the
 // user's record, because a directory's user may have none here yet.
 func SuspensionRow(login string) RowKey { return RowKey{RowsSuspended + " " + login, "-"} }
@@ -34,6 +40,7 @@ func HoldList(payer string) string { return RowsHolds + " " + payer }
 // The kinds of list that a walk over all rows looks for.
 const (
 	RowsBlocks      = "blocks"
+	RowsAnswered    = "answered"
 	RowsSuspended   = "suspended"
 	RowsUsage       = "usage"
 	RowsHolds       = "holds"

@@ -39,6 +39,7 @@ var kinds = map[string]func() line{
 	"blocked":       func() line { return new(blocked) },
 	"suspension":    func() line { return new(suspension) },
 	"undelivered":   func() line { return new(undelivered) },
+	"answered":      func() line { return new(answered) },
 	"moved":         func() line { return new(moved) },
 	"alias":         func() line { return new(alias) },
 	"addressHost":   func() line { return new(addressHost) },

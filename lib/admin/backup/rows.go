@@ -22,6 +22,8 @@ func (e *exporter) rows(ctx context.Context) error {
 			return e.write("invite", &invite{i.Hash, i.UsesLeft, i.ExpiresMs, i.Label, i.Inviter})
 		case store.RowsBlocks:
 			return e.write("blocked", &blocked{Login: owner, Blocked: row.Name})
+		case store.RowsAnswered:
+			return e.write("answered", &answered{Login: owner, Other: row.Name})
 		case store.RowsSuspended:
 			return e.write("suspension", &suspension{Login: owner})
 		case store.RowsMoved:
@@ -88,6 +90,20 @@ func (b *blocked) validate() error {
 
 func (b *blocked) restore(ctx context.Context, im *importer) error {
 	return im.addRow(ctx, store.Row{RowKey: store.BlockRow(b.Login, b.Blocked)})
+}
+
+// answered says that a user has written to the other, who is therefore no stranger to them.
+type answered struct {
+	Login string `json:"login"`
+	Other string `json:"other"`
+}
+
+func (a *answered) validate() error {
+	return require(envelope.ValidLogin(a.Login) && envelope.ValidUser(a.Other), "an answer needs two users")
+}
+
+func (a *answered) restore(ctx context.Context, im *importer) error {
+	return im.addRow(ctx, store.Row{RowKey: store.AnsweredRow(a.Login, a.Other)})
 }
 
 type suspension struct {
