@@ -33,10 +33,11 @@ test('an invited person gets from the link to a first message, and others are to
   await stranger.button('Continue').click();
   await stranger.sees('wrong, used up or expired');
 
-  const second = JSON.parse(await closed.admin('invite', '--server', closed.url, '--json'));
+  const second = JSON.parse(await closed.admin('invite', '--server', closed.url, '--inviter', 'guest', '--json'));
   await stranger.page.goto(second.link);
   await stranger.sees('You are invited');
   await stranger.register('stranger');
+  await stranger.page.getByRole('heading', { name: 'guest', level: 2 }).waitFor();
 });
 
 test('a server that calls itself by another name takes no login', async (t) => {

@@ -94,7 +94,7 @@ test('add a device, revoke it, and sign out', async (t) => {
 
   await alice.settings('Devices');
   await alice.sees('This device');
-  await alice.sees(/Chrome, \w+Last connected/);
+  await alice.sees(/Chrome, \w+ \S{6}Last connected/);
   await alice.button('Revoke').click();
   await alice.confirm('Revoke');
   await phone.sees('This device was signed out');

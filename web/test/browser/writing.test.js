@@ -252,3 +252,25 @@ test('a tall picture shows whole and opens at its own size, and a cut video says
   await alice.confirm('tall.png');
   await eventually(async () => (await alice.dialog.getByRole('img').boundingBox()).width, 600);
 });
+
+test("a photo's place goes along only when the sender says so", async (t) => {
+  const alice = await people(t).user('Alice');
+  await alice.openChat(alice.login);
+  const { buffer: clean, mimeType } = await alice.photo('');
+  const located = Buffer.concat([clean, Buffer.from('GPS 48.858N 2.294E')]);
+  const cut = clean.subarray(0, 60);
+  const photos = { 'cleaned.png': located, 'original.png': located, 'cut.png': cut, 'unwanted.png': cut };
+  await alice.attach(Object.entries(photos).map(([name, buffer]) => ({ name, mimeType, buffer })));
+  for (const [name, answer] of [['cut.png', 'Attach the original'], ['unwanted.png', 'Cancel']]) {
+    await alice.sees(`${name} is damaged`);
+    await alice.button(answer).click();
+  }
+  await alice.button('Original…', alice.page.getByRole('listitem').filter({ hasText: 'original.png' })).click();
+  await alice.button('Attach the original').click();
+  await alice.send('three photos');
+  await alice.hasMark('three photos', 'Sent');
+  assert.ok(!(await alice.download('cleaned.png')).content.includes('GPS'));
+  assert.deepEqual((await alice.download('original.png')).content, located);
+  assert.deepEqual((await alice.download('cut.png')).content, cut);
+  assert.equal(await alice.file('unwanted.png').count(), 0);
+});

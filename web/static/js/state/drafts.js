@@ -1,7 +1,6 @@
 // What is being written in each chat. The field follows the keyboard at once, and the store follows the field, in order.
 
 import { signal } from '../libraries.js';
-import { withoutPlace } from '../photos.js';
 import { client, onChange } from './client.js';
 import { attempt, report } from './notices.js';
 import { goTo } from './route.js';
@@ -11,6 +10,7 @@ import { goTo } from './route.js';
  * @import { Signal } from '../libraries.js'
  *
  * @typedef {{peer: string, text: string, replyTo?: string, token: string}} Sending
+ * @typedef {{file: File, replaces?: string}} Question Whether to attach a photo with its place and time in it.
  */
 
 const SENDING_SLOT = 'shinedm.sending.';
@@ -39,6 +39,10 @@ async function copyOf(file) {
 class DraftState {
   /** @type {Signal<Draft>} */
   draft = signal({ text: '', files: [] });
+  /** @type {Signal<Question[]>} */
+  questions = signal([]);
+  /** The photos as they were chosen, by the id of the cleaned file in the draft. @type {Map<string, File>} */
+  originals = new Map();
   #peer;
   /** @type {Promise<unknown>} */
   #queue = Promise.resolve();
@@ -92,15 +96,57 @@ class DraftState {
     });
   }
 
-  /** @param {File[]} files */
-  async attach(files) {
+  /**
+   * @param {File[]} files
+   * @param {{originals?: boolean}} [options] originals leaves a photo's place, time and device in it
+   */
+  async attach(files, options = {}) {
     storingFiles++;
-    await this.#enqueue(async () => report(...(await client.attach(this.#peer, await Promise.all(files.map(withoutPlace))))));
+    await this.#enqueue(async () => {
+      const problems = [];
+      for (const file of files) problems.push(await this.#attachOne(file, options));
+      // The first of these speaks for all the files after it.
+      const firstExcess = problems.find((problem) => problem?.code === 'TOO_MANY_FILES');
+      report(...problems.filter((problem) => problem && (problem.code !== 'TOO_MANY_FILES' || problem === firstExcess)));
+    });
     storingFiles--;
+  }
+
+  /**
+   * Gives the problem that kept the file out, unless it is one to ask the user about.
+   * @param {File} file
+   * @param {{originals?: boolean}} options
+   */
+  async #attachOne(file, options) {
+    const [problem] = await client.attach(this.#peer, [file], options);
+    if (problem?.code === 'BAD_PHOTO') return this.ask({ file });
+    if (problem) return problem;
+    const added = (await client.draft(this.#peer)).files.at(-1);
+    // Cleaning changes a photo's size, unless there was nothing to remove.
+    if (added && added.size !== file.size) this.originals.set(added.id, file);
+    return undefined;
+  }
+
+  /** @param {Question} question */
+  ask(question) {
+    this.questions.value = [...this.questions.value.filter(({ file }) => file !== question.file), question];
+    return undefined;
+  }
+
+  /**
+   * @param {Question} question
+   * @param {boolean} wantsOriginal
+   */
+  answer(question, wantsOriginal) {
+    this.questions.value = this.questions.value.filter((other) => other !== question);
+    if (!wantsOriginal) return;
+    if (question.replaces) this.detach(question.replaces);
+    this.attach([question.file], { originals: true });
   }
 
   /** @param {string} id */
   detach(id) {
+    this.originals.delete(id);
     this.#enqueue(() => client.detach(this.#peer, id));
   }
 
@@ -122,7 +168,7 @@ class DraftState {
     }
     const draft = this.draft.value;
     this.#change({ text: [text, draft.text].filter(Boolean).join('\n'), replyTo: draft.replyTo ?? replyTo });
-    await this.attach(files);
+    await this.attach(files, { originals: true });
   }
 
   submit() {
@@ -130,6 +176,8 @@ class DraftState {
     if (performance.now() - this.#editSavedMs < REPEAT_MS && !editing) return;
     if (editing) return this.#saveEdit(editing);
     this.draft.value = { text: '', files: [] };
+    this.originals.clear();
+    this.questions.value = this.questions.value.filter(({ replaces }) => !replaces);
     this.send({ peer: this.#peer, text: trimmed(text), replyTo, token: crypto.randomUUID() });
   }
 

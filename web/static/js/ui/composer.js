@@ -7,7 +7,7 @@ import { urlOf } from '../state/files.js';
 import { attempt, notice } from '../state/notices.js';
 import { canRecord, recording, startRecording, stopRecording } from '../state/recorder.js';
 import { fileName, formatSize, summary, t } from '../text.js';
-import { FilePicker, IconButton } from './controls.js';
+import { Button, FilePicker, IconButton } from './controls.js';
 import { focusField, hasKeyboard } from './focus.js';
 import { icon } from './icons.js';
 
@@ -29,13 +29,26 @@ function DraftFile({ peer, file }) {
   const name = fileName(file);
   const [sound, setSound] = useState('');
   useEffect(() => () => URL.revokeObjectURL(sound), [sound]);
+  const original = draftOf(peer).originals.get(file.id);
+  const offerOriginal = () => original && draftOf(peer).ask({ file: original, replaces: file.id });
   const listen = async () => setSound(urlOf(await client.download(file), file));
   return html`<li class="chip">
     <bdi>${name}</bdi><small>${formatSize(file.size)}</small>
+    ${original && html`<${Button} class="link" onClick=${offerOriginal}>${t('original')}<//>`}
     ${sound && html`<audio src=${sound} controls autoplay aria-label=${name} />`}
     ${file.kind === 'audio' && !sound && html`<${IconButton} name="play" label=${t('play', { name })} onClick=${listen} />`}
     <${IconButton} name="close" label=${t('removeFile', { name })} onClick=${() => draftOf(peer).detach(file.id)} />
   </li>`;
+}
+
+/** @param {{peer: string, question: import('../state/drafts.js').Question}} props */
+function PhotoQuestion({ peer, question }) {
+  const { file, replaces } = question;
+  return html`<div class="banner" role="alert">
+    ${t(replaces ? 'originalText' : 'BAD_PHOTO', { name: file.name })}
+    <${Button} onClick=${() => draftOf(peer).answer(question, true)}>${t('attachOriginal')}<//>
+    <${Button} onClick=${() => draftOf(peer).answer(question, false)}>${t('cancel')}<//>
+  </div>`;
 }
 
 /** @param {{peer: string, seconds: number}} props */
@@ -105,6 +118,7 @@ export function Composer({ peer }) {
 
   return html`<div class="composer">
     ${subject && html`<${Subject} peer=${peer} id=${subject} editing=${Boolean(editing)} cancel=${cancel} />`}
+    ${state.questions.value.slice(0, 1).map((question) => html`<${PhotoQuestion} peer=${peer} question=${question} />`)}
     <ul class="tray" hidden=${files.length === 0}>
       ${files.map((file) => html`<${DraftFile} key=${file.id} peer=${peer} file=${file} />`)}
       ${editing && html`<li class="aside">${t('filesWait')}</li>`}

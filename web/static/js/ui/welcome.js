@@ -4,7 +4,7 @@ import { Client, prepareAccount, registrationAt } from '../../sdk/index.js';
 import { html, useEffect, useState } from '../libraries.js';
 import { CLIENT_OPTIONS, SERVER } from '../state/client.js';
 import { attempt, notice } from '../state/notices.js';
-import { deviceLink, takeDeviceLink } from '../state/route.js';
+import { chatHash, deviceLink, takeDeviceLink } from '../state/route.js';
 import { explain, t } from '../text.js';
 import { Button, Field, Form, InlineNotice, LanguageChoice } from './controls.js';
 import { KeyEntry } from './key-entry.js';
@@ -51,8 +51,8 @@ function NewAccount({ invite, onWish }) {
   <//>`;
 }
 
-/** @param {string} hash */
-const invitationIn = (hash) => /^#invite=(.+)/.exec(hash)?.[1];
+/** An invitation's link, which may name its inviter too. @param {string} hash */
+const invitationIn = (hash) => (/^#invite=./.test(hash) ? hash : undefined);
 
 /** @param {{store: Store, revoked: boolean, onDone: (client: Client) => void}} props */
 export function Welcome({ store, revoked, onDone }) {
@@ -94,7 +94,12 @@ export function Welcome({ store, revoked, onDone }) {
   const keyEntry = html`<${KeyEntry} key=${link} action=${t('addThisDevice')} link=${link} onKey=${signIn} />`;
   if (link) return html`<${Card} title=${t('addThisDevice')}>${keyEntry}<//>`;
   if (prepared) {
-    const register = async () => onDone(await Client.register(store, { server: SERVER, ...prepared, ...CLIENT_OPTIONS }));
+    const register = async () => {
+      const client = await Client.register(store, { server: SERVER, ...prepared, ...CLIENT_OPTIONS });
+      const inviter = /&chat=([\w.-]+)/.exec(prepared.invite ?? '')?.[1];
+      if (inviter) history.replaceState(null, '', chatHash(inviter));
+      onDone(client);
+    };
     return html`<${SaveKeyCard} recovery=${prepared.recovery} onContinue=${register} onBack=${dropWish} />`;
   }
   return html`<${Card} title="shinedm">
