@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // Written is a block of this device's making. For a message or a note it is the user's own copy.
@@ -21,8 +22,8 @@ type writing struct {
 	SealedTo ed25519.PublicKey `json:"sealedTo,omitempty"`
 	// Trusts is that of the recipient's Pin at the time.
 	Trusts int `json:"trusts,omitempty"`
-	// Server is the one that accepted it.
-	Server string `json:"server"`
+	// Servers are the one that accepted it and those that the user then listed, which all get the whole pair.
+	Servers []string `json:"servers"`
 }
 
 // sameWriting reports whether b says the same as a block at its Ref with that time and version. All tombstones do.
@@ -40,9 +41,9 @@ func (tx *Tx) Wrote(b *envelope.Signed) bool {
 	return w.Signer != nil && sameWriting(b, w.TimeMs, w.Version) && tx.MaySignFor(w.Signer)
 }
 
-// WroteAt is Wrote for a block that this device handed to that server, and not one that came there by a move.
+// WroteAt is Wrote for a block that went to that server as a pair, and not one that came there by a move.
 func (tx *Tx) WroteAt(url string, b *envelope.Signed) bool {
-	return tx.Wrote(b) && tx.writing(b).Server == url
+	return tx.Wrote(b) && wire.Lists(tx.writing(b).Servers, url)
 }
 
 // Reader returns the key to which b, which this device wrote, may be encrypted again on a server's word: the one
@@ -57,6 +58,10 @@ func (tx *Tx) Reader(b *envelope.Signed) ed25519.PublicKey {
 
 // Sent stores blocks that a server has accepted from this device.
 func (tx *Tx) Sent(url string, blocks ...Written) {
+	servers := tx.Listed()
+	if !wire.Lists(servers, url) {
+		servers = append([]string{url}, servers...)
+	}
 	var refs []Ref
 	for _, b := range blocks {
 		_, events := tx.Apply(b.Signed)
@@ -65,7 +70,7 @@ func (tx *Tx) Sent(url string, blocks ...Written) {
 		if stored := tx.signed(string(ref)); stored == nil || !sameWriting(stored, b.TimeMs, b.Version) {
 			continue
 		}
-		tx.put(inWritten+string(ref), writing{b.TimeMs, b.Version, tx.me.PublicKey(), b.SealedTo, tx.Pin(b.To).Trusts, url})
+		tx.put(inWritten+string(ref), writing{b.TimeMs, b.Version, tx.me.PublicKey(), b.SealedTo, tx.Pin(b.To).Trusts, servers})
 		tx.unset(debtKey(url, ref))
 		refs = append(refs, ref)
 	}
