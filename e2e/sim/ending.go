@@ -44,7 +44,8 @@ func (w *world) judge(random *rand.Rand) {
 
 // heal has everybody open their devices until all is as it should be, and returns what never came right.
 func (w *world) heal(random *rand.Rand) (err error) {
-	for _, pause := range pauses {
+	defer func() { w.repeating = false }()
+	for round, pause := range pauses {
 		w.sleep(pause)
 		if err = w.openAll(); err == nil {
 			err = w.checkScreens()
@@ -56,6 +57,7 @@ func (w *world) heal(random *rand.Rand) (err error) {
 			return err
 		}
 		w.tell("not yet: %.200q", err)
+		w.repeating = w.repeating || round > 0
 	}
 	return err
 }

@@ -56,6 +56,8 @@ type world struct {
 	began   time.Time
 	folder  string
 	copies  int
+	// repeating keeps further tries of the same check out of the story.
+	repeating bool
 
 	network  *network
 	troubles []Trouble
@@ -181,7 +183,7 @@ func (w *world) standStill() { w.sleep(137 * time.Nanosecond) }
 // tell adds a line to the story.
 func (w *world) tell(format string, args ...any) {
 	line := fmt.Sprintf("%9.3f  %s", time.Since(w.began).Seconds(), fmt.Sprintf(format, args...))
-	if w.Failure == "" {
+	if w.Failure == "" && !w.repeating {
 		w.Story = append(w.Story, line)
 	}
 	if w.options.Verbose != nil {

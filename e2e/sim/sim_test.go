@@ -27,7 +27,7 @@ var (
 	troubles = flag.String("troubles", "any", "the troubles that every schedule has, with commas between them; or any")
 	verbose  = flag.Bool("logs", false, "with -seed, print the servers' logs, the devices' warnings and the requests too")
 	brief    = flag.Bool("brief", false, "stop at the first seed that fails, and tell no story")
-	goOn     = flag.Bool("go-on", false, "name every seed that fails, and tell no story")
+	goOn     = flag.Bool("go-on", false, "go on after a seed has failed, and do not shorten its story")
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -51,10 +51,12 @@ func TestSeeds(t *testing.T) {
 		if *brief {
 			return
 		}
-		if !*goOn {
-			short, _ := shorten(t, seed, options, result)
-			t.Fatalf("%s\nreplay it: go test ./e2e/sim -run TestSeeds -troubles %s -seed %d", story(short), *troubles, seed)
+		if *goOn {
+			t.Log(story(result))
+			continue
 		}
+		short, _ := shorten(t, seed, options, result)
+		t.Fatalf("%s\nreplay it: go test ./e2e/sim -run TestSeeds -troubles %s -seed %d", story(short), *troubles, seed)
 	}
 	t.Logf("%9d schedules", *seeds)
 	for _, what := range slices.Sorted(maps.Keys(tally)) {

@@ -41,9 +41,10 @@ func (tx *Tx) Wrote(b *envelope.Signed) bool {
 	return w.Signer != nil && sameWriting(b, w.TimeMs, w.Version) && tx.MaySignFor(w.Signer)
 }
 
-// WroteAt is Wrote for a block that went to that server as a pair, and not one that came there by a move.
+// WroteAt reports whether this device made b, and it went to that server as a pair and not by a move.
 func (tx *Tx) WroteAt(url string, b *envelope.Signed) bool {
-	return tx.Wrote(b) && wire.Lists(tx.writing(b).Servers, url)
+	w := tx.writing(b)
+	return sameWriting(b, w.TimeMs, w.Version) && wire.Lists(w.Servers, url)
 }
 
 // Reader returns the key to which b, which this device wrote, may be encrypted again on a server's word: the one

@@ -77,11 +77,10 @@ func (c *carrier) refused(o *offer, code string, kind link.Kind) {
 // completePair deals with a message or a note of the user's whose recipient's copy the server has lost. The device that
 // wrote it submits the pair again. Any other can only restore the user's own copy, and say that it may not have arrived.
 func (c *carrier) completePair(ctx context.Context, o *offer, hasOwnCopy bool) error {
-	wrote, err := history.Read(ctx, c.DB, func(tx *history.Tx) bool {
-		// After a move a server has the user's own copies alone, and has lost nothing.
-		return tx.WroteAt(c.cn.Server, o.Block) || !hasOwnCopy && tx.Wrote(o.Block)
-	})
-	if err != nil || hasOwnCopy && !wrote {
+	var wrote, hadPair bool
+	err := c.DB.View(ctx, func(tx *history.Tx) { wrote, hadPair = tx.Wrote(o.Block), tx.WroteAt(c.cn.Server, o.Block) })
+	// After a move a server has the user's own copies alone, and has lost nothing.
+	if err != nil || hasOwnCopy && !hadPair {
 		return err
 	}
 	code := history.CodeLost
