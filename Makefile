@@ -64,8 +64,8 @@ lint: $(GOLANGCI) $(PYTHON_LINTERS) $(WEB_TOOLS) ## Check all code and the templ
 demo: build ## Show two servers federating
 	@e2e/demo.sh bin/shinedm
 
-soak: ## Run 100,000 simulated schedules, and kill the server 100 times
-	go test ./e2e/sim/faults -count=1 -timeout 0 -v -run TestSeeds -seeds 100000
+soak: ## Run 20,000 schedules of each simulation, and kill the server 100 times
+	go test ./e2e/sim ./e2e/sim/faults -count=1 -timeout 0 -v -run TestSeeds -seeds 20000
 	go test ./e2e -count=1 -timeout 0 -v -run TestKillUnderLoad -kills 100
 
 mutants: ## Show that the simulation's checker catches broken code

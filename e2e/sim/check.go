@@ -96,10 +96,16 @@ func (s screens) holds(x *deletion, reader *user, shown client.Message) bool {
 }
 
 // stranded reports whether an act may have been refused on its way, with no author left to tell. Its
-// key was replaced, or a server took it that had not yet heard of the account's deletion.
+// key was replaced, or a server took it that had not yet heard of the account's deletion. Nor is an
+// account that comes back owed what was on its way to it, or sent, while it was deleted.
 func (s screens) stranded(a *act, reader *user) bool {
 	author := a.device.user
-	return author != reader && author.left && (author.signedOut || a.ended.After(author.leaving.began))
+	if author == reader {
+		return false
+	}
+	gone := author.left || author.cameBack
+	return gone && (author.signedOut || a.ended.After(author.leaving.began)) ||
+		reader.cameBack && (a.ended.After(reader.leaving.began.Add(-clockError)) || Outages.among(s.troubles))
 }
 
 func (s screens) checkVersion(d *device, m *message, shown client.Message) error {

@@ -70,7 +70,7 @@ func (w *world) undoLeaving(u *user) {
 	w.Tally["deletions undone"]++
 	w.tell("the operator of %s gives %s the account back", u.home.name, u.login)
 	w.must(u.home.operate(func(data admin.Data) error { return w.setKey(data, u, public(u.account.Key), 0) }))
-	u.left, u.signedOut, u.cameBack = false, true, true
+	u.left, u.cameBack = false, true
 	w.sleep(2 * time.Minute)
 }
 
@@ -101,7 +101,7 @@ func (d *device) openAtLast() error {
 	u := d.user
 	d.enterKey()
 	err := d.look()
-	if errors.Is(err, client.ErrRevoked) && u.signedOut {
+	if errors.Is(err, client.ErrRevoked) && (u.signedOut || u.cameBack) {
 		err = errors.Join(d.signIn(), d.look())
 	}
 	if u.leaving != nil && !u.cameBack && (u.leaving.ok && !d.forgotten(u.leaving) || errors.Is(err, client.ErrAccountDeleted)) {

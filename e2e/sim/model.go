@@ -168,7 +168,8 @@ func (d *device) remembers(at time.Time) bool {
 // No design prevents the rest: a server that has passed something on keeps no duty to do so again.
 func (w *world) beyondRepair(a *act, reader *user, knows func(view) bool) bool {
 	return slices.ContainsFunc(w.losses, func(l *loss) bool {
-		involved := slices.Contains(reader.mayList, l.site) || slices.Contains(a.device.user.mayList, l.site)
+		author := a.device.user // Its home takes what it sends while its own servers are down.
+		involved := slices.Contains(reader.mayList, l.site) || slices.Contains(author.mayList, l.site) || author.home == l.site
 		if !involved || l.began.Before(a.began) {
 			return false
 		}
@@ -177,7 +178,7 @@ func (w *world) beyondRepair(a *act, reader *user, knows func(view) bool) bool {
 				return false
 			}
 		}
-		authorSees := a.device.user == reader || wire.Lists(l.views[a.device].listed, l.site.url)
+		authorSees := author == reader || wire.Lists(l.views[a.device].listed, l.site.url)
 		return !authorSees || !a.device.remembers(a.began)
 	})
 }

@@ -49,7 +49,7 @@ const client = "client/internal/"
 var byTroubles = map[string][]mutant{
 	"thieves": {
 		{"a replaced key may still sign", "core/admit.go", "users.signer(b).ClientKey", "users.signer(b).KeysAt(&b.Block)..."},
-		{"a session outlives its key", "store/account.go", "kept...)\n\tu.Epoch++", "kept...)"},
+		{"a session outlives its key", "store/account.go", "keptKeys)]\n\tu.Epoch++", "keptKeys)]"},
 	},
 	"outages,blocks": {
 		{"nobody is told of a refused forward", "service/federation/failures.go", "!wanted || cleared[0]", "wanted || cleared[0]"},
