@@ -114,6 +114,11 @@ func TestWhatOurClientsCost(t *testing.T) {
 	defer people.Close()
 	steps, err := people.MeasureChatting(t.Context())
 	check(t, err)
+	t.Logf("the steps are %+v", steps)
+	// No pair can take fewer than 8 units, and no ack fewer than 1. So padding a short text or a note costs nothing.
+	if steps.Message.WriteUnits != 9 || steps.Read.WriteUnits != 9 {
+		t.Errorf("a message takes %v write units and a note %v, want 9", steps.Message.WriteUnits, steps.Read.WriteUnits)
+	}
 	deployment, err := template.Load("cost", nil)
 	check(t, err)
 	model, err := NewModel(deployment)
@@ -124,7 +129,7 @@ func TestWhatOurClientsCost(t *testing.T) {
 		"an idle tab's month":          {model.IdleTab(steps), 0.05},
 	} {
 		if c.got > c.most {
-			t.Errorf("%s: $%.3f, want at most $%.2f; the steps are %+v", what, c.got, c.most, steps)
+			t.Errorf("%s: $%.3f, want at most $%.2f", what, c.got, c.most)
 		}
 	}
 }
