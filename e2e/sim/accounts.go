@@ -19,6 +19,10 @@ type replacement struct {
 
 func (w *world) replaceKey(random *rand.Rand) {
 	d, _ := w.someone(random)
+	// A new key matters most to what is still on its way.
+	if n := len(w.deletions); n > 0 && w.deletions[n-1].forgery == nil && chance(random, 0.5) {
+		d = pick(random, w.deletions[n-1].by.inUse()...)
+	}
 	w.replaceKeyOn(d)
 }
 

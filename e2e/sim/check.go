@@ -48,7 +48,7 @@ func (s screens) checkShown(d *device) error {
 		m := s.named(shown.Text)
 		switch {
 		case m == nil:
-			return fmt.Errorf("unreadable: %s shows %s as %q: %v", d.name, id, shown.Text, shown.Err) //nolint:errorlint // It may be nil.
+			return fmt.Errorf("unreadable: %s shows %s as %q%s", d.name, id, shown.Text, because(shown.Err))
 		case m.forgery != nil && m.forgery.theft == nil:
 			return fmt.Errorf("forged: %s shows %s, which an operator wrote", d.name, m.name)
 		case seen[m] && !m.mayBeQueuedTwice():
@@ -142,7 +142,8 @@ func (s screens) checkMissing(d *device) error {
 // fileIsLost reports whether reader's server may have lost m's file, with its author none the wiser. Devices keep
 // no files, a server takes no message without them, and nobody but the author can take one off.
 func (s screens) fileIsLost(m *message, reader *user) bool {
-	return m.hasFile && s.beyondRepair(m.sending, reader, func(view) bool { return false })
+	unknownToAuthor := !m.sending.ok && len(s.losses) > 0
+	return m.hasFile && (unknownToAuthor || s.beyondRepair(m.sending, reader, func(view) bool { return false }))
 }
 
 // mayBeDeleted counts a lying operator's clear only for a device that did not yet have
@@ -189,7 +190,7 @@ func (s screens) checkCrowd(d *device) error {
 	return d.read(func(ctx context.Context, c *client.Client) error {
 		for _, login := range d.user.extras {
 			if shown, err := c.History(ctx, login, 0); err != nil || len(shown) != 1 {
-				return fmt.Errorf("lost in a crowd: %s shows %d messages to %s: %v", d.name, len(shown), login, err) //nolint:errorlint // It may be nil.
+				return fmt.Errorf("lost in a crowd: %s shows %d messages to %s%s", d.name, len(shown), login, because(err))
 			}
 		}
 		return nil
@@ -212,8 +213,16 @@ func (w *world) checkFiles(d *device) error {
 			return err
 		})
 		if string(content) != m.name {
-			return fmt.Errorf("lost file: %s gets %q for that of %s: %v", d.name, content, m.name, err) //nolint:errorlint // It may be nil.
+			return fmt.Errorf("lost file: %s gets %q for that of %s%s", d.name, content, m.name, because(err))
 		}
 	}
 	return nil
+}
+
+// because returns the end of a failure's text, which is empty if there was no error.
+func because(err error) string {
+	if err == nil {
+		return ""
+	}
+	return ": " + err.Error()
 }

@@ -31,7 +31,8 @@ func (w *world) checkBlocks(d *device) error {
 			return err
 		})
 		if err != nil || slices.Contains(blocked, last.peer.nameFor(d.user)) != last.blocked {
-			return fmt.Errorf("block undone: %s lists %v as blocked, although %s %s: %v", d.name, blocked, last.device.name, last.what, err) //nolint:errorlint // It may be nil.
+			return fmt.Errorf("block undone: %s lists %v as blocked, although %s %s%s",
+				d.name, blocked, last.device.name, last.what, because(err))
 		}
 	}
 	return nil
