@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // replacement is a new key that its user has saved, and the device that is to announce it.
@@ -57,7 +58,22 @@ func (w *world) replaceKeyOn(d *device) {
 
 func (w *world) move(random *rand.Rand) {
 	d, _ := w.someone(random)
-	u, to := d.user, w.chooseSites(random, d.user)
+	w.moveTo(d, w.chooseSites(random, d.user))
+}
+
+// leaveClosedServer moves the user home if the device lists a server that is gone.
+func (d *device) leaveClosedServer() {
+	if !slices.ContainsFunc(d.sites, func(s *site) bool { return s.closed }) {
+		return
+	}
+	listed := d.view().listed
+	if slices.ContainsFunc(d.sites, func(s *site) bool { return s.closed && wire.Lists(listed, s.url) }) {
+		d.moveTo(d, []*site{d.user.home})
+	}
+}
+
+func (w *world) moveTo(d *device, to []*site) {
+	u := d.user
 	u.mayList = slices.Concat(u.mayList, to)
 	a := d.use(fmt.Sprint("moves to ", urls(to)), func(ctx context.Context, c *client.Client) error {
 		_, err := c.SetAccessServers(ctx, urls(to)...)

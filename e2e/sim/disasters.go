@@ -17,6 +17,19 @@ func (w *world) crashServer(random *rand.Rand) {
 	s.restart(func() { w.endure(outage(random)) })
 }
 
+// closeServer ends a server that is no directory. Its users move when they can.
+func (w *world) closeServer(random *rand.Rand) {
+	s := pick(random, w.sites[1:]...)
+	if s.busy || s.directory == s {
+		return
+	}
+	w.Tally["servers closed"]++
+	w.tell("%s closes for good", s.name)
+	w.noteLoss(s)
+	s.busy, s.closed = true, true
+	s.stop()
+}
+
 // restart does something while the server is down.
 func (s *site) restart(whileDown func()) {
 	s.busy = true
@@ -121,10 +134,9 @@ func (w *world) putBackServer(random *rand.Rand) {
 		w.Tally["servers put back as a copy"]++
 	}
 	w.tell("%s loses its disk, and goes back to %.3f", s.name, b.taken.Sub(w.began).Seconds())
-	loss := w.noteLoss(s)
+	w.noteLoss(s)
 	s.restart(func() {
 		w.endure(upTo(random, pick(random, time.Second, time.Minute)))
 		s.putBack(b)
 	})
-	loss.ended = time.Now()
 }

@@ -100,6 +100,7 @@ func (w *world) openAll() (err error) {
 func (d *device) openAtLast() error {
 	u := d.user
 	d.enterKey()
+	d.leaveClosedServer()
 	err := d.look()
 	if errors.Is(err, client.ErrRevoked) && (u.signedOut || u.cameBack) {
 		err = errors.Join(d.signIn(), d.look())

@@ -147,15 +147,13 @@ func (w *world) views() map[*device]view {
 
 // loss is the death of a server's disk, with what the devices had at that moment.
 type loss struct {
-	site         *site
-	began, ended time.Time
-	views        map[*device]view
+	site  *site
+	began time.Time
+	views map[*device]view
 }
 
-func (w *world) noteLoss(s *site) *loss {
-	l := &loss{site: s, began: time.Now(), views: w.views()}
-	w.losses = append(w.losses, l)
-	return l
+func (w *world) noteLoss(s *site) {
+	w.losses = append(w.losses, &loss{site: s, began: time.Now(), views: w.views()})
 }
 
 // remembers reports whether the device still has what its store held at that time.
@@ -165,7 +163,7 @@ func (d *device) remembers(at time.Time) bool {
 
 // beyondRepair reports whether a lost disk may have taken all trace of a from reader's reach. That is so unless
 // one of reader's devices had it, as knows tells, or its author's device can see the loss for itself.
-// No design prevents the rest: a server that has passed something on keeps no duty to do so again.
+// Nothing mends the rest: a server passes a block on only once, and a device submits none again for a move.
 func (w *world) beyondRepair(a *act, reader *user, knows func(view) bool) bool {
 	return slices.ContainsFunc(w.losses, func(l *loss) bool {
 		author := a.device.user // Its home takes what it sends while its own servers are down.
@@ -178,7 +176,7 @@ func (w *world) beyondRepair(a *act, reader *user, knows func(view) bool) bool {
 				return false
 			}
 		}
-		authorSees := author == reader || wire.Lists(l.views[a.device].listed, l.site.url)
+		authorSees := author == reader || !l.site.closed && wire.Lists(l.views[a.device].listed, l.site.url)
 		return !authorSees || !a.device.remembers(a.began)
 	})
 }

@@ -15,7 +15,7 @@ const (
 	Blocks        Trouble = "blocks"         // users block and unblock each other
 	Revocations   Trouble = "revocations"    // a device is lost, and signed out from another
 	NewKeys       Trouble = "keys"           // users replace their keys
-	Moves         Trouble = "moves"          // users change their access servers
+	Moves         Trouble = "moves"          // users change their access servers, and one of those closes for good
 	Leaving       Trouble = "leaving"        // a user deletes the account
 	DeviceBackups Trouble = "device-backups" // a device's store is put back
 	ServerBackups Trouble = "server-backups" // a server's data is put back, by an import or as a copy
@@ -58,8 +58,8 @@ var plots = map[Trouble][][]action{
 	Outages:       {{(*world).crashServer}, {(*world).crashServer}, {(*world).partition}, {(*world).killDevice}, {(*world).cutDevice}},
 	Blocks:        {{(*world).block}, {(*world).block, (*world).block}},
 	Revocations:   {{(*world).revoke}},
-	NewKeys:       {{(*world).replaceKey}},
-	Moves:         {{(*world).move}},
+	NewKeys:       {{(*world).replaceKey}, {(*world).replaceKey}, {(*world).crashServer, (*world).delete, (*world).replaceKey}},
+	Moves:         {{(*world).move}, {(*world).move}, {(*world).closeServer, (*world).send, (*world).move}},
 	Leaving:       {{(*world).leave}, {(*world).crashServer, (*world).send, (*world).leave}},
 	DeviceBackups: {{(*world).backUpDevice, (*world).putBackDevice}},
 	ServerBackups: {{(*world).backUpServer, (*world).putBackServer}},

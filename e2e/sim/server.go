@@ -26,7 +26,9 @@ type site struct {
 	running  *server.Server // nil while it is down
 	endpoint *endpoint
 	// busy says that a step has stopped it, and will start it again.
-	busy   bool
+	busy bool
+	// closed says that it is gone for good.
+	closed bool
 	backup *siteBackup
 }
 
@@ -58,6 +60,9 @@ func (w *world) copyOf(data string) string {
 
 // start runs the server with the limits that `shinedm serve` has by default.
 func (s *site) start() {
+	if s.closed {
+		return
+	}
 	s.endpoint = s.network.start(s.name)
 	options := server.Options{
 		Data: s.data, PublicURL: s.url, FederateWith: []string{"*"}, RateLimit: 20, Limits: upkeep.Limits{HostQuota: 10 << 30},

@@ -127,7 +127,7 @@ func (w *world) gatherCrowd(u *user) {
 
 // chooseSites returns one or two of the servers that share u's directory.
 func (w *world) chooseSites(random *rand.Rand, u *user) []*site {
-	group := slices.DeleteFunc(slices.Clone(w.sites), func(s *site) bool { return s.directory != u.home })
+	group := slices.DeleteFunc(slices.Clone(w.sites), func(s *site) bool { return s.directory != u.home || s.closed })
 	random.Shuffle(len(group), func(i, j int) { group[i], group[j] = group[j], group[i] })
 	return group[:min(len(group), pick(random, 1, 1, 1, 2))]
 }
