@@ -51,9 +51,20 @@ func (w *world) replaceKeyOn(d *device) {
 	r.running = false
 	if w.count("keys replaced", a); a.ok {
 		u.account, u.replacing = r.next, nil
+		u.keyChanges = append(u.keyChanges, a)
 		r.device.enterKey()
 		r.device.sync()
 	}
+}
+
+// replaceKeyAgain is for a change that a server and the device that made it have both lost. Nothing
+// then tells it from one that was never made, so the user signs in with the key before and repeats it.
+func (d *device) replaceKeyAgain() {
+	u := d.user
+	d.kill()
+	d.account.Key, d.account.Retired = u.account.Retired[0], u.account.Retired[1:]
+	u.replacing = &replacement{next: u.account, device: d}
+	d.replaceKeyOn(d)
 }
 
 func (w *world) move(random *rand.Rand) {

@@ -69,7 +69,7 @@ func (s screens) checkShown(d *device) error {
 
 // mayBeQueuedTwice is true of an outbox that was put back from a backup, which cannot know what it sent later.
 func (m *message) mayBeQueuedTwice() bool {
-	return m.ticket != "" && slices.ContainsFunc(m.sending.device.rewinds, m.sending.began.Before)
+	return m.ticket != "" && m.sending.device.rewoundSince(m.sending.began)
 }
 
 // holds reports whether a deletion must have reached reader.

@@ -28,8 +28,8 @@ type device struct {
 	lost       bool
 	revocation *act
 	backup     *deviceBackup
-	// rewinds are the times when its store was put back.
-	rewinds []time.Time
+	// rewound is when its store was last put back.
+	rewound time.Time
 	// sawOnce holds the ids of all messages that it has been seen to show.
 	sawOnce map[string]bool
 }

@@ -102,7 +102,7 @@ func (w *world) putBackDevice(*rand.Rand) {
 			w.tell("%s is put back from its backup", d.name)
 			d.kill()
 			d.disk, d.sawOnce, d.backup = d.backup.disk, d.backup.sawOnce, nil
-			d.rewinds = append(d.rewinds, time.Now())
+			d.rewound = time.Now()
 			return
 		}
 	}

@@ -102,6 +102,10 @@ func (d *device) openAtLast() error {
 	d.enterKey()
 	d.leaveClosedServer()
 	err := d.look()
+	if errors.Is(err, client.ErrKeyNotTaken) && u.replacing == nil && slices.ContainsFunc(u.keyChanges, d.forgotten) {
+		d.replaceKeyAgain()
+		err = d.look()
+	}
 	if errors.Is(err, client.ErrRevoked) && (u.signedOut || u.cameBack) {
 		err = errors.Join(d.signIn(), d.look())
 	}

@@ -158,8 +158,10 @@ func (w *world) noteLoss(s *site) {
 
 // remembers reports whether the device still has what its store held at that time.
 func (d *device) remembers(at time.Time) bool {
-	return !d.lost && !d.user.left && !slices.ContainsFunc(d.rewinds, at.Before)
+	return !d.lost && !d.user.left && !d.rewoundSince(at)
 }
+
+func (d *device) rewoundSince(at time.Time) bool { return !d.rewound.Before(at) }
 
 // beyondRepair reports whether a lost disk may have taken all trace of a from reader's reach. That is so unless
 // one of reader's devices had it, as knows tells, or its author's device can see the loss for itself.

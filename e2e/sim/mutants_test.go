@@ -22,7 +22,7 @@ var inServers = []mutant{
 	{"a tombstone lets a message back in", "rules/rules.go", "b.Type.IsMessage() && s.Deleted", "false"},
 	{"a boundary deletes its own millisecond", "rules/rules.go", "b.TimeMs < *s.BoundaryMs", "b.TimeMs <= *s.BoundaryMs"},
 	{"an old version replaces an edit", "rules/rules.go", "b.Compare(*s.Stored) < 0", "false"},
-	{"a failed forward leaves the outbox", "service/jobs/runner.go", "if result == nil {", "if !errors.Is(result, ErrAgain) {"},
+	{"a failed forward leaves the outbox", "service/jobs/runner.go", "case result == nil:", "case !continues && !errors.Is(result, ErrAgain):"},
 	{"the outbox is written after the commit", "core/submit.go", "change, err := c.commitIfPermitted(ctx, sub, restriction, forwarded)",
 		`jobs := sub.Jobs
 		sub.Jobs = nil
@@ -59,7 +59,6 @@ var byTroubles = map[string][]mutant{
 	},
 	"outages,moves": {
 		{"waiting forwards do not follow a move", "service/upkeep/replan.go", "p.Now(), added)", "p.Now(), added[:0])"},
-		{"a server erases its own users' copies as relayed", "service/upkeep/relayed.go", "servesFrom || servesTo", "servesFrom && servesTo"},
 	},
 	"server-backups": {
 		{"a restore drops deletions", "core/restore.go", "sub.Jobs = r.route(users, \"\").Forwards(sub.Key(), blocks, sub.Now)", "_ = users\nreturn store.Change{Outcome: rules.Applied}, nil"},

@@ -23,7 +23,8 @@ type user struct {
 	devices []*device
 
 	// replacing is a replacement of the key that has begun, and that the user has not seen succeed.
-	replacing *replacement
+	replacing  *replacement
+	keyChanges []*act
 	// signedOut says that something has happened which ends every session.
 	signedOut bool
 	// leaving is set once the user has tried to delete the account.
