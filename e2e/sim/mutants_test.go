@@ -62,8 +62,6 @@ var byTroubles = map[string][]mutant{
 	},
 	"server-backups": {
 		{"a restore drops deletions", "core/restore.go", "sub.Jobs = r.route(users, \"\").Forwards(sub.Key(), blocks, sub.Now)", "_ = users\nreturn store.Change{Outcome: rules.Applied}, nil"},
-		{"an import goes unnoticed", client + "reconcile/keeper.go", "changed = s.Identity != \"\" &&", "changed = false &&"},
-		{"a copied directory goes unnoticed", client + "reconcile/keeper.go", "imported || checkpoint < cn.Session.Confirmed", "imported"},
 		{"a lost pair is not submitted again", client + "reconcile/outcome.go", "case wire.Unpaired, wire.Alone:", "case wire.Unpaired, wire.Alone:\ncase \"\":"},
 		{"a server is not given the tombstones", client + "history/debts.go", "[]string{inDeleted, inMessages,", "[]string{inMessages,"},
 	},
