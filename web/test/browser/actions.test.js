@@ -103,7 +103,9 @@ test('add a device, revoke it, and sign out', async (t) => {
 
   await alice.page.keyboard.press('Escape');
   await alice.button('Recovery key').click();
-  assert.equal(await alice.dialog.locator('code').textContent(), alice.recovery);
+  const text = await alice.dialog.locator('code').textContent();
+  // It has gained a line for her contact's key.
+  assert.equal(text.replace(/^contact: bob\d+ \S+\n/m, ''), alice.recovery);
   await alice.page.keyboard.press('Escape');
   await alice.button('Sign out').click();
   await alice.confirm('Sign out');

@@ -2,6 +2,8 @@
 
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
+import { parseBlock } from '../../static/sdk/protocol/block.js';
+import { fromBase64 } from '../../static/sdk/protocol/bytes.js';
 import { startServer } from '../servers.js';
 import { eventually } from '../waiting.js';
 import { cast, launchBrowser } from './person.js';
@@ -139,7 +141,10 @@ test('a request is shown apart, fetches no file and sends no receipt, and can be
   await bob.confirm('Block');
   await bob.sees('No chats yet');
   assert.deepEqual(fetched, []);
-  assert.ok(!tap.sent.some(({ op }) => op === 'SendMessagePair'));
+  // The block is a note from bob to himself. Nothing has gone to the stranger.
+  const pairs = tap.sent.filter(({ op }) => op === 'SendMessagePair');
+  const recipients = pairs.map(({ payload }) => parseBlock(fromBase64(payload.incomingBlobB64)).to.toLowerCase());
+  assert.deepEqual(recipients.filter((login) => login !== bob.login), []);
 
   await alice.send('and this');
   await alice.sees('The recipient does not accept your messages');
