@@ -97,11 +97,11 @@ func (l *loginCmd) takeKeys(ctx context.Context, keys *heldKeys, text string) er
 		}
 	}
 	account := merge(given, keys.keyring, holder)
-	// A server that was restored may have an older key of the home's. Signing in puts that right.
-	if holder.Deleted || !account.Key.Equal(keys.account.Key) {
-		if err := checkKey(account, holder); err != nil {
-			return err
-		}
+	err = checkKey(account, holder)
+	// A server that was restored may have a key from before the home's. Signing in puts that right.
+	serverIsBehind := errors.Is(err, client.ErrKeyNotTaken) && account.Key.Equal(keys.account.Key)
+	if err != nil && !serverIsBehind {
+		return err
 	}
 	if keys.empty() {
 		return keys.create(ctx, account, l.Lock)

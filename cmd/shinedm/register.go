@@ -6,6 +6,7 @@ import (
 	"crypto/ed25519"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/shine-dm/shinedm/lib/client"
@@ -82,6 +83,7 @@ func (r *registerCmd) withRecoveredKeys(ctx context.Context, account client.Acco
 
 func (r *registerCmd) register(ctx context.Context, keys *heldKeys, account client.Account) (err error) {
 	saved, fresh := keys.account, keys.empty()
+	_, noHistory := os.Stat(r.historyPath())
 	switch {
 	case fresh:
 		err = r.saveNewKey(ctx, keys, account)
@@ -107,7 +109,7 @@ func (r *registerCmd) register(ctx context.Context, keys *heldKeys, account clie
 	switch {
 	case refused && refusal.Code == wire.CodeRegistrationClosed && !errors.Is(err, client.ErrTooOld):
 		return r.askOperator(account)
-	case refused && fresh && !refusal.Retryable():
+	case refused && fresh && noHistory != nil && !refusal.Retryable():
 		// The server has said that this key is nobody's, and it would stand in the way of the next try.
 		return errors.Join(err, keys.erase())
 	case refused && refusal.Code == wire.CodeUserAlreadyExists:

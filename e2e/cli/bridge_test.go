@@ -129,6 +129,19 @@ func TestAnotherServersRefusalReachesTheTicketTheStatusAndTheLog(t *testing.T) {
 	})
 }
 
+func TestTheBridgeOutlastsASuspension(t *testing.T) {
+	t.Parallel()
+	s := rig.StartServer(t)
+	bot, bob := signUp(t, "bot", s.URL()), signUp(t, "bob", s.URL())
+	s.Admin().Says("", "user", "suspend", "bot")
+	bridge := bot.startBridge()
+	rig.Eventually(t, "the log tells of it", func() bool { return strings.Contains(bridge.process.Log.String(), "suspended") })
+	bridge.ask(202, "suspended", "POST /send/bob", "alert")
+	s.Admin().Says("", "user", "resume", "bot")
+	bob.comesToHave("bot", "alert")
+	bridge.comesToSay(`"connected":true`, "GET /status")
+}
+
 func TestAFileOverTheQuotaHoldsUpNoAlert(t *testing.T) {
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		url := start(t, "--quota=1000000", "--anonymous-uploads=0").URL()

@@ -28,6 +28,7 @@ func TestCommandsAtOnceOnOneHomeLoseNoKey(t *testing.T) {
 	alice := signUp(t, "alice", url)
 	alice.send("alice", "before")
 
+	listener := rig.StartProcess(t, alice.Env, "Listening", alice.Binary, "listen")
 	var all sync.WaitGroup
 	for _, args := range [][]string{
 		{"account", "replace-key", "--yes"}, {"account", "replace-key", "--yes"}, {"passphrase", "--remove"},
@@ -43,6 +44,7 @@ func TestCommandsAtOnceOnOneHomeLoseNoKey(t *testing.T) {
 	all.Go(func() { alice.Try("login") })
 	all.Go(func() { alice.Try("account", "servers", url) })
 	all.Wait()
+	rig.Eventually(t, "listen has ended", func() bool { return strings.Contains(listener.Log.String(), "has been replaced") })
 
 	if text := alice.recovery(); strings.Count(text, "retired:") != 2 {
 		t.Errorf("the recovery text has %d retired keys, want 2", strings.Count(text, "retired:"))

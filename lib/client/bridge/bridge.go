@@ -24,6 +24,7 @@ import (
 
 	"github.com/shine-dm/shinedm/lib/client"
 	"github.com/shine-dm/shinedm/lib/client/form"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // Options are a Bridge's settings.
@@ -149,12 +150,30 @@ func (b *Bridge) Run(ctx context.Context, listener net.Listener) error {
 		return server.Close()
 	})
 	group.Go(func() error { return b.client.RunOutbox(ctx) })
-	if b.options.Webhook != "" {
-		group.Go(func() error { return b.postEvents(ctx) })
-	} else {
-		group.Go(func() error { return b.client.Receive(ctx) })
-	}
+	group.Go(func() error { return b.receive(ctx) })
 	return group.Wait()
+}
+
+// receive outlasts a suspension, as the outbox does, so that the bridge goes on taking messages meanwhile.
+func (b *Bridge) receive(ctx context.Context) error {
+	receive := b.client.Receive
+	if b.options.Webhook != "" {
+		receive = b.postEvents
+	}
+	for tries := 0; ; tries++ {
+		err := receive(ctx)
+		if refusal, ok := errors.AsType[*client.ServerError](err); !ok || refusal.Code != wire.CodeUserSuspended {
+			return err
+		}
+		if tries%60 == 0 {
+			slog.Warn("the bridge receives nothing while the account is suspended")
+		}
+		select {
+		case <-time.After(min(time.Second*time.Duration(tries+1), time.Minute)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
 }
 
 // withStatus is an error that decides its own HTTP status.
