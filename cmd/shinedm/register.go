@@ -128,6 +128,9 @@ func (r *registerCmd) register(ctx context.Context, keys *heldKeys, account clie
 		return err
 	}
 	r.note("Nobody can restore a lost key. Keep a copy of what this prints: shinedm whoami --recovery")
+	if inviter := wire.Inviter(r.Invite); inviter != "" {
+		r.note("%[1]s invited you. To write to them, run: shinedm send %[1]s TEXT", inviter)
+	}
 	return nil
 }
 

@@ -14,7 +14,7 @@ func TestInvitationsBlockingAndUsageFromTheCommandLine(t *testing.T) {
 		alice, late := newPerson(t), newPerson(t)
 		alice.Exits(2, "--server", "register", "alice", "--invite", invite.Code)
 		alice.Says("Registered alice on "+s.URL(), "register", "alice", "--invite", " <"+invite.Link+">\n")
-		alice.Says("Registered", "register", "alice", "--invite", invite.Link)
+		alice.Says("shinedm send ann TEXT", "register", "alice", "--invite", invite.Link+"&chat=ann")
 		mallory := signUp(t, "Mallory", s.URL(), "--invite", invite.Code)
 		late.Exits(1, "a new link", "register", "late", "--invite", invite.Link)
 		late.Exits(5, "there is no account", "whoami")
