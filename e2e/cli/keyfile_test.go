@@ -104,8 +104,11 @@ func TestAReplacementMayBeKilledAnywhere(t *testing.T) {
 		command := exec.Command(user.Binary, "account", "replace-key", "--yes")
 		command.Env = user.Env
 		rig.Must(t, command.Start())
-		ended := make(chan error)
-		go func() { ended <- command.Wait() }()
+		ended := make(chan struct{})
+		go func() {
+			defer close(ended)
+			_ = command.Wait() // It may or may not have been killed.
+		}()
 		for running := true; running; {
 			select {
 			case <-ended:

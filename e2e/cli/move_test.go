@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"sync"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/shine-dm/shinedm/e2e/rig"
