@@ -223,3 +223,18 @@ func TestAnAccessServerCannotHaveItsOwnListSigned(t *testing.T) {
 		t.Error("the device signed a list that only an access server had shown it")
 	}
 }
+
+func TestADeviceThatMissedAMoveHearsOfWhatTheFormerServerCouldNotPassOn(t *testing.T) {
+	t.Parallel()
+	ctx, directory := t.Context(), startRelay(t, server.Options{})
+	old := startRelay(t, server.Options{Directory: directory.url})
+	alice, bob := register(t, directory, "alice", old.url), register(t, directory, "bob")
+	stale := newDevice(t, alice.account)
+	check(t, stale.Sync(ctx))
+	must(alice.SetAccessServers(ctx, directory.url))
+	check(t, bob.Block(ctx, "alice"))
+	stale.send("bob", "refused")
+	if got := stale.history("bob"); len(got) != 1 || got[0].Undelivered == nil || got[0].Undelivered.Code != wire.CodeNotAccepted {
+		t.Errorf("got %+v", got)
+	}
+}

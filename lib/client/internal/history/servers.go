@@ -113,6 +113,19 @@ func (tx *Tx) Confirm(url, sessionID string, checkpoint uint64) {
 	})
 }
 
+// Unconfirmed returns the messages that this device has handed to a server since it last logged in there.
+func (tx *Tx) Unconfirmed(url string) (refs []Ref) {
+	section := inJournals + url + " "
+	for _, name := range tx.under(section, "") {
+		for _, ref := range value[[]Ref](tx, section+name) {
+			if b := tx.Block(ref); b != nil && b.Type.IsMessage() && tx.Wrote(b) {
+				refs = append(refs, ref)
+			}
+		}
+	}
+	return refs
+}
+
 // OweJournal turns the journal, up to a checkpoint, into debts that the server is checked for.
 func (tx *Tx) OweJournal(url string, through uint64) {
 	section := inJournals + url + " "

@@ -196,11 +196,15 @@ func storeRecord(tx *history.Tx, account history.Account, record link.Record) {
 	before := tx.Listed()
 	account.Servers, account.Version, account.Key = record.Servers, record.Version, record.Key
 	tx.SetAccount(account)
-	for _, url := range link.Without(before, tx.Listed()...) {
-		tx.ForgetDebts(url)
-	}
 	for _, url := range link.Without(tx.Listed(), before...) {
 		tx.OweAll(url, history.Debt{Reason: history.Move})
+	}
+	for _, url := range link.Without(before, tx.Listed()...) {
+		// If another device made the move, this one may have gone on sending there, where nobody will hear of a refusal.
+		if tx.Server(url).Leaving == nil {
+			tx.OweOthers(url, tx.Unconfirmed(url), history.Debt{Reason: history.Check})
+		}
+		tx.ForgetDebts(url)
 	}
 }
 
