@@ -33,6 +33,7 @@ func TestAMoveBringsMoreFilesThanOneReplyCanAskFor(t *testing.T) {
 		}
 		must(alice.Send(t.Context(), "bob", strconv.Itoa(i), files...))
 	}
+	check(t, bob.Sync(t.Context()))
 	reports := must(bob.SetAccessServers(t.Context(), next.url))
 	if len(reports) != 1 || reports[0].Messages != 5 || len(reports[0].Left) != 0 {
 		t.Fatalf("got %+v", reports)
@@ -46,6 +47,7 @@ func TestAMoveBringsMoreFilesThanOneReplyCanAskFor(t *testing.T) {
 func TestAMoveThatIsCutShortIsFinishedByTheNextCall(t *testing.T) {
 	old, next, alice, bob := twoServers(t)
 	texts := fill(t, old, alice, bob, 250)
+	check(t, bob.Sync(t.Context())) // The old server would pass on what no device has fetched.
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	bob = openDevice(t, bob.account, bob.path, func(o *client.Options) { o.Progress = func(string, int64, int64) { interrupt() } })
@@ -138,6 +140,7 @@ func TestAnOrdinaryLoginAsksForNothingMore(t *testing.T) {
 func TestAMoveGoesOnWhereItStoppedOverALinkThatKeepsDropping(t *testing.T) {
 	old, next, alice, bob := twoServers(t)
 	texts := fill(t, old, alice, bob, 400)
+	check(t, bob.Sync(t.Context()))
 	replies := 0
 	next.onReply(wire.OpRestoreHistory, func(*wire.Frame) bool {
 		replies++
@@ -158,6 +161,7 @@ func TestAMoveGoesOnWhereItStoppedOverALinkThatKeepsDropping(t *testing.T) {
 func TestABlockThatWaitsHoldsUpNoOtherAndIsNamed(t *testing.T) {
 	old, next, alice, bob := twoServers(t)
 	texts := fill(t, old, alice, bob, 3)
+	check(t, bob.Sync(t.Context()))
 	next.onReply(wire.OpRestoreHistory, func(f *wire.Frame) bool {
 		var reply wire.Restored
 		check(t, json.Unmarshal(f.Payload, &reply))

@@ -18,7 +18,9 @@ type peers struct{ from *server }
 type link struct{ from, to *server }
 
 func (p peers) Link(_ context.Context, lane store.Lane) (federation.Link, error) {
-	l := link{p.from, p.from.servers[slices.IndexFunc(p.from.servers, func(s *server) bool { return s.url == lane.Peer() })]}
+	// A deletion goes to the host itself if its user cannot be looked up. The host's first server answers there.
+	answers := func(s *server) bool { return s.url == lane.Peer() || "wss://"+s.host+"/ws" == lane.Peer() }
+	l := link{p.from, p.from.servers[slices.IndexFunc(p.from.servers, answers)]}
 	return l, l.reach("Link")
 }
 
