@@ -53,7 +53,9 @@ export function serverUrl(typed) {
   const text = pastedWord(typed);
   const bare = !text.includes('://');
   const full = bare ? `wss://${text}` : text.replace(/^http/i, 'ws');
-  if (!/^wss?:\/\/[^\s@#]+$/i.test(full) || !URL.canParse(full)) throw new ShineError('BAD_SERVER', { details: { server: text } });
+  if (!/^wss?:\/\/[^\s@#]+$/i.test(full) || !URL.canParse(full)) {
+    throw new ShineError('BAD_SERVER', { details: { server: typed.trim() } });
+  }
   const url = new URL(bare && LOOPBACK.test(new URL(full).hostname) ? `ws://${text}` : full);
   if (['/', '/ws/'].includes(url.pathname)) url.pathname = '/ws';
   return url.href;
