@@ -185,7 +185,7 @@ func TestAParkedDeletionIsTriedDaily(t *testing.T) {
 		g.b.refuse = nil
 		g.after(day)
 		g.b.wantStored(deleted.Block(envelope.MessageDeletedBySender))
-		alice.wantUndelivered()
+		alice.again().wantUndelivered() // On DynamoDB its connection has expired by now.
 	})
 }
 
