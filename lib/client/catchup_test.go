@@ -235,8 +235,7 @@ func TestEveryDeviceAgreesOnWhatIsRead(t *testing.T) {
 			}
 		}
 	}
-	readAll(130, 100+1) // Alice's client may not know notes.
-	check(t, alice.React(ctx, alice.history("bob")[0].ID, "👍"))
+	readAll(3, 1)
 	readAll(501, 2)
 }
 

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/coder/websocket"
 )
@@ -163,7 +164,13 @@ func (c *Conn) Exchange(ctx context.Context, requestID string, text []byte) (Fra
 	c.waiting[requestID] = waiter
 	c.mu.Unlock()
 	if err := c.Write(ctx, text); err != nil {
-		return Frame{}, cmp.Or(context.Cause(ctx), err)
+		// If the reader has ended the connection, it knows why.
+		select {
+		case <-c.done:
+			return Frame{}, cmp.Or(context.Cause(ctx), c.err)
+		case <-time.After(time.Second):
+			return Frame{}, cmp.Or(context.Cause(ctx), err)
+		}
 	}
 	select {
 	case reply := <-waiter:
