@@ -52,7 +52,7 @@ const (
 	Move Reason = iota
 	// Check also makes sure that the server has the recipient's copy of what this user wrote.
 	Check
-	// Rollback is Check for a server that is known to have gone back in time. The user's own copy being
+	// Rollback is Check for a server that has, or may have, gone back in time. The user's own copy being
 	// there proves nothing, since another device may just have restored it.
 	Rollback
 )

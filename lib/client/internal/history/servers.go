@@ -128,10 +128,15 @@ func (tx *Tx) Unconfirmed(url string) (refs []Ref) {
 
 // OweJournal turns the journal, up to a checkpoint, into debts that the server is checked for.
 func (tx *Tx) OweJournal(url string, through uint64) {
+	debt := Debt{Reason: Check, Quiet: true}
+	// With several servers, another device may have brought the user's own copy from one of the others.
+	if len(tx.Listed()) > 1 {
+		debt.Reason = Rollback
+	}
 	section := inJournals + url + " "
 	for _, name := range tx.between(section, "", padded(through+1)) {
 		for _, ref := range value[[]Ref](tx, section+name) {
-			tx.Owe(url, ref, Debt{Reason: Check, Quiet: true})
+			tx.Owe(url, ref, debt)
 		}
 		tx.delete(section + name)
 	}

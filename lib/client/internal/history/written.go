@@ -75,6 +75,7 @@ func (tx *Tx) Sent(url string, blocks ...Written) {
 		tx.unset(debtKey(url, ref))
 		refs = append(refs, ref)
 	}
-	tx.OweOthers(url, refs, Debt{Reason: Check, Quiet: true})
+	// Another server may take the pair and lose it before this device looks. Its own copy being there then proves nothing.
+	tx.OweOthers(url, refs, Debt{Reason: Rollback, Quiet: true})
 	tx.Journal(url, refs)
 }

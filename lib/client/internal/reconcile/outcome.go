@@ -51,7 +51,7 @@ func (c *carrier) afterApplied(o *offer) func(*history.Tx) {
 
 // noteLoss draws the conclusion from a block that a server should have had, and lacked: its facts may be lost too.
 func (c *carrier) noteLoss(tx *history.Tx, o *offer) {
-	if o.Reason == history.Check {
+	if o.Reason != history.Move {
 		tx.ChangeServer(c.cn.Server, func(s *history.Server) { s.FactsTurn = 0 })
 	}
 }
