@@ -15,12 +15,17 @@ import (
 // peers is how one server reaches the others.
 type peers struct{ from *server }
 
-type link struct{ from, to *server }
+type link struct {
+	from, to *server
+	// byHost says that it was dialled by its host's name, and not as an access server.
+	byHost bool
+}
 
 func (p peers) Link(_ context.Context, lane store.Lane) (federation.Link, error) {
 	// A deletion goes to the host itself if its user cannot be looked up. The host's first server answers there.
 	answers := func(s *server) bool { return s.url == lane.Peer() || "wss://"+s.host+"/ws" == lane.Peer() }
-	l := link{p.from, p.from.servers[slices.IndexFunc(p.from.servers, answers)]}
+	to := p.from.servers[slices.IndexFunc(p.from.servers, answers)]
+	l := link{p.from, to, to.url != lane.Peer()}
 	return l, l.reach("Link")
 }
 
@@ -69,6 +74,9 @@ func (l link) check(r federation.Request, round moment) (err error) {
 			return err
 		}
 		l.from.note("blocks forwarded", l.from.name, l.to.name, b.name)
+		if l.byHost && text == p.BlobB64 && (b.from.host == l.to.host || b.to.host == l.to.host) {
+			continue // It is a deletion, and has reached the host of one of its two users.
+		}
 		if !b.from.servedBy(l.to) && (!b.to.servedBy(l.to) || b.Type.IsOutgoing()) {
 			err = fmt.Errorf("%s sent %s to %s, which has no claim to it", l.from.name, b.name, l.to.name)
 		}
