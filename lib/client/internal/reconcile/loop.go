@@ -62,10 +62,7 @@ func (l *Loop) Sync(ctx context.Context, thorough bool) (trouble, err error) {
 	var used string
 	err = l.receive(ctx, link.Route{}, true, func(cn *link.Conn, _ *inbox.Receiver) error {
 		used = cn.Server
-		if _, err := l.checkUndelivered(ctx, cn); err != nil {
-			return err
-		}
-		return r.putRight(ctx, cn)
+		return r.afterBacklog(ctx, cn)
 	})
 	if used == "" {
 		return nil, err
@@ -106,6 +103,14 @@ func (l *Loop) receive(ctx context.Context, route link.Route, newestFirst bool, 
 		}
 		return err
 	})
+}
+
+// afterBacklog asks a listed server what it could not pass on, and then puts it right.
+func (r *round) afterBacklog(ctx context.Context, cn *link.Conn) error {
+	if _, err := r.checkUndelivered(ctx, cn); err != nil {
+		return err
+	}
+	return r.putRight(ctx, cn)
 }
 
 // putRight gives a listed server, whose backlog has been stored, all that it lacks.
@@ -170,12 +175,7 @@ func (r *round) visitOthers(ctx context.Context, used string) error {
 		}
 	}
 	for _, url := range due {
-		err := r.visit(ctx, url, func(cn *link.Conn, _ *inbox.Receiver) error {
-			if _, err := r.checkUndelivered(ctx, cn); err != nil {
-				return err
-			}
-			return r.putRight(ctx, cn)
-		})
+		err := r.visit(ctx, url, func(cn *link.Conn, _ *inbox.Receiver) error { return r.afterBacklog(ctx, cn) })
 		if err := r.tolerate(ctx, err); err != nil {
 			return err
 		}
