@@ -1,5 +1,5 @@
 // Package envelope reads, writes, signs and verifies SHiNE's signed blocks:
-// formats 1.0 and 1.1, and the legacy read receipt. It never looks inside a body.
+// formats 1.0, 1.1 and 1.2, and the legacy read receipt. It never looks inside a body.
 package envelope
 
 import (
@@ -18,7 +18,8 @@ const (
 // Format is a block's byte layout.
 type Format uint8
 
-// The formats. The zero value is the one that new blocks should have.
+// The formats. The zero value is the one that new blocks should have. Format 1.2 has no value
+// of its own: it is how a Format11 block with an ExpiresAtMs is written.
 const (
 	Format11     Format = iota // every type; this project's own layout
 	Format10                   // types 1 and 2, with no re-encryption time
@@ -100,9 +101,13 @@ type Block struct {
 	ID
 	Type Type
 	Version
+	ExpiresAtMs uint64 // 0 for a block that never expires
 	Attachments []Attachment
 	Body        []byte
 }
+
+// Expired reports whether the block has an expiry, and nowMs has reached it.
+func (b *Block) Expired(nowMs uint64) bool { return b.ExpiresAtMs != 0 && nowMs >= b.ExpiresAtMs }
 
 // Key returns the block's messageKey.
 func (b *Block) Key() string { return b.MessageKey(b.Type) }
@@ -162,6 +167,11 @@ func (b *Block) validate() error {
 	case len(b.Body) > MaxBodySize:
 		return fmt.Errorf("body: %d bytes is over the limit of %d", len(b.Body), MaxBodySize)
 	}
+	if b.ExpiresAtMs != 0 {
+		if err := b.checkExpiry(); err != nil {
+			return err
+		}
+	}
 	deletes := b.Type.IsTombstone() || b.Type.IsBoundary()
 	mayBeEmpty := b.Format == Format10 && (b.RevisionTimeMs > 0 || len(b.Attachments) > 0)
 	switch {
@@ -169,6 +179,19 @@ func (b *Block) validate() error {
 		return fmt.Errorf("body: type %d takes none", b.Type)
 	case !deletes && len(b.Body) == 0 && !mayBeEmpty:
 		return fmt.Errorf("body: type %d needs one", b.Type)
+	}
+	return nil
+}
+
+// checkExpiry holds the rules of format 1.2.
+func (b *Block) checkExpiry() error {
+	switch {
+	case b.Format != Format11:
+		return fmt.Errorf("expiresAtMs: format %s has no such field", b.Format)
+	case !b.Type.IsMessage() && !b.Type.IsReceipt():
+		return fmt.Errorf("expiresAtMs: type %d takes none", b.Type)
+	case b.ExpiresAtMs <= b.TimeMs:
+		return fmt.Errorf("expiresAtMs: %d is not after timeMs", b.ExpiresAtMs)
 	}
 	return nil
 }

@@ -14,13 +14,20 @@ var prefixes = [...]string{
 	FormatLegacy: "SHiNE_dm2",
 }
 
+// prefix12 begins a Format11 block that expires.
+const prefix12 = "SHiNE_DM\x01\x02"
+
 // Encode returns the bytes that a signature covers. It fails if b breaks a rule of its format.
 func (b *Block) Encode() ([]byte, error) {
 	if err := b.validate(); err != nil {
 		return nil, err
 	}
 	be := binary.BigEndian
-	out := []byte(prefixes[b.Format])
+	prefix := prefixes[b.Format]
+	if b.ExpiresAtMs != 0 {
+		prefix = prefix12
+	}
+	out := []byte(prefix)
 	out = append(append(out, byte(len(b.To))), b.To...)
 	out = append(append(out, byte(len(b.From))), b.From...)
 	out = be.AppendUint64(out, b.TimeMs)
@@ -33,6 +40,9 @@ func (b *Block) Encode() ([]byte, error) {
 	if b.Format == Format11 {
 		out = be.AppendUint64(out, b.ReencryptedAtMs)
 	}
+	if b.ExpiresAtMs != 0 {
+		out = be.AppendUint64(out, b.ExpiresAtMs)
+	}
 	out = append(out, byte(len(b.Attachments)))
 	for _, a := range b.Attachments {
 		out = be.AppendUint64(append(out, a.Hash[:]...), a.Size)
@@ -43,11 +53,11 @@ func (b *Block) Encode() ([]byte, error) {
 // Parse reads one signed block, which must fill raw exactly. It does not check the
 // signature. The result shares raw's memory. An error names the field at fault.
 func Parse(raw []byte) (*Signed, error) {
-	format, err := formatOf(raw)
+	format, prefix, err := formatOf(raw)
 	if err != nil {
 		return nil, err
 	}
-	r := reader{rest: raw[len(prefixes[format]):]}
+	r := reader{rest: raw[len(prefix):]}
 	s := &Signed{Raw: raw, Block: Block{Format: format}}
 	s.To = string(r.sized("toLogin", 1))
 	s.From = string(r.sized("fromLogin", 1))
@@ -61,6 +71,9 @@ func Parse(raw []byte) (*Signed, error) {
 		if format == Format11 {
 			s.ReencryptedAtMs = r.number("reencryptedAtMs", 8)
 		}
+		if prefix == prefix12 {
+			s.ExpiresAtMs = r.number("expiresAtMs", 8)
+		}
 		s.Attachments = r.attachments()
 		s.Body = r.sized("body", 4)
 	}
@@ -71,22 +84,28 @@ func Parse(raw []byte) (*Signed, error) {
 	if len(r.rest) > 0 {
 		return nil, fmt.Errorf("signature: %d trailing bytes follow it", len(r.rest))
 	}
+	if prefix == prefix12 && s.ExpiresAtMs == 0 {
+		return nil, errors.New("expiresAtMs: format 1.2 needs one")
+	}
 	if err := s.validate(); err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-func formatOf(raw []byte) (Format, error) {
+func formatOf(raw []byte) (format Format, prefix string, err error) {
 	for format, prefix := range prefixes {
 		if bytes.HasPrefix(raw, []byte(prefix)) {
-			return Format(format), nil
+			return Format(format), prefix, nil
 		}
 	}
-	if bytes.HasPrefix(raw, []byte("SHiNE_DM")) {
-		return 0, errors.New("format version: only 1.0 and 1.1 are known")
+	if bytes.HasPrefix(raw, []byte(prefix12)) {
+		return Format11, prefix12, nil
 	}
-	return 0, errors.New("prefix: neither SHiNE_DM nor SHiNE_dm2")
+	if bytes.HasPrefix(raw, []byte("SHiNE_DM")) {
+		return 0, "", errors.New("format version: only 1.0, 1.1 and 1.2 are known")
+	}
+	return 0, "", errors.New("prefix: neither SHiNE_DM nor SHiNE_dm2")
 }
 
 // reader consumes big-endian fields. After its first error it returns zeros.

@@ -2,6 +2,7 @@ package envelope_test
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ed25519"
 	"encoding/json"
 	"os"
@@ -20,6 +21,7 @@ type vectors struct {
 	Valid []struct {
 		Name, Format, MessageKey, Signer string
 		envelope.Version
+		ExpiresAtMs      uint64
 		Attachments      []envelope.Attachment
 		BodyB64, BlobB64 []byte
 	}
@@ -48,6 +50,7 @@ func loadVectors(t testing.TB, file string) (v vectors, keys map[string]ed25519.
 func TestValidVectors(t *testing.T) {
 	checkValidVectors(t, "blocks.json")
 	checkValidVectors(t, "addresses.json")
+	checkValidVectors(t, "expiry.json")
 }
 
 func checkValidVectors(t *testing.T, file string) {
@@ -58,8 +61,12 @@ func checkValidVectors(t *testing.T, file string) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if b.Format.String() != want.Format || b.Key() != want.MessageKey || b.Signer() != want.Signer || b.Version != want.Version ||
-				!slices.Equal(b.Attachments, want.Attachments) || !bytes.Equal(b.Body, want.BodyB64) {
+			format := b.Format.String()
+			if b.ExpiresAtMs != 0 {
+				format = "1.2"
+			}
+			if format != want.Format || b.Key() != want.MessageKey || b.Signer() != want.Signer || b.Version != want.Version ||
+				b.ExpiresAtMs != want.ExpiresAtMs || !slices.Equal(b.Attachments, want.Attachments) || !bytes.Equal(b.Body, want.BodyB64) {
 				t.Errorf("parsed as %+v", b.Block)
 			}
 			for login, key := range keys {
@@ -87,10 +94,19 @@ func TestInvalidVectorsNameTheirField(t *testing.T) {
 		"message in the legacy receipt format": "type",
 	}
 	v, _ := loadVectors(t, "blocks.json")
-	for _, bad := range v.Invalid {
-		if _, err := envelope.Parse(bad.BlobB64); err == nil || !strings.HasPrefix(err.Error(), fields[bad.Name]+":") {
-			t.Errorf("%s: got %v, want an error about %s", bad.Name, err, fields[bad.Name])
+	expiring, _ := loadVectors(t, "expiry.json")
+	for _, bad := range append(v.Invalid, expiring.Invalid...) {
+		field := cmp.Or(bad.Field, fields[bad.Name])
+		if _, err := envelope.Parse(bad.BlobB64); err == nil || !strings.HasPrefix(err.Error(), field+":") {
+			t.Errorf("%s: got %v, want an error about %s", bad.Name, err, field)
 		}
+	}
+}
+
+func TestABlockIsExpiredFromItsTimeOn(t *testing.T) {
+	timed, lasting := envelope.Block{ExpiresAtMs: 100}, envelope.Block{}
+	if timed.Expired(99) || !timed.Expired(100) || lasting.Expired(1<<63) {
+		t.Error("only a block with an expiry expires, and at that very millisecond")
 	}
 }
 
@@ -99,6 +115,7 @@ func TestSignRefusesWhatAFormatCannotHold(t *testing.T) {
 	for field, b := range map[string]envelope.Block{
 		"reencryptedAtMs": {Format: envelope.Format10, ID: id, Type: 1, Body: body, Version: envelope.Version{ReencryptedAtMs: 1}},
 		"revisionTimeMs":  {Format: envelope.FormatLegacy, ID: id, Type: 3, Body: body, Version: envelope.Version{RevisionTimeMs: 1}},
+		"expiresAtMs":     {Format: envelope.Format10, ID: id, Type: 1, Body: body, ExpiresAtMs: 1},
 		"body":            {ID: id, Type: 1, Body: make([]byte, envelope.MaxBodySize+1)},
 		"type":            {Format: 7, ID: id, Type: 1, Body: body},
 	} {
@@ -122,7 +139,7 @@ func TestAHashHasOneSpelling(t *testing.T) {
 
 // A block has one encoding: whatever parses must encode back to the bytes that were signed.
 func FuzzBlock(f *testing.F) {
-	for _, file := range []string{"blocks.json", "addresses.json"} {
+	for _, file := range []string{"blocks.json", "addresses.json", "expiry.json"} {
 		v, _ := loadVectors(f, file)
 		for _, b := range v.Valid {
 			f.Add(b.BlobB64)
