@@ -28,8 +28,8 @@ const peers = async (client) => (await client.chats()).map(({ peer }) => peer);
 const nameOf = ({ kind, text }) => (kind === 'deletion' || kind === 'clear' ? kind : text);
 const unsentNamed = async (client, name) => (await client.unsent()).find((unsent) => nameOf(unsent) === name).id;
 
-const shown = ({ id, text, replyTo, edited, read, status, reactions }) => ({
-  id, text, replyTo, edited, read,
+const shown = ({ id, text, replyTo, edited, read, status, reactions, expiresAtMs }) => ({
+  id, text, replyTo, edited, read, expiresAtMs,
   undelivered: status === 'undelivered',
   reactions: reactions.map(({ emoji, login }) => `${emoji} from ${login}`),
 });
@@ -60,6 +60,8 @@ const COMMANDS = {
   clears: flushed((client, user) => client.clear(user)),
   blocks: flushed((client, user) => client.setBlocked(user, true)),
   unblocks: flushed((client, user) => client.setBlocked(user, false)),
+  'sets-timer': flushed((client, user, ms) => client.setTimer(user, Number(ms))),
+  nicknames: flushed((client, user, text) => client.setNickname(user, text)),
   trusts: (client, user, key) => client.trust(user, key),
   'turns-strict': (client) => client.setStrictKeys(true),
   'revokes-the-others': flushed(async (client) => {
@@ -82,6 +84,11 @@ const COMMANDS = {
     const [file] = (await client.message(id)).files;
     return [file.name, await (await client.download(file)).text()];
   },
+  async timer(client, user) {
+    const { ms, by, waiting } = await client.timer(user);
+    return by ? [String(ms), by.split('@')[0], ...(waiting ? ['waiting'] : [])] : [];
+  },
+  nickname: async (client, user) => [(await client.chat(user)).nickname].filter(Boolean),
   blocked: (client) => client.blocked(),
   'device-count': async (client) => [String((await client.account.devices()).length)],
   held: async (client) => (await client.heldKeys()).map(({ peer }) => peer),

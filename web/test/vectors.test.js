@@ -17,6 +17,7 @@ import { withRecord } from '../static/sdk/trust/keys.js';
 
 const load = (name) => JSON.parse(readFileSync(new URL(`../../testdata/vectors/${name}.json`, import.meta.url)));
 const blocks = load('blocks');
+const expiry = load('expiry');
 const bodies = load('bodies');
 const identityOf = (vectors, login) => identityFromSeed(fromBase64(vectors.users.find((user) => user.login === login).seedB64));
 
@@ -29,7 +30,7 @@ for (const user of blocks.users) {
   });
 }
 
-for (const vector of blocks.valid) {
+for (const vector of [...blocks.valid, ...expiry.valid]) {
   test(`valid block: ${vector.name}`, async () => {
     const blob = fromBase64(vector.blobB64);
     const block = parseBlock(blob);
@@ -38,6 +39,7 @@ for (const vector of blocks.valid) {
     assert.equal(signerOf(block), vector.signer);
     assert.equal(block.revisionTimeMs, vector.revisionTimeMs);
     assert.equal(block.reencryptedAtMs, vector.reencryptedAtMs);
+    assert.equal(block.expiresAtMs, vector.expiresAtMs ?? 0);
     assert.deepEqual(block.attachments, vector.attachments);
     assert.equal(toBase64(block.body), vector.bodyB64);
 
@@ -50,7 +52,7 @@ for (const vector of blocks.valid) {
   });
 }
 
-for (const vector of blocks.invalid) {
+for (const vector of [...blocks.invalid, ...expiry.invalid]) {
   test(`invalid block: ${vector.name}`, () => {
     const blob = fromBase64(vector.blobB64);
     assert.throws(() => parseBlock(blob));

@@ -1,10 +1,11 @@
 // The part of a client that needs no connection: reading, drafts, and writing to the outbox.
 
 import { attach, changeDraft, prepareFiles, readDraft, sendDraft, storeFile, tooManyFiles } from './history/drafts.js';
-import { acceptChat } from './history/facts.js';
+import { acceptChat, setNickname } from './history/facts.js';
 import { react, read } from './history/reading.js';
-import { messageWith, updateChat } from './history/records.js';
+import { chatWith, messageWith, updateChat } from './history/records.js';
 import { exportChat, lastOwnMessage, search } from './history/search.js';
+import { setTimer, timerChanges, timerOf } from './history/timers.js';
 import { dismissUnsent, listUnsent, sendUnsent } from './history/unsent.js';
 import { firstUnread, listChats, readChat, readPage, viewMessage } from './history/views.js';
 import { discard, edit, remove, send } from './history/writing.js';
@@ -19,13 +20,11 @@ import { MAX_ATTACHMENTS, parseKey } from './protocol/block.js';
 
 export class Chats extends EventTarget {
   #device;
-  #store;
 
   /** @param {Device} device */
   constructor(device) {
     super();
     this.#device = device;
-    this.#store = device.store;
   }
 
   get login() {
@@ -43,6 +42,11 @@ export class Chats extends EventTarget {
     return this.#device.account.info;
   }
 
+  /** The server's time, as it was last measured. Messages' times are by that clock. */
+  now() {
+    return this.#device.now();
+  }
+
   /** The one spelling of a typed login or address, in lower case. @param {string} user */
   peer(user) {
     return this.#device.nameOf(user).toLowerCase();
@@ -50,12 +54,12 @@ export class Chats extends EventTarget {
 
   /** The listed chats, the most recently active first. */
   chats() {
-    return this.#store.read(listChats);
+    return this.#device.read(listChats);
   }
 
   /** @param {string} user */
   chat(user) {
-    return this.#store.read(async (tx) => readChat(tx, this.#device.nameOf(user)));
+    return this.#device.read(async (tx) => readChat(tx, this.#device.nameOf(user)));
   }
 
   /**
@@ -64,12 +68,12 @@ export class Chats extends EventTarget {
    * @param {PageOptions} [options]
    */
   history(user, options = {}) {
-    return this.#store.read(async (tx) => readPage(tx, this.peer(user), options));
+    return this.#device.read(async (tx) => readPage(tx, this.peer(user), options));
   }
 
   /** @param {string} id @returns {Promise<Message | undefined>} */
   message(id) {
-    return this.#store.read(async (tx) => {
+    return this.#device.read(async (tx) => {
       const record = await messageWith(tx, this.#device.me, parseKey(id));
       return record && viewMessage(tx, record);
     });
@@ -77,12 +81,12 @@ export class Chats extends EventTarget {
 
   /** @param {string} user @returns {Promise<string | undefined>} the id of the earliest unread message */
   firstUnread(user) {
-    return this.#store.read(async (tx) => firstUnread(tx, this.peer(user)));
+    return this.#device.read(async (tx) => firstUnread(tx, this.peer(user)));
   }
 
   /** @param {string} user */
   lastOwnMessage(user) {
-    return lastOwnMessage(this.#store, this.peer(user));
+    return lastOwnMessage(this.#device, this.peer(user));
   }
 
   /**
@@ -91,12 +95,12 @@ export class Chats extends EventTarget {
    * @param {{user?: string, signal?: AbortSignal}} [options]
    */
   search(query, { user, signal } = {}) {
-    return search(this.#store, query, { peer: user && this.peer(user), signal });
+    return search(this.#device, query, { peer: user && this.peer(user), signal });
   }
 
   /** A chat as plain text. @param {string} user */
   exportChat(user) {
-    return exportChat(this.#store, this.peer(user));
+    return exportChat(this.#device, this.peer(user));
   }
 
   /**
@@ -144,7 +148,7 @@ export class Chats extends EventTarget {
    * key.
    */
   unsent() {
-    return this.#store.read(listUnsent);
+    return this.#device.read(listUnsent);
   }
 
   /** @param {string} id of a message, or of anything that unsent lists */
@@ -210,6 +214,37 @@ export class Chats extends EventTarget {
   }
 
   /**
+   * Has a chat's new messages disappear this long after they are sent, for both users.
+   * @param {string} user
+   * @param {number} ms from MIN_TIMER_MS to MAX_TIMER_MS, or 0 to turn that off
+   */
+  setTimer(user, ms) {
+    return this.#device.act((action) => setTimer(action, this.#device.nameOf(user), ms));
+  }
+
+  /** @param {string} user */
+  timer(user) {
+    return this.#device.read(async (tx) => timerOf(await chatWith(tx, this.peer(user))));
+  }
+
+  /**
+   * The timers that were set in a chat since it was last cleared, oldest first. The present one is always the last.
+   * @param {string} user
+   */
+  timerChanges(user) {
+    return this.#device.read(async (tx) => timerChanges(tx, this.peer(user)));
+  }
+
+  /**
+   * Names a user on all of this user's devices. Nobody else sees it.
+   * @param {string} user
+   * @param {string} text one line of at most MAX_NICKNAME characters, or an empty one for none
+   */
+  setNickname(user, text) {
+    return this.#device.act(({ tx, nowMs }) => setNickname(tx, this.#device.nameOf(user), text, nowMs));
+  }
+
+  /**
    * On this device alone.
    * @param {string} user
    * @param {boolean} muted
@@ -220,7 +255,7 @@ export class Chats extends EventTarget {
 
   /** @param {string} user */
   draft(user) {
-    return this.#store.read(async (tx) => readDraft(tx, this.peer(user)));
+    return this.#device.read(async (tx) => readDraft(tx, this.peer(user)));
   }
 
   /**

@@ -8,16 +8,17 @@ import { Device } from './history/device.js';
 import { firstEvent, startListening } from './history/events.js';
 import { namesWith, setFact } from './history/facts.js';
 import { isIdle } from './history/jobs.js';
-import { Key, chatWith, describeKeys, isMe, messageWith, updateChat } from './history/records.js';
+import { Key, chatWith, describeKeys, isMe, messageWith, timerPeers, updateChat } from './history/records.js';
+import { timerOf } from './history/timers.js';
 import { upgrade } from './history/upgrade.js';
 import { viewMessage } from './history/views.js';
-import { clear, existing } from './history/writing.js';
+import { clear } from './history/writing.js';
 import { fetchFile } from './inbox/files.js';
 import { Inbox } from './inbox/inbox.js';
 import { Session } from './link/session.js';
 import { Outbox } from './outbox/outbox.js';
 import { isLogin } from './protocol/address.js';
-import { baseKey, parseKey } from './protocol/block.js';
+import { baseKey, isExpired, parseKey } from './protocol/block.js';
 import { Loop } from './reconcile/loop.js';
 import { checkAccount } from './reconcile/record.js';
 import { atMost } from './retry.js';
@@ -28,21 +29,26 @@ import { Contacts } from './trust/contacts.js';
  * @import { Recovery, Registration } from './account/enrol.js'
  * @import { LoginOptions } from './link/login.js'
  * @import { StoredEvent } from './history/events.js'
+ * @import { Timer } from './history/timers.js'
  * @import { FileRef, Message } from './history/views.js'
  * @import { Store } from './store/store.js'
  *
  * @typedef {LoginOptions} ClientOptions
- * @typedef {StoredEvent & {message?: Message}} HistoryEvent A new or an edited message comes with it, as it is now.
+ * @typedef {StoredEvent & {message?: Message, timer?: Timer}} HistoryEvent A new or an edited message, or a changed
+ * timer, comes with it, as it is now.
  */
 
 // A server's search gives no more than this.
 const MAX_FOUND = 5;
 const LAST_ACKS_MS = 10_000;
+// The server's clock, as it was measured, may be behind the true one by a request's round trip.
+const CLOCK_ERROR_MS = 1000;
 
 /**
  * Emits "change" with {peers, kinds, remote} after any write to the store, "status", "message" with {peer, id} when one
- * arrives live, "key-changed" with a KeyChange, "account-changed", "progress" with {id, fraction} as a file goes up,
- * "fault" with {code, details} when work in the background fails, and "close".
+ * arrives live, "expired" with {peer, id} when one has been erased, "timer" with {peer, timer}, "key-changed"
+ * with a KeyChange, "account-changed", "progress" with {id, fraction} as a file goes up, "fault" with {code, details}
+ * when work in the background fails, and "close".
  */
 export class Client extends Chats {
   #device;
@@ -51,6 +57,8 @@ export class Client extends Chats {
   #session;
   #outbox;
   #loop;
+  /** @type {Map<string, string>} by peer, the timer that was last emitted */
+  #timers = new Map();
 
   /**
    * Use open, register or signIn.
@@ -97,6 +105,7 @@ export class Client extends Chats {
     const client = new Client(store, account, options);
     await client.#device.reload();
     await client.#contacts.load();
+    await client.#device.eraser.catchUp();
     return client;
   }
 
@@ -156,6 +165,7 @@ export class Client extends Chats {
   /** Resolves when nothing is left to send but what was refused. @param {{signal?: AbortSignal}} [options] */
   async flush({ signal } = {}) {
     this.start();
+    await this.#loop.answerTimers();
     const isEmpty = async () => (await this.#store.read(isIdle)) || this.#throwIfSignedOut();
     await this.#device.until(isEmpty, signal);
     if ((await this.unfinished()).facts > 0) await this.sync().catch(() => {});
@@ -183,7 +193,8 @@ export class Client extends Chats {
       for (;;) {
         const { serial, ...event } = await this.#device.until(first, signal);
         const message = event.id ? await this.message(event.id) : undefined;
-        if (message || !['message', 'edited'].includes(event.kind)) yield { ...event, message };
+        const timer = event.kind === 'timer' && { timer: await this.timer(event.peer) };
+        if (message || !['message', 'edited'].includes(event.kind)) yield { ...event, message, ...timer };
         await this.#store.write(async (tx) => tx.delete(Key.event(serial)));
       }
     } catch (error) {
@@ -272,20 +283,27 @@ export class Client extends Chats {
   }
 
   /**
-   * Waits until the server has a message or its edit, and throws if it is refused held for a changed key, or dated too
-   * far ahead.
-   * @param {{id: string}} message
+   * Waits until the server has a message or its edit, and throws if it is refused, held for a changed key, dated too
+   * far ahead, or has expired.
+   * @param {{id: string, expiresAtMs?: number}} message
    * @param {{signal?: AbortSignal}} [options]
    * @returns {Promise<Message>} its id is another if it had to be stamped later
    */
-  async sent({ id }, { signal } = {}) {
+  async sent({ id, expiresAtMs }, { signal } = {}) {
     this.start();
-    const slot = (await this.#store.read((tx) => messageWith(tx, this.#device.me, parseKey(id))))?.unsent?.slot;
-    return this.#device.until(async () => {
-      const message = await this.#store.read(async (tx) => {
+    const device = this.#device;
+    const first = await this.#store.read((tx) => messageWith(tx, device.me, parseKey(id)));
+    const slot = first?.unsent?.slot;
+    return device.until(async () => {
+      const message = await device.read(async (tx) => {
         id = baseKey((slot && (await tx.get(slot))) || parseKey(id));
-        return viewMessage(tx, await existing({ tx, me: this.#device.me, nowMs: 0 }, id));
+        const record = await messageWith(tx, device.me, parseKey(id));
+        return record && viewMessage(tx, record);
       });
+      if (!message) {
+        const expired = isExpired(first ?? { expiresAtMs }, device.now() + CLOCK_ERROR_MS);
+        throw new ShineError(expired ? 'EXPIRED' : 'MESSAGE_GONE');
+      }
       const { status, error } = message;
       if (error && (status === 'failed' || error.code === 'KEY_CHANGED' || error.details.untilMs))
         throw new ShineError(error.code, error);
@@ -358,19 +376,28 @@ export class Client extends Chats {
     this.#loop.hurry();
   }
 
+  /** A timer's fact is also written when only its note has changed, which is no news. @param {string} peer */
+  async #emitTimer(peer) {
+    const timer = timerOf(await this.#store.read((tx) => chatWith(tx, peer)));
+    if (this.#timers.get(peer) === JSON.stringify(timer)) return;
+    this.#timers.set(peer, JSON.stringify(timer));
+    this.#device.emit('timer', { peer, timer });
+  }
+
   /** @param {{keys: string[], remote: boolean}} change */
   async #changed({ keys, remote }) {
     const device = this.#device;
     const { kinds, peers } = describeKeys(keys);
     const { connection } = this.#session;
     this.#outbox.notice(keys);
-    if (['fact', 'carry', 'boundary'].some((kind) => kinds.includes(kind))) this.#loop.wake();
+    if (['fact', 'carry', 'boundary', 'timer-notes'].some((kind) => kinds.includes(kind))) this.#loop.wake();
     if (kinds.includes('contact') && remote) connection?.inbox.retry();
     if (kinds.includes('deletions') && this.status.error?.code === 'USER_SUSPENDED') this.#session.nudge();
     device.emit('change', { peers, kinds, remote });
     if (kinds.includes('fact')) device.emit('account-changed');
     try {
       if (kinds.includes('contact')) await this.#contacts.load(peers);
+      for (const peer of timerPeers(keys)) await this.#emitTimer(peer);
       if (kinds.includes('resend') && !remote) await connection?.inbox.resendIfDue();
       // Only a login compares a server that went back in time.
       if (kinds.includes('rolled-back') && (await this.#store.get(Key.rolledBack))) connection?.server.close();

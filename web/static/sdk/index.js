@@ -5,10 +5,12 @@ export { isDeviceLink, openDeviceLink } from './account/device-link.js';
 export { makeSpareKey } from './account/spare-key.js';
 export { Client } from './client.js';
 export { ShineError } from './errors.js';
+export { MAX_NICKNAME } from './history/facts.js';
 export { skipIfFinal } from './link/failures.js';
 export { serverInfo } from './link/server.js';
 export { MAX_PLAINTEXT } from './protocol/body.js';
 export { keyFingerprint } from './protocol/keys.js';
+export { MAX_TIMER_MS, MIN_TIMER_MS } from './protocol/notes.js';
 export { parseRecovery } from './protocol/recovery.js';
 export { IndexedDbStore } from './store/indexeddb.js';
 export { MemoryStore } from './store/memory.js';
@@ -28,6 +30,7 @@ export { Store } from './store/store.js';
  * @typedef {import('./history/views.js').Page} Page
  * @typedef {import('./account/settings.js').Restored} Restored
  * @typedef {import('./link/session.js').Status} Status
+ * @typedef {import('./history/timers.js').Timer} Timer
  * @typedef {import('./store/store.js').Transaction} Transaction
  * @typedef {import('./history/queue.js').Unfinished} Unfinished
  * @typedef {import('./history/unsent.js').Unsent} Unsent

@@ -4,7 +4,8 @@
 import { Type, baseKey, idOf, kindOf, parseKey, readByReceipt, unhandled } from '../protocol/block.js';
 import { compareVersions, judge } from '../protocol/rules.js';
 import { applyFacts } from './facts.js';
-import { Key, chatWith, isMe, olderThan, otherLogin, putMessage, under } from './records.js';
+import { Key, chatWith, isMe, noteExpiry, olderThan, otherLogin, putMessage, under } from './records.js';
+import { applyTimerNote } from './timers.js';
 
 /**
  * @import { Content, Reply } from '../protocol/attachments.js'
@@ -86,7 +87,7 @@ export function setReaction(marks, side, reaction) {
 }
 
 /** @param {Transaction} tx @param {ChatRecord} chat @param {MessageId} id */
-async function removeMessage(tx, chat, id) {
+export async function removeMessage(tx, chat, id) {
   /** @type {MessageRecord | undefined} */
   const message = await tx.get(Key.message(chat.peer, id));
   if (!message) return;
@@ -103,6 +104,18 @@ export async function repairDraft(tx, peer) {
   tx.put(Key.draft(peer), { ...draft, text: [draft.text, draft.editing.text].filter(Boolean).join('\n'), editing: undefined });
 }
 
+/**
+ * Forgets the edit that was being typed of a message that has expired, since it is a copy of its text.
+ * @param {Transaction} tx
+ * @param {string} peer
+ * @param {string} id
+ */
+export async function dropEdit(tx, peer, id) {
+  /** @type {Draft | undefined} */
+  const draft = await tx.get(Key.draft(peer));
+  if (draft?.editing?.id === id) tx.put(Key.draft(peer), { ...draft, editing: undefined });
+}
+
 /** @param {Transaction} tx @param {Me} me @param {ChatRecord} chat @param {Opened} opened */
 async function storeMessage(tx, me, chat, { block, content = { text: '', files: [] } }) {
   const { peer } = chat;
@@ -116,6 +129,8 @@ async function storeMessage(tx, me, chat, { block, content = { text: '', files: 
   /** @type {MessageRecord} */
   const message = { ...(known ?? { peer, outgoing, ...marks }), ...idOf(block) };
   if (marks) tx.delete(Key.marks(peer, block));
+  if (block.expiresAtMs || message.expiresAtMs) message.expiresAtMs = block.expiresAtMs;
+  noteExpiry(tx, Key.message(peer, block), block);
   const version = { revisionTimeMs: block.revisionTimeMs, reencryptedAtMs: block.reencryptedAtMs };
   const old = message.stored;
   if (old && compareVersions(version, old) > 0) tx.delete(Key.undelivered(peer, block));
@@ -132,6 +147,20 @@ async function storeMessage(tx, me, chat, { block, content = { text: '', files: 
   chat[outgoing ? 'accepted' : 'hasIncoming'] = true;
 }
 
+/**
+ * @param {Block} block
+ * @param {Note} note
+ * @returns {Reply[]} the messages that a note says are read
+ */
+const readByNote = (block, note) => (note.read ?? []).map(([timeMs, nonce]) => ({ from: block.to, timeMs, nonce }));
+
+/** What the record of a block holds if it expires. @param {Opened} opened */
+function expiryFields({ block, note }) {
+  const { expiresAtMs } = block;
+  if (!expiresAtMs) return undefined;
+  return { expiresAtMs, names: note && [...readByNote(block, note), ...(note.react ? [note.react] : [])] };
+}
+
 /** @param {Transaction} tx @param {Me} me @param {ChatRecord} chat @param {Opened} opened */
 async function storeReceipt(tx, me, chat, { block, note }) {
   const mine = isMe(me, block.from);
@@ -141,7 +170,7 @@ async function storeReceipt(tx, me, chat, { block, note }) {
     if (read) await markRead(tx, chat, [read]);
     return;
   }
-  await markRead(tx, chat, (note.read ?? []).map(([timeMs, nonce]) => ({ from: block.to, timeMs, nonce })));
+  await markRead(tx, chat, readByNote(block, note));
   const { react } = note;
   if (!react || ![block.from, block.to].some((login) => login.toLowerCase() === react.from.toLowerCase())) return;
   const reaction = { emoji: react.emoji, timeMs: block.timeMs, nonce: block.nonce };
@@ -227,7 +256,8 @@ export async function applyBlock(tx, me, opened, clientKey = '') {
   const before = blob ? undefined : kept?.blob ? kept : kept?.before;
   /** @type {BlockRecord} */
   const record = { peer, ...idOf(block), type, revisionTimeMs, reencryptedAtMs, blob, unreadable, wrote, before };
-  tx.put(key, record);
+  tx.put(key, { ...record, ...expiryFields(opened) });
+  noteExpiry(tx, key, block);
   /** @type {Change['kind'] | undefined} */
   let change;
   switch (kind) {
@@ -253,5 +283,6 @@ export async function applyBlock(tx, me, opened, clientKey = '') {
       unhandled(kind);
   }
   tx.put(Key.chat(peer), chat);
+  if (note?.timer) await applyTimerNote(tx, me, peer, block, note.timer);
   return { key, isNew, change: change && isNew ? { kind: change, peer, id: baseKey(block) } : undefined };
 }

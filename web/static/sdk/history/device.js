@@ -5,6 +5,7 @@ import { distinctServers, hostOf, parseUser, sameServer } from '../protocol/addr
 import { signBlock } from '../protocol/block.js';
 import { toBase64 } from '../protocol/bytes.js';
 import { identityFromSeed } from '../protocol/keys.js';
+import { Eraser } from './expiry.js';
 import { forgetUnsentFacts } from './facts.js';
 import { Key } from './records.js';
 import { withholdJobs } from './unsent.js';
@@ -88,6 +89,7 @@ export class Device {
   constructor(store, account) {
     this.store = store;
     this.account = account;
+    this.eraser = new Eraser(this);
   }
 
   get identity() {
@@ -108,6 +110,11 @@ export class Device {
     return this.clock?.now() ?? Date.now() + this.account.clockOffsetMs;
   }
 
+  /** The time by which records expire. Both clocks must have reached it, so that one that is fast erases nothing. */
+  expiryTime() {
+    return Math.min(Date.now(), this.now());
+  }
+
   /** The login or address that a person has typed. @param {string} typed */
   nameOf(typed) {
     const { host } = this.me;
@@ -118,7 +125,16 @@ export class Device {
 
   /** Runs one of the user's actions in a transaction. @template T @param {(action: Action) => Promise<T>} work */
   act(work) {
-    return this.store.write((tx) => work({ tx, me: this.me, nowMs: this.now() }));
+    return this.eraser.after(() => this.store.write((tx) => work({ tx, me: this.me, nowMs: this.now() })));
+  }
+
+  /**
+   * Reads what the user is to see. Nothing that has expired is among it, even if this program has been asleep.
+   * @template T
+   * @param {(tx: Transaction) => Promise<T>} work
+   */
+  read(work) {
+    return this.eraser.after(() => this.store.read(work));
   }
 
   /** A user who lists none is served where they signed in. */

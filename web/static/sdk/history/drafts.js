@@ -2,11 +2,11 @@
 
 import { ShineError } from '../errors.js';
 import { describeFile } from '../protocol/attachments.js';
-import { MAX_ATTACHMENTS } from '../protocol/block.js';
+import { MAX_ATTACHMENTS, parseKey } from '../protocol/block.js';
 import { TAG_SIZE } from '../protocol/body.js';
 import { cleanPhoto } from '../protocol/photo.js';
 import { repairDraft } from './apply.js';
-import { Key } from './records.js';
+import { Key, chatWith } from './records.js';
 import { send } from './writing.js';
 
 /**
@@ -20,10 +20,25 @@ const MAX_TOKENS = 32;
 /** @param {Transaction} tx @param {string} peer @returns {Promise<Draft>} */
 export const readDraft = async (tx, peer) => (await tx.get(Key.draft(peer))) ?? { text: '', files: [] };
 
+/**
+ * Whether a message is gone from a chat that has had a timer, although nobody deleted it.
+ * @param {Transaction} tx
+ * @param {string} peer
+ * @param {string} id
+ */
+async function hasExpired(tx, peer, id) {
+  const { timer, boundaryMs } = await chatWith(tx, peer);
+  if (!timer || parseKey(id).timeMs < boundaryMs) return false;
+  const traces = await Promise.all([Key.message, Key.tombstone].map((key) => tx.get(key(peer, parseKey(id)))));
+  return !traces.some(Boolean);
+}
+
 /** Files that leave the draft leave the store. @param {Transaction} tx @param {string} peer @param {(draft: Draft) => Partial<Draft>} change */
 export async function changeDraft(tx, peer, change) {
   const old = await readDraft(tx, peer);
   const draft = { ...old, ...change(old) };
+  // A screen may save an edit once more after its message has expired.
+  if (draft.editing && (await hasExpired(tx, peer, draft.editing.id))) draft.editing = undefined;
   for (const { id } of old.files) if (!draft.files.some((file) => file.id === id)) tx.delete(Key.file(id));
   if (draft.text || draft.files.length > 0 || draft.replyTo || draft.editing) tx.put(Key.draft(peer), draft);
   else tx.delete(Key.draft(peer));

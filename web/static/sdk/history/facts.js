@@ -1,7 +1,10 @@
 // Account state: the facts that all of a user's devices agree on. They travel as notes from the user to the user.
 
+import { ShineError } from '../errors.js';
 import { isAddress, isLogin } from '../protocol/address.js';
 import { isClientKey } from '../protocol/bytes.js';
+import { compareTimers, timerInFact } from '../protocol/notes.js';
+import { addEvents } from './events.js';
 import { Key, allContacts, chatWith, raise, under, updateChat } from './records.js';
 
 /**
@@ -17,8 +20,34 @@ import { Key, allContacts, chatWith, raise, under, updateChat } from './records.
  * @typedef {Fact & FactFields} FactRecord
  */
 
+// In characters.
+export const MAX_NICKNAME = 64;
+
+const TIMER_KINDS = ['timer', 'timer-answered'];
+const USER_KINDS = ['blocked', 'accepted', 'key', 'nickname', ...TIMER_KINDS];
+// To say one of these again is news, since it must win over what another device has said in between.
+const DATED_KINDS = ['blocked', 'nickname', ...TIMER_KINDS];
+
 /** @param {Fact} fact @returns {string} its name, in lower case if that is a user's */
-const nameOf = ({ kind, name }) => (['blocked', 'accepted', 'key'].includes(kind) ? name.toLowerCase() : name);
+const nameOf = ({ kind, name }) => (USER_KINDS.includes(kind) ? name.toLowerCase() : name);
+
+/** It is one line, which cannot turn the text around it. @param {string} text */
+const isNickname = (text) => [...text].length <= MAX_NICKNAME && !/[\p{Cc}\p{Cs}\u2028-\u202e\u2066-\u2069]/u.test(text);
+
+/**
+ * The later time wins, and then the greater value. Of two timers that differ only in who set them, the user's own
+ * wins, since the other user's note may be a mere answer.
+ * @param {Fact} fact
+ * @param {Fact} old
+ */
+function wins(fact, old) {
+  const [timer, oldTimer] = TIMER_KINDS.includes(fact.kind) ? [fact, old].map(timerInFact) : [];
+  if (timer && oldTimer) {
+    const isOwn = timer.by !== fact.name && oldTimer.by === fact.name;
+    return (compareTimers(timer, oldTimer) || Number(isOwn)) > 0;
+  }
+  return fact.timeMs > old.timeMs || (fact.timeMs === old.timeMs && fact.value > old.value);
+}
 
 /**
  * Stores a fact, with its effect on chats and servers.
@@ -31,6 +60,9 @@ async function putFact(tx, fact) {
   if (kind === 'blocked' || kind === 'closed') await raise(tx, Key.factsVersion);
   if (!isLogin(name) && !isAddress(name)) return;
   if (kind === 'blocked' || kind === 'accepted') await updateChat(tx, name, { [kind]: value === '1' });
+  if (kind === 'nickname') await updateChat(tx, name, { nickname: isNickname(value) ? value : '' });
+  if (kind === 'timer') await updateChat(tx, name, { timer: timerInFact(fact) });
+  if (kind === 'timer-answered') await updateChat(tx, name, { timerAnswered: timerInFact(fact) });
 }
 
 /**
@@ -43,12 +75,37 @@ export async function setFact(tx, fact) {
   /** @type {FactRecord | undefined} */
   const old = await tx.get(Key.fact(fact.kind, name));
   const own = fact.kind === 'key';
-  if (old?.value === fact.value && fact.kind !== 'blocked') {
+  if (old?.value === fact.value && !DATED_KINDS.includes(fact.kind)) {
     if (own && !old.own) tx.put(Key.fact(fact.kind, name), { ...old, own });
     return;
   }
   const timeMs = Math.max(fact.timeMs, (old?.timeMs ?? 0) + 1);
   await putFact(tx, { ...fact, name, timeMs, own, replaced: old?.note ? old : old?.replaced });
+}
+
+/**
+ * States a timer's fact, which keeps the timer's own time, unless a later one is known.
+ * @param {Transaction} tx
+ * @param {Fact} fact
+ */
+export async function setTimerFact(tx, fact) {
+  /** @type {FactRecord | undefined} */
+  const old = await tx.get(Key.fact(fact.kind, fact.name));
+  if (!old || wins(fact, old)) await putFact(tx, fact);
+}
+
+/**
+ * @param {Transaction} tx
+ * @param {string} login
+ * @param {string} text an empty one takes the nickname away
+ * @param {number} timeMs
+ */
+export async function setNickname(tx, login, text, timeMs) {
+  const value = text.trim();
+  if (!isNickname(value)) throw new ShineError('BAD_NICKNAME', { details: { limit: MAX_NICKNAME } });
+  // This keeps the spelling of the login, which a fact does not have.
+  await updateChat(tx, login, {});
+  await setFact(tx, { kind: 'nickname', name: login, value, timeMs });
 }
 
 /**
@@ -106,7 +163,7 @@ export async function endFirstSync(tx, timeMs) {
 }
 
 /**
- * Takes the facts of one of the user's notes. The later time wins, and then the greater value.
+ * Takes the facts of one of the user's notes.
  * @param {Transaction} tx
  * @param {Fact[]} facts
  * @param {{timeMs: number, signer: string}} note
@@ -116,16 +173,18 @@ export async function applyFacts(tx, facts, note, clientKey) {
   for (const given of facts) {
     // Whoever stole an earlier key could have written those.
     if (given.timeMs > note.timeMs || (given.kind === 'key' && note.signer !== clientKey)) continue;
+    if (TIMER_KINDS.includes(given.kind) && !timerInFact(given)) continue;
     const fact = { ...given, name: nameOf(given) };
     const key = Key.fact(fact.kind, fact.name);
     /** @type {FactRecord | undefined} */
     const old = await tx.get(key);
     const same = old?.value === fact.value;
     // Another device has said the same already, so this one need not.
-    const said = same && !old?.note && fact.kind !== 'blocked';
-    if (!old || said || fact.timeMs > old.timeMs || (fact.timeMs === old.timeMs && fact.value > old.value)) {
+    const said = same && !old?.note && !DATED_KINDS.includes(fact.kind);
+    if (!old || said || wins(fact, old)) {
       await putFact(tx, { ...fact, note, own: same && old?.own });
       if (fact.kind === 'key') await fillKey(tx, fact);
+      if (fact.kind === 'timer') await addEvents(tx, [{ kind: 'timer', peer: fact.name }]);
     } else if (same && fact.timeMs === old.timeMs && note.timeMs >= (old.note?.timeMs ?? 0)) {
       tx.put(key, { ...old, note, replaced: undefined });
     }
@@ -152,21 +211,24 @@ export const factsVersion = async (tx) => (await tx.get(Key.factsVersion)) ?? 0;
 
 /**
  * The facts that no lasting note carries. A key is written only by a device that pinned it, under the present key.
+ * A stranger's timer is not written, or anyone could make this user write notes.
  * @param {Transaction} tx
  * @param {{login: string, clientKey: string}} user
  * @param {number} [oldestMs] notes before this will soon expire
  */
 export async function owedFacts(tx, { login, clientKey }, oldestMs = 0) {
   const sinceMs = Math.max((await chatWith(tx, login)).boundaryMs, oldestMs);
-  return (await listFacts(tx)).filter(({ kind, own, note }) => {
+  const owed = (await listFacts(tx)).filter(({ kind, own, note }) => {
     if (kind === 'key' && !own) return false;
     return !note || note.timeMs < sinceMs || (kind === 'key' && note.signer !== clientKey);
   });
+  const chats = await Promise.all(owed.map(({ kind, name }) => TIMER_KINDS.includes(kind) && chatWith(tx, name)));
+  return owed.filter(({ note }, i) => note || !chats[i] || chats[i].accepted);
 }
 
-/** Undoes each block or unblock that was made on this device and has reached no other. @param {Transaction} tx */
+/** Undoes each block, unblock and nickname of this device's that has reached no other. @param {Transaction} tx */
 export async function forgetUnsentFacts(tx) {
-  for (const fact of await listFacts(tx, 'blocked')) {
+  for (const fact of [...(await listFacts(tx, 'blocked')), ...(await listFacts(tx, 'nickname'))]) {
     if (fact.note || fact.timeMs <= 1) continue;
     await putFact(tx, fact.replaced ?? { ...fact, value: '' });
     if (!fact.replaced) tx.delete(Key.fact(fact.kind, fact.name));

@@ -2,6 +2,7 @@
 
 import { mark } from './apply.js';
 import { Key, LANES, chatWith, following, putMessage, under } from './records.js';
+import { timerNoteRefused } from './timers.js';
 
 /**
  * @import { Cause } from '../errors.js'
@@ -68,6 +69,7 @@ export async function unsentOf(tx, job) {
  */
 export async function dropNote(tx, job) {
   tx.delete(job.slot);
+  if (job.note?.timer) await timerNoteRefused(tx, job.peer, job.timeMs);
   if (!job.note?.react) return;
   await mark(tx, await chatWith(tx, job.peer), job.note.react, ({ reactions }) => {
     if (reactions?.mine?.nonce === job.nonce) reactions.mine = job.replaced;

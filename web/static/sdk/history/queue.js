@@ -1,7 +1,7 @@
 // What each server has, as far as this device knows: its state, a journal of the latest blocks that passed between
 // the two, and the queue of blocks that are still to be carried to it.
 
-import { sameServer } from '../protocol/address.js';
+import { distinctServers, sameServer } from '../protocol/address.js';
 import { baseKey } from '../protocol/block.js';
 import { factsVersion, owedFacts } from './facts.js';
 import { Key, following, raise, under } from './records.js';
@@ -294,6 +294,29 @@ export async function dequeue(tx, entry, left) {
   // A rollback that was noticed meanwhile has queued it again.
   if ((await tx.get(slotOf(entry)))?.mode === entry.mode) tx.delete(slotOf(entry));
   if (left) tx.put(Key.left(entry.server, entry.key), { ...entry, ...left });
+}
+
+/**
+ * Takes blocks that have expired out of every server's queue and journal.
+ * @param {Transaction} tx
+ * @param {string[]} keys
+ */
+export async function forgetBlocks(tx, keys) {
+  if (keys.length === 0) return;
+  const gone = new Set(keys);
+  /** @type {{url: string}[]} */
+  const servers = await knownServers(tx);
+  // A server at which this device has never logged in has a queue, but no state.
+  const { accessServers } = await tx.get(Key.account);
+  for (const url of distinctServers([...servers.map((server) => server.url), ...accessServers])) {
+    for (const key of keys) {
+      for (const slot of [Key.carry(url, false, key), Key.left(url, key)]) if (await tx.get(slot)) tx.delete(slot);
+    }
+    for (const page of await tx.scan(Key.journalUpTo(url))) {
+      const kept = page.keys.filter((/** @type {string} */ key) => !gone.has(key));
+      if (kept.length < page.keys.length) tx.put(Key.journal(url, page.checkpoint), { ...page, keys: kept });
+    }
+  }
 }
 
 /**

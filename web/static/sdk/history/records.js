@@ -1,7 +1,7 @@
 // Everything that a client stores, and under which key. A change to either needs a step in upgrade.js.
 
 import { hostOf, sameLogin, serverName } from '../protocol/address.js';
-import { Type, idOf, newBlock } from '../protocol/block.js';
+import { Type, baseKey, idOf, newBlock } from '../protocol/block.js';
 
 /**
  * @import { Cause } from '../errors.js'
@@ -9,7 +9,7 @@ import { Type, idOf, newBlock } from '../protocol/block.js';
  * @import { Header, MessageId, Version } from '../protocol/block.js'
  * @import { Problem } from '../protocol/body.js'
  * @import { Bytes } from '../protocol/bytes.js'
- * @import { Note } from '../protocol/notes.js'
+ * @import { Note, TimerSetting } from '../protocol/notes.js'
  * @import { Range, Transaction } from '../store/store.js'
  * @import { Contact } from '../trust/keys.js'
  */
@@ -26,6 +26,9 @@ import { Type, idOf, newBlock } from '../protocol/block.js';
  * @property {boolean} [accepted] whether the user has accepted the chat, or signed anything in it
  * @property {boolean} [muted]
  * @property {boolean} [blocked]
+ * @property {string} [nickname]
+ * @property {TimerSetting} [timer]
+ * @property {TimerSetting} [timerAnswered] the latest that the other user has signed
  *
  * @typedef {{emoji: string, timeMs: number, nonce: number}} Reaction The time and nonce are those of its note.
  *
@@ -49,10 +52,19 @@ import { Type, idOf, newBlock } from '../protocol/block.js';
  *
  * @typedef {UnsentFields & Version} Unsent A new message or an edit that the server has not confirmed.
  * @typedef {Content & Version & {problem?: Problem}} Stored
- * @typedef {MessageId & Marks & {peer: string, outgoing: boolean, stored?: Stored, unsent?: Unsent}} MessageRecord It has one of the two, or both.
+ * @typedef {{expiresAtMs?: number}} Expiring A record that has a time is listed by noteExpiry.
+ * @typedef {MessageId & Marks & Expiring & {peer: string, outgoing: boolean, stored?: Stored, unsent?: Unsent}} MessageRecord
+ * It has one of the two, or both.
  *
- * @typedef {MessageId & Partial<Version> & {peer: string, type?: number, blob?: Bytes, unreadable?: boolean} & Origin} BlockRecord
+ * @typedef {MessageId & Partial<Version> & Expiring & BlockFields & Origin} BlockRecord
  * A signed block as it came. A deletion that is unsent has no blob, and neither has what the first release stored.
+ *
+ * @typedef {object} BlockFields
+ * @property {string} peer
+ * @property {number} [type]
+ * @property {Bytes} [blob]
+ * @property {boolean} [unreadable]
+ * @property {Reply[]} [names] the messages that a note is about, if it expires
  *
  * @typedef {{signer: string, servers: string[], sealedTo?: string}} Wrote
  * How this device submitted a block. The servers are those that were listed then, each of which got the whole pair.
@@ -74,7 +86,7 @@ import { Type, idOf, newBlock } from '../protocol/block.js';
  * @property {number} [notBeforeMs] when a server will take it, if it is dated too far ahead
  * @property {Cause} [error] why it waits for the user
  *
- * @typedef {MessageId & JobFields} Job What the user has done and the server has not yet confirmed.
+ * @typedef {MessageId & Expiring & JobFields} Job What the user has done and the server has not yet confirmed.
  * @typedef {{text: string, files: LocalFile[], replyTo?: string, editing?: {id: string, text: string}}} Draft While a message is being edited, the text waits.
  * @typedef {{login: string, host: string}} Me The host is empty if the user has no address.
  */
@@ -121,6 +133,7 @@ export const Key = {
   chat: byName('chat'),
   draft: byName('draft'),
   boundary: byName('boundary'),
+  timerNotes: byName('timer-notes'),
   message: byTime('message'),
   marks: byTime('marks'),
   unread: byTime('unread'),
@@ -132,6 +145,10 @@ export const Key = {
   job: (lane, peer, serial) => `${lane}/${peer}/${sortable(serial)}`,
   /** @param {number} serial */
   event: (serial) => `event/${sortable(serial)}`,
+  /** @param {number} atMs @param {string} key of the record that expires then */
+  expiry: (atMs, key) => `expiry/${sortable(atMs)}/${key}`,
+  /** @param {number} nowMs @returns {Range} */
+  expiredBy: (nowMs) => ['expiry/', `expiry/${sortable(Math.floor(nowMs) + 1)}`],
   /** @param {string} kind @param {string} name */
   fact: (kind, name) => `fact/${encodeURIComponent(kind)}/${name}`,
   /** @param {string} url */
@@ -149,13 +166,46 @@ export const Key = {
 };
 
 /** The kinds of record that belong to no chat. */
-const APART = ['carry', 'left', 'journal', 'server', 'fact', 'event'];
+const APART = ['carry', 'left', 'journal', 'server', 'fact', 'event', 'expiry'];
 
 /** @param {string[]} keys @returns {{kinds: string[], peers: string[]}} the kinds of record, and the chats that they belong to */
 export function describeKeys(keys) {
   const parts = keys.map((key) => key.split('/'));
   const peers = parts.filter(([kind, peer]) => peer && !APART.includes(kind)).map(([, peer]) => peer);
   return { kinds: [...new Set(parts.map(([kind]) => kind))], peers: [...new Set(peers)] };
+}
+
+/** The chats whose timer these keys hold. @param {string[]} keys */
+export const timerPeers = (keys) => keys.flatMap((key) => /^fact\/timer(?:-answered)?\/(.+)/.exec(key)?.[1] ?? []);
+
+/**
+ * The messages whose expiry a write has carried out.
+ * @param {Me} me
+ * @param {string[]} keys that it changed
+ * @param {number} nowMs
+ * @returns {{peer: string, id: string}[]}
+ */
+export function expiredIn(me, keys, nowMs) {
+  return keys.flatMap((key) => {
+    const [, , kind, peer, time, from, nonce] = key.split('/');
+    if (expiryOfKey(key) > nowMs || kind !== 'message') return [];
+    const to = isMe(me, from) ? peer : myNameFor(me, peer);
+    const id = { from, to, timeMs: Number.MAX_SAFE_INTEGER - Number(time), nonce: Number(nonce) };
+    return keys.includes(Key.message(peer, id)) ? [{ peer, id: baseKey(id) }] : [];
+  });
+}
+
+/** The time in a key of the expiry index, and Infinity for any other key. @param {string} key */
+export const expiryOfKey = (key) => (key.startsWith('expiry/') ? Number(key.split('/')[1]) : Infinity);
+
+/**
+ * Has a record erased at its time, if it has one.
+ * @param {Transaction} tx
+ * @param {string} key
+ * @param {Expiring} record
+ */
+export function noteExpiry(tx, key, { expiresAtMs: atMs }) {
+  if (atMs) tx.put(Key.expiry(atMs, key), { atMs, key });
 }
 
 /** All keys that begin with these parts. @param {...string} parts @returns {Range} */
@@ -219,6 +269,7 @@ export const randomNonce = () => crypto.getRandomValues(new Uint32Array(1))[0];
 export async function addJob(tx, lane, job) {
   const slot = Key.job(lane, job.peer, await raise(tx, Key.serial));
   tx.put(slot, { ...job, slot });
+  noteExpiry(tx, slot, job);
   return slot;
 }
 

@@ -122,8 +122,9 @@ export async function listUnsent(tx, ...peer) {
       continue;
     }
     const message = await tx.get(Key.message(item.peer, item));
-    if (!message || !(await viewMessage(tx, message)).error) continue;
-    list.push({ ...fields, kind: undelivered ? 'message' : 'queued', text: contentOf(message).text });
+    const cause = message && (await viewMessage(tx, message)).error;
+    if (!cause) continue;
+    list.push({ ...fields, cause, kind: undelivered ? 'message' : 'queued', text: contentOf(message).text });
   }
   return list;
 }

@@ -3,6 +3,7 @@
 import { sameLogin } from '../protocol/address.js';
 import { baseKey, parseKey } from '../protocol/block.js';
 import { Key, chatWith, contentOf, fileId, following, under } from './records.js';
+import { timerOf } from './timers.js';
 
 /**
  * @import { Contact } from '../trust/keys.js'
@@ -10,6 +11,7 @@ import { Key, chatWith, contentOf, fileId, following, under } from './records.js
  * @import { FileInfo } from '../protocol/attachments.js'
  * @import { Problem } from '../protocol/body.js'
  * @import { Transaction } from '../store/store.js'
+ * @import { Timer } from './timers.js'
  * @import { Undelivered } from './unsent.js'
  * @import { ChatRecord, Job, LocalFile, MessageRecord } from './records.js'
  */
@@ -23,6 +25,7 @@ import { Key, chatWith, contentOf, fileId, following, under } from './records.js
  * @property {string} from
  * @property {string} to
  * @property {number} timeMs
+ * @property {number} expiresAtMs when it disappears, or 0
  * @property {boolean} outgoing
  * @property {string} text
  * @property {FileRef[]} files
@@ -39,6 +42,8 @@ import { Key, chatWith, contentOf, fileId, following, under } from './records.js
  * @typedef {object} Chat
  * @property {string} peer
  * @property {string} login
+ * @property {string} nickname empty if the user has given none
+ * @property {Timer} timer
  * @property {boolean} listed
  * @property {Message} [last]
  * @property {number} unread
@@ -48,6 +53,7 @@ import { Key, chatWith, contentOf, fileId, following, under } from './records.js
  * @property {boolean} request whether someone wrote to the user, who has not yet answered or accepted
  * @property {boolean} blocked
  * @property {boolean} keyChanged
+ * @property {boolean} deleted whether the other user's account is, as it was last looked up
  * @property {string} draft
  * @property {number} pendingDeletions
  * @property {Cause} [deletionError]
@@ -57,7 +63,10 @@ import { Key, chatWith, contentOf, fileId, following, under } from './records.js
  */
 
 // Refusals that the text would meet without its files too.
-const NOT_ABOUT_FILES = ['NOT_ACCEPTED', 'USER_DELETED', 'USER_NOT_FOUND', 'USER_SUSPENDED', 'KEY_CHANGED', 'EXPIRED', 'HOST_NOT_ALLOWED', 'CLEARED_MEANWHILE', 'BAD_SIGNATURE', 'WITHHELD', 'TIME_IN_FUTURE'];
+const NOT_ABOUT_FILES = [
+  ...['NOT_ACCEPTED', 'USER_DELETED', 'USER_NOT_FOUND', 'USER_SUSPENDED', 'KEY_CHANGED', 'EXPIRED', 'HOST_NOT_ALLOWED'],
+  ...['CLEARED_MEANWHILE', 'BAD_SIGNATURE', 'WITHHELD', 'TIME_IN_FUTURE', 'TIMER_UNSUPPORTED'],
+];
 const MAX_COUNTED_DELETIONS = 100;
 
 /** @param {ChatRecord} chat */
@@ -72,6 +81,14 @@ function statusOf({ outgoing, unsent, stored, read }, undelivered) {
   return { status: read ? 'read' : 'sent' };
 }
 
+/**
+ * A server that cannot read format 1.2 calls such a block malformed.
+ * @param {MessageRecord} record
+ * @param {Cause} [cause]
+ */
+const explained = ({ expiresAtMs }, cause) =>
+  expiresAtMs && cause?.code === 'BAD_BLOCK' ? { ...cause, code: 'TIMER_UNSUPPORTED' } : cause;
+
 /** @param {MessageRecord} record @returns {NonNullable<Message['quoted']>} */
 function quote(record) {
   const { text, files } = contentOf(record);
@@ -82,7 +99,9 @@ function quote(record) {
 export async function viewMessage(tx, record) {
   const { peer, from, to, timeMs, outgoing, reactions = {} } = record;
   const { text, files, reply, revisionTimeMs } = contentOf(record);
-  const { status, error } = statusOf(record, outgoing ? (await tx.get(Key.undelivered(peer, record)))?.cause : undefined);
+  const undelivered = outgoing ? await tx.get(Key.undelivered(peer, record)) : undefined;
+  const { status, error: cause } = statusOf(record, undelivered?.cause);
+  const error = explained(record, cause);
   const original = reply && (await tx.get(Key.message(peer, reply)));
   const sides = [
     { login: outgoing ? to : from, mine: false, emoji: reactions.theirs?.emoji ?? '' },
@@ -93,6 +112,7 @@ export async function viewMessage(tx, record) {
     peer,
     to,
     timeMs,
+    expiresAtMs: record.expiresAtMs ?? 0,
     edited: revisionTimeMs > 0,
     problem: record.unsent ? undefined : record.stored?.problem,
     read: Boolean(record.read),
@@ -137,6 +157,8 @@ async function viewChat(tx, chat) {
   return {
     peer,
     login,
+    nickname: chat.nickname ?? '',
+    timer: timerOf(chat),
     listed,
     unread,
     last: last && (await viewMessage(tx, last)),
@@ -146,6 +168,7 @@ async function viewChat(tx, chat) {
     request: isRequest(chat),
     blocked: Boolean(chat.blocked),
     keyChanged: Boolean(contact?.changedKey ?? contact?.doubtedKey),
+    deleted: Boolean(contact?.deleted),
     draft: draft?.text ?? '',
     pendingDeletions: deletions.length,
     deletionError: deletions.find((job) => job.error)?.error ?? undelivered.find((entry) => entry.deletion && !entry.dismissed)?.cause,

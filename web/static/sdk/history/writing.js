@@ -8,7 +8,22 @@ import { utf8 } from '../protocol/bytes.js';
 import { paddedPlaintext, unpad } from '../protocol/padding.js';
 import { applyBlock, discardUnsent, dropUnsent, repairDraft } from './apply.js';
 import { acceptChat } from './facts.js';
-import { Key, addJob, chatWith, contentOf, deletionBlock, fileId, messageWith, myNameFor, putMessage, randomNonce, under, updateChat } from './records.js';
+import {
+  Key,
+  addJob,
+  chatWith,
+  contentOf,
+  deletionBlock,
+  fileId,
+  messageWith,
+  myNameFor,
+  noteExpiry,
+  putMessage,
+  randomNonce,
+  under,
+  updateChat,
+} from './records.js';
+import { expiryIn, queueTimerNote } from './timers.js';
 
 /**
  * @import { Reply } from '../protocol/attachments.js'
@@ -60,11 +75,15 @@ export async function send(action, login, { text, files, replyTo }) {
   checkContent({ text, files, reply });
   const id = await newId(action, login);
   const slot = await addJob(tx, 'messages', { kind: 'message', peer, ...id });
+  const unsent = { slot, text, files, reply, uploads: files.map(fileId), revisionTimeMs: 0, reencryptedAtMs: 0 };
+  const expiresAtMs = expiryIn(await chatWith(tx, login), id.timeMs);
   /** @type {MessageRecord} */
-  const message = { peer, ...id, outgoing: true, unsent: { slot, text, files, reply, uploads: files.map(fileId), revisionTimeMs: 0, reencryptedAtMs: 0 } };
+  const message = { peer, ...id, outgoing: true, unsent, ...(expiresAtMs && { expiresAtMs }) };
   putMessage(tx, message);
+  noteExpiry(tx, Key.message(peer, id), message);
   await updateChat(tx, login, { listed: true });
   await acceptChat(tx, login, action.nowMs);
+  await queueTimerNote(action, peer, true);
   return message;
 }
 
@@ -107,7 +126,27 @@ export function sendAgain(tx, message, nowMs, firstKey) {
   return revise(tx, message, { reencryptedAtMs: Math.max(nowMs, (stored?.reencryptedAtMs ?? 0) + 1), firstKey });
 }
 
-/** Moves an unsent message to a later time. Those written after it move too, which keeps their order. @param {Transaction} tx @param {Job} first @param {number} timeMs */
+/**
+ * The user's reaction to a message that has a new time. Its note named the old one, and may have gone already.
+ * @param {Transaction} tx
+ * @param {MessageRecord} message it is changed in place
+ */
+async function reactAgain(tx, message) {
+  const { peer, from, to, timeMs, nonce, expiresAtMs, reactions } = message;
+  if (!reactions?.mine) return;
+  for (const job of await tx.scan(under('notes', peer))) if (job.note?.react?.nonce === nonce) tx.delete(job.slot);
+  const { emoji } = reactions.mine;
+  reactions.mine = { emoji, timeMs, nonce: randomNonce() };
+  const id = { from, to, timeMs, nonce: reactions.mine.nonce };
+  await addJob(tx, 'notes', { kind: 'note', peer, ...id, expiresAtMs, note: { react: { from, timeMs, nonce, emoji } } });
+}
+
+/**
+ * Gives an unsent message another time. Those written after it move too, which keeps their order.
+ * @param {Transaction} tx
+ * @param {Job} first
+ * @param {number} timeMs
+ */
 export async function restamp(tx, first, timeMs) {
   /** @type {Map<number, number>} new times by nonce, for replies */
   const moved = new Map();
@@ -120,7 +159,12 @@ export async function restamp(tx, first, timeMs) {
     if (reply) reply.timeMs = moved.get(reply.nonce) ?? reply.timeMs;
     tx.delete(Key.message(job.peer, job));
     tx.put(job.slot, { ...job, timeMs });
-    putMessage(tx, { ...message, timeMs, unsent: { ...message.unsent, revisionTimeMs: 0, attempted: false } });
+    // Its timer counts from when it was written, unless the clock was ahead then.
+    if (message.expiresAtMs) message.expiresAtMs -= Math.max(0, message.timeMs - timeMs);
+    Object.assign(message, { timeMs, unsent: { ...message.unsent, revisionTimeMs: 0, attempted: false } });
+    await reactAgain(tx, message);
+    putMessage(tx, message);
+    noteExpiry(tx, Key.message(job.peer, message), message);
   }
   await repairDraft(tx, first.peer);
 }
@@ -158,7 +202,8 @@ export async function clear(action, login) {
   const id = await newId(action, login);
   if ((await chatWith(tx, login)).accepted) await acceptChat(tx, login, action.nowMs);
   await addDeletion(action, 'clear', peer, id);
-  tx.deleteRange(under('notes', peer));
+  // The timer outlives a clear, and so must a note of it that has not gone yet.
+  for (const job of await tx.scan(under('notes', peer))) if (!job.note?.timer) tx.delete(job.slot);
   // What is left is unsent, or is stamped further ahead than a boundary may be and needs a tombstone of its own.
   for (const message of await tx.scan(under('message', peer))) {
     if (message.timeMs < id.timeMs) discardUnsent(tx, message);

@@ -2,7 +2,7 @@
 // holds.
 
 import { isMe } from '../history/records.js';
-import { belongsTo, kindOf, parseBlock, readByReceipt } from '../protocol/block.js';
+import { belongsTo, isExpired, kindOf, parseBlock, readByReceipt } from '../protocol/block.js';
 import { openBody } from '../protocol/body.js';
 import { fromBase64 } from '../protocol/bytes.js';
 import { parseNote } from '../protocol/notes.js';
@@ -30,7 +30,7 @@ export async function openText(block, identities) {
 }
 
 /**
- * It gives nothing if the block is rejected, and throws if it cannot be judged yet.
+ * It gives nothing if the block is rejected or has expired, and throws if it cannot be judged yet.
  * @param {Device} device
  * @param {string} blobB64
  * @param {(block: Block, blob: Bytes) => Promise<string | undefined>} findSigner
@@ -44,6 +44,7 @@ export async function openDelivery(device, blobB64, findSigner) {
   } catch {
     return undefined;
   }
+  if (isExpired(block, device.expiryTime())) return undefined;
   const signer = belongsTo(block, (login) => isMe(device.me, login)) && (await findSigner(block, blob));
   if (!signer) return undefined;
   const kind = kindOf(block);

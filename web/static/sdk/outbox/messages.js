@@ -1,13 +1,14 @@
 // Takes one unsent message a step further: it encrypts a file, or uploads the files and submits the pair.
 
-import { ShineError, asShineError } from '../errors.js';
+import { ShineError, asShineError, codeOf } from '../errors.js';
 import { discardUnsent } from '../history/apply.js';
+import { giveUpExpired } from '../history/expiry.js';
 import { unsentOf } from '../history/jobs.js';
 import { Key, chatWith, putMessage } from '../history/records.js';
 import { restamp } from '../history/writing.js';
 import { upload } from '../link/files.js';
 import { platform } from '../link/platform.js';
-import { Type, idOf } from '../protocol/block.js';
+import { Type, idOf, isExpired } from '../protocol/block.js';
 import { toBase64 } from '../protocol/bytes.js';
 import { paddedPlaintext } from '../protocol/padding.js';
 import { compareVersions } from '../protocol/rules.js';
@@ -51,6 +52,21 @@ export class MessageSender {
    * @param {Job} job
    */
   async send(route, job) {
+    try {
+      await this.#advance(route, job);
+    } catch (error) {
+      // Retention gives the same refusal, and that one the user must see.
+      const message = codeOf(error) === 'EXPIRED' && (await this.#device.store.read((tx) => unsentOf(tx, job)));
+      if (!message || !isExpired(message, route.server.now() + MAX_AHEAD_MS)) throw error;
+      await giveUpExpired(this.#device, job);
+    }
+  }
+
+  /**
+   * @param {Route} route
+   * @param {Job} job
+   */
+  async #advance(route, job) {
     const { store } = this.#device;
     const { server } = route;
     const [message, { boundaryMs }] = await store.read((tx) =>
@@ -58,7 +74,9 @@ export class MessageSender {
     );
     // It was deleted since its job was read.
     if (!message) return store.write(async (tx) => tx.delete(job.slot));
-    const { unsent } = message;
+    const { unsent, expiresAtMs } = message;
+    // A message may have been given a new time that is past its expiry.
+    if (isExpired(message, Math.max(server.now(), job.timeMs))) return giveUpExpired(this.#device, job);
     const earliestMs = Math.max(server.now(), boundaryMs);
     if (!message.stored && (job.timeMs < boundaryMs || (!unsent.attempted && job.timeMs > earliestMs + MAX_AHEAD_MS))) {
       return store.write((tx) => this.#stampAgain(tx, job, unsent, earliestMs));
@@ -72,7 +90,7 @@ export class MessageSender {
     const sealedTo = await this.#contacts.recipientKey(server, job.peer, unsent.firstKey);
     // The block spells the login as it was registered, however it was typed.
     const to = (await this.#contacts.known(job.peer))?.login ?? job.to;
-    const fields = { ...idOf(job), to, type: Type.incoming, revisionTimeMs, reencryptedAtMs, attachments };
+    const fields = { ...idOf(job), to, type: Type.incoming, revisionTimeMs, reencryptedAtMs, expiresAtMs, attachments };
     const blocks = await sealPair(this.#device, fields, paddedPlaintext(content), sealedTo);
     // The warrant is the sender's own copy, which gives the recipient nothing if the message is then cancelled.
     for (const hash of unsent.uploads) await this.#upload(server, hash, toBase64(await this.#device.sign(blocks[1])));

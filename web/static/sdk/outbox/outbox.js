@@ -5,7 +5,7 @@ import { causeOf, codeOf } from '../errors.js';
 import { busyLanes, nextJob, recordFailure } from '../history/jobs.js';
 import { LANES, deletionBlock } from '../history/records.js';
 import { isPassing } from '../link/failures.js';
-import { Type, idOf } from '../protocol/block.js';
+import { Type, idOf, isExpired } from '../protocol/block.js';
 import { paddedNote } from '../protocol/padding.js';
 import { Task, retryAfterMs, sleep } from '../retry.js';
 import { MessageSender } from './messages.js';
@@ -141,8 +141,12 @@ export class Outbox {
     const device = this.#device;
     const job = first.dueMs === undefined ? first : await this.#gathered(first);
     if (!job) return;
+    if (isExpired(job, Math.max(route.server.now(), job.timeMs))) {
+      await device.store.write(async (tx) => tx.delete(job.slot));
+      return;
+    }
     const sealedTo = await this.#contacts.recipientKey(route.server, job.peer);
-    const fields = { ...idOf(job), type: Type.incomingReceipt };
+    const fields = { ...idOf(job), type: Type.incomingReceipt, expiresAtMs: job.expiresAtMs };
     const blocks = await sealPair(device, fields, paddedNote(job.note ?? {}), sealedTo);
     await submit(device, route, blocks, { note: job.note, sealedTo }, async (tx) => tx.delete(job.slot));
   }

@@ -1,4 +1,4 @@
-// Signed blocks: formats 1.0 and 1.1, and the legacy receipt.
+// Signed blocks: formats 1.0 to 1.2, and the legacy receipt.
 
 import { areUsers, sameLogin } from './address.js';
 import { Reader, concat, fromBase64, fromUtf8, toBase64Url, uint, utf8 } from './bytes.js';
@@ -15,8 +15,9 @@ import { Reader, concat, fromBase64, fromUtf8, toBase64Url, uint, utf8 } from '.
  * @typedef {MessageId & {type: number}} Header
  * @typedef {{revisionTimeMs: number, reencryptedAtMs: number}} Version
  * @typedef {{hash: string, size: number}} Attachment
- * @typedef {'1.0' | '1.1' | 'dm2'} Format
- * @typedef {Header & Version & {format: Format, attachments: Attachment[], body: Bytes}} Block
+ * @typedef {'1.0' | '1.1' | '1.2' | 'dm2'} Format
+ * @typedef {Header & Version & {format: Format, expiresAtMs: number, attachments: Attachment[], body: Bytes}} Block
+ * Only format 1.2 expires. In the others, expiresAtMs is 0.
  */
 
 export const Type = Object.freeze({
@@ -38,6 +39,7 @@ const SIGNATURE_SIZE = 64;
 const FORMATS = {
   '1.0': { prefix: 'SHiNE_DM\x01\x00', minType: 1, maxType: 2 },
   '1.1': { prefix: 'SHiNE_DM\x01\x01', minType: 1, maxType: 8 },
+  '1.2': { prefix: 'SHiNE_DM\x01\x02', minType: 1, maxType: 4 },
   dm2: { prefix: 'SHiNE_dm2', minType: 3, maxType: 4 },
 };
 
@@ -128,7 +130,8 @@ function encodeUnsigned(block) {
   return concat(
     start,
     uint(8, block.revisionTimeMs),
-    block.format === '1.1' ? uint(8, block.reencryptedAtMs) : [],
+    block.format === '1.0' ? [] : uint(8, block.reencryptedAtMs),
+    block.format === '1.2' ? uint(8, block.expiresAtMs) : [],
     [block.attachments.length],
     ...block.attachments.flatMap(({ hash, size }) => [fromBase64(hash), uint(8, size)]),
     uint(4, block.body.length),
@@ -141,6 +144,7 @@ function checkShape(block) {
   const { minType, maxType } = FORMATS[block.format];
   const kind = kindOf(block);
   if (block.type < minType || block.type > maxType) throw new Error('bad type');
+  if (block.format === '1.2' && block.expiresAtMs <= block.timeMs) throw new Error('expires before it is written');
   if (block.attachments.length > (kind === 'message' ? MAX_ATTACHMENTS : 0)) throw new Error('too many attachments');
   const hasBody = kind === 'message' || kind === 'receipt';
   if (block.body.length > (hasBody ? MAX_BODY : 0)) throw new Error('body too long');
@@ -160,7 +164,8 @@ export function parseBlock(blob) {
     format,
     ...readHeader(reader),
     revisionTimeMs: legacy ? 0 : reader.uint(8),
-    reencryptedAtMs: format === '1.1' ? reader.uint(8) : 0,
+    reencryptedAtMs: legacy || format === '1.0' ? 0 : reader.uint(8),
+    expiresAtMs: format === '1.2' ? reader.uint(8) : 0,
     attachments: Array.from({ length: legacy ? 0 : reader.uint(1) }, () => ({
       hash: toBase64Url(reader.bytes(32)),
       size: reader.uint(8),
@@ -173,15 +178,25 @@ export function parseBlock(blob) {
   return block;
 }
 
-/** @param {Header & Partial<Block>} fields @returns {Block} format 1.1, with what is left out empty */
+/**
+ * @param {Header & Partial<Block>} fields
+ * @returns {Block} format 1.2 if it expires and else 1.1, with what is left out empty
+ */
 export const newBlock = (fields) => ({
-  format: '1.1',
   revisionTimeMs: 0,
   reencryptedAtMs: 0,
   attachments: [],
   body: new Uint8Array(),
   ...fields,
+  format: fields.expiresAtMs ? '1.2' : '1.1',
+  expiresAtMs: fields.expiresAtMs ?? 0,
 });
+
+/**
+ * @param {{expiresAtMs?: number}} block or a record of one
+ * @param {number} nowMs
+ */
+export const isExpired = ({ expiresAtMs = 0 }, nowMs) => expiresAtMs > 0 && nowMs >= expiresAtMs;
 
 /** @param {Block} block @param {CryptoKey} signingKey */
 export async function signBlock(block, signingKey) {

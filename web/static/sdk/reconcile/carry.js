@@ -11,7 +11,7 @@ import { upload } from '../link/files.js';
 import { MAX_SOCKET_PAYLOAD } from '../link/server.js';
 import { sealPair, submit } from '../outbox/submit.js';
 import { sameServer } from '../protocol/address.js';
-import { Type, idOf, kindOf, parseBlock, signerOf } from '../protocol/block.js';
+import { Type, idOf, isExpired, kindOf, newBlock, parseBlock, signerOf } from '../protocol/block.js';
 import { toBase64 } from '../protocol/bytes.js';
 import { paddedPlaintext, readContent } from '../protocol/padding.js';
 import { retryAfterMs, sleep } from '../retry.js';
@@ -110,7 +110,9 @@ export class Carrier {
     const empty = [];
     let [last, size] = [entries[0], 0];
     for (const [i, entry] of entries.entries()) {
-      const record = records[i];
+      const stored = records[i];
+      // This device may still hold what has expired at the server, until its own clock agrees.
+      const record = stored && !isExpired(stored, this.#connection.server.now()) ? stored : undefined;
       const blob = record && (await this.#blobFor(entry, record));
       size += ((blob?.length ?? 0) * 4) / 3 + 8;
       if (items.length > 0 && size > MAX_SOCKET_PAYLOAD - 100) break;
@@ -138,7 +140,7 @@ export class Carrier {
     // Only a higher version replaces the copy that has no files.
     const block = parseBlock(record.blob);
     const reencryptedAtMs = Math.max(this.#device.now(), block.reencryptedAtMs + 1);
-    return this.#device.sign({ ...block, format: '1.1', reencryptedAtMs });
+    return this.#device.sign(newBlock({ ...block, reencryptedAtMs }));
   }
 
   /**
@@ -336,7 +338,7 @@ export class Carrier {
     const taken = items.filter(({ error }) => !error);
     const { mode } = items[0].entry;
     const checkpoint = await this.#device.store.write(async (tx) => {
-      for (const item of items) await settleItem(tx, item);
+      for (const item of items) await settleItem(tx, item, server.now());
       // A server that has lost a block may have lost a change to its block list too.
       if (mode === 'check' && taken.some(({ outcome }) => outcome === 'applied')) {
         await updateServer(tx, server.url, { factsVersion: undefined });
@@ -358,8 +360,11 @@ export class Carrier {
 /**
  * @param {Transaction} tx
  * @param {Item} item
+ * @param {number} nowMs
  */
-async function settleItem(tx, { entry, record, block, outcome, error, fileError, alone }) {
+async function settleItem(tx, { entry, record, block, outcome, error, fileError, alone }, nowMs) {
+  // Whatever became of it, it is no loss.
+  if (isExpired(block, nowMs)) return dequeue(tx, entry);
   if (error && classify(error) === 'passing') return;
   if (error && classify(error) === 'waiting') return keepWaiting(tx, entry, causeOf(error));
   // A note means nothing to the user apart from its message, and what has expired is meant to go.

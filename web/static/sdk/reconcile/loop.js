@@ -5,6 +5,7 @@
 import { ShineError, asShineError, causeOf, codeOf } from '../errors.js';
 import { factsVersion } from '../history/facts.js';
 import { knownServers, readUnfinished, reopenLeft, serverState, unfinishedAt } from '../history/queue.js';
+import { queueTimerNotes } from '../history/timers.js';
 import { classify } from '../link/failures.js';
 import { FileSources } from '../link/files.js';
 import { distinctServers, sameServer } from '../protocol/address.js';
@@ -92,6 +93,11 @@ export class Loop {
     return this.#device.store.read((tx) => readUnfinished(tx, this.#device));
   }
 
+  /** Has the outbox answer timers. It waits for the backlog, which may show that another device has done so. */
+  async answerTimers() {
+    if (this.#session.connection?.inbox.caughtUp) await this.#device.act(queueTimerNotes);
+  }
+
   /** Tells the server in use of the account state now. What fails is left to the loop. */
   async flushFacts() {
     const { connection } = this.#session;
@@ -156,6 +162,7 @@ export class Loop {
       if (!server.socket.isOpen || !device.lists(server.url)) return server.close();
       const { replacing, nextSeed } = device.account;
       await this.#step('key', async () => replacing && nextSeed && replaceKey(device, nextSeed));
+      await this.#step('timers', () => this.answerTimers());
       await this.#step('facts', () => syncFacts(device, connection));
       if (server.info.plain) return;
       await this.#step('carry', () => this.#carry(connection));

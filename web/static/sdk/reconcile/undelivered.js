@@ -3,7 +3,7 @@
 
 import { peerOf } from '../history/records.js';
 import { WITHHELD, blockOf, setUndelivered, submitAgain } from '../history/unsent.js';
-import { kindOf, parseKey, verifyBlock } from '../protocol/block.js';
+import { isExpired, kindOf, parseKey, verifyBlock } from '../protocol/block.js';
 
 /**
  * @import { Device } from '../history/device.js'
@@ -50,9 +50,11 @@ export async function syncUndelivered(device, server) {
   /** @type {[Undelivered, sealedTo?: string][]} */
   const again = [];
   for (const [i, entry] of entries.entries()) {
-    const { blob, wrote } = records[i] ?? {};
+    const { blob, wrote, expiresAtMs } = records[i] ?? {};
     // A server's word alone must not have the user asked to sign a deletion.
     if (entry.deletion && !blob) continue;
+    // A message that expired on its way is just gone.
+    if (entry.cause.code === 'EXPIRED' && (!blob || isExpired({ expiresAtMs }, server.now()))) continue;
     const mayBeOutdated = [WAITING, 'BAD_SIGNATURE', 'UNREACHABLE'].includes(entry.cause.code);
     const outdated = mayBeOutdated && blob && !(await verifyBlock(blob, identity.publicKey));
     if (outdated && device.maySignAgain(wrote)) again.push([entry, wrote?.sealedTo]);
