@@ -49,6 +49,11 @@ func (s *Server) underPublicPath(next http.Handler) http.Handler {
 	}
 	stripped := http.StripPrefix(public.Path, next)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == public.Path && r.Method == http.MethodGet {
+			// The web chat names its files relative to a folder.
+			http.Redirect(w, r, public.Path+"/", http.StatusFound)
+			return
+		}
 		if strings.HasPrefix(r.URL.Path, public.Path+"/") {
 			stripped.ServeHTTP(w, r)
 			return

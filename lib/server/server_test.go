@@ -66,6 +66,9 @@ func TestAPublicPathIsServedWithAndWithoutItsPrefix(t *testing.T) {
 			t.Errorf("%s: %s", path, info)
 		}
 	}
+	if page := call(t, "GET", base+"/chat", ""); !strings.Contains(page, "<title>shinedm</title>") {
+		t.Errorf("/chat with no last slash: %s", page)
+	}
 }
 
 func TestBadSettingsSayWhatToDo(t *testing.T) {
