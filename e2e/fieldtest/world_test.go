@@ -133,6 +133,7 @@ func (w *world) start(name string) *server {
 		store.LanePeer:    forwarder,
 		store.LaneFiles:   forwarder,
 		store.LaneErase:   jobs.Eraser{Store: s.store},
+		store.LaneExpire:  jobs.Expirer{Store: s.store, Now: w.now},
 		store.LaneAccount: core.Accounts{Deps: deps, Self: s.url},
 		store.LaneMove:    deps.Custodian(s.url),
 		store.LaneResend:  deps.Custodian(s.url),

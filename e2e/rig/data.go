@@ -117,7 +117,7 @@ func (d *Data) Describe() string {
 	var lines []string
 	say := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format+"\n", args...)) }
 	d.Must(errors.Join(d.describeUsers(say), d.describeRecords(say)))
-	notErasure := func(lane store.Lane) bool { return lane.Kind() != store.LaneErase }
+	notErasure := func(lane store.Lane) bool { return lane.Kind() != store.LaneErase && lane.Kind() != store.LaneExpire }
 	d.Must(store.EachJob(d.t.Context(), d.Store, notErasure, func(j store.Job) error {
 		say("job %s: %s pair=%t created=%d parked=%t error=%q", j.Lane, j.Key, j.Pair, j.CreatedMs, j.DueMs == store.Parked, j.LastError)
 		return nil
@@ -145,7 +145,7 @@ func (d *Data) describeUsers(say func(string, ...any)) error {
 			entries, err := d.Store.Mailbox(ctx, s.AckID(), store.WholeMailbox, 100_000)
 			d.Must(err)
 			for _, e := range entries {
-				records, err := store.Current(ctx, d.Store, []store.Key{e.Key})
+				records, err := store.Current(ctx, d.Store, []store.Key{e.Key}, time.Now())
 				d.Must(err)
 				for _, delivery := range records[0].Deliveries(e.Key) {
 					if delivery.Stamp == e.Stamp && s.Owed(e) {
@@ -159,7 +159,7 @@ func (d *Data) describeUsers(say func(string, ...any)) error {
 }
 
 func (d *Data) describeRecords(say func(string, ...any)) error {
-	return d.EachCurrent(d.t.Context(), func(key store.Key, r store.Record) error {
+	return d.EachCurrent(d.t.Context(), time.Now(), func(key store.Key, r store.Record) error {
 		for _, delivery := range r.Deliveries(key) {
 			b := delivery.Block
 			say("block for %s: %s %v %q signed %x", delivery.Login, b.Key(), b.Version, b.Body, b.Raw[len(b.Raw)-8:])

@@ -36,6 +36,11 @@ var inServers = []mutant{
 	{"a session moves past a commit under way", "core/spans.go", "lag > 0", "lag < 0"},
 	{"a Ping skips a commit under way at login", "core/backlog.go", "c.deps.Now().Add(-inFlightFor)", "c.deps.Now()"},
 	{"what waits to be erased is still sent", "store/record.go", "records[i], cleared[i] = Record{}, true", "_ = i"},
+	{"an expired block is still forwarded", "store/record.go", "records[i] = records[i].Unexpired(now)", "_ = now"},
+	{"an expired block is still delivered", "core/drain.go", "!store.HasExpired(b, now)", "!now.IsZero()"},
+	{"an expired block is taken", "core/permit.go", "case store.HasExpired(b, c.deps.Now()):", "case false:"},
+	{"an expired block is never erased", "store/plan.go", "c.addExpiryJobs(stamp, sub.Now)", ""},
+	{"a block expires a second early", "store/expiry.go", "min(b.ExpiresAtMs, ", "min(max(b.ExpiresAtMs, 1000)-1000, "},
 	{"an erasure stops early", "service/jobs/eraser.go", "err != nil || !done", "err != nil && !done"},
 	{"an erasure keeps a reference", "store/plan.go", "c.release(old.Outgoing)", ""},
 	{"a file is adopted while it is removed", "service/files/catalog.go", "row.Live || c.beingRemoved(row)", "row.Live"},
@@ -52,7 +57,7 @@ var byTroubles = map[string][]mutant{
 		{"a session outlives its key", "store/account.go", "keptKeys)]\n\tu.Epoch++", "keptKeys)]"},
 	},
 	"outages,blocks": {
-		{"nobody is told of a refused forward", "service/federation/failures.go", "!wanted || cleared[0]", "wanted || cleared[0]"},
+		{"nobody is told of a refused forward", "service/federation/failures.go", "!wanted || !u.Holds", "wanted || !u.Holds"},
 	},
 	"outages,keys": {
 		{"a deletion under the new key is only a duplicate", "store/plan.go", "c.Outcome == rules.Duplicate && ", "false && "},

@@ -115,7 +115,7 @@ func records(f *fixture) {
 
 	got, err := f.store.Records(f.ctx, keys)
 	f.check(err)
-	current, err := store.Current(f.ctx, f.store, keys)
+	current, err := store.Current(f.ctx, f.store, keys, time.Now())
 	f.check(err)
 	f.equal("number of records", len(got), len(keys))
 	for i, key := range keys {

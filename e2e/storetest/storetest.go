@@ -35,6 +35,8 @@ var cases = []struct {
 	{"Records", records},
 	{"Erase", erase},
 	{"EraseCopies", eraseCopies},
+	{"ExpiryJobs", expiryJobs},
+	{"EraseExpired", eraseExpired},
 	{"UsersInPages", usersInPages},
 	{"JobsOfAMove", jobsOfAMove},
 	{"EraseManyCopies", eraseManyCopies},

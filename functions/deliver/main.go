@@ -1,5 +1,5 @@
-// Command deliver is the Lambda function that sends long backlogs and Web Push, erases conversations and
-// accounts, and looks after the copies of users who do not list this server.
+// Command deliver is the Lambda function that sends long backlogs and Web Push, erases conversations,
+// accounts and expired blocks, and looks after the copies of users who do not list this server.
 package main
 
 import (
@@ -38,7 +38,8 @@ func build(env *cloud.Env) (cloud.Handler[events.SQSEvent, events.SQSEventRespon
 	custodian := deps.Custodian(env.PublicURL)
 	handlers := map[string]jobs.Handler{
 		store.LaneErase: jobs.Eraser{Store: table}, store.LaneAccount: core.Accounts{Deps: deps, Self: env.PublicURL}, store.LanePush: lanes.Discard{},
-		store.LaneMove: custodian, store.LaneRelay: custodian, store.LaneResend: custodian,
+		store.LaneExpire: jobs.Expirer{Store: table, Now: time.Now},
+		store.LaneMove:   custodian, store.LaneRelay: custodian, store.LaneResend: custodian,
 	}
 	if env.PushSecret != "" {
 		keys, err := push.KeysFromSecret(env.PushSecret)

@@ -5,6 +5,7 @@ package admin
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/store"
@@ -23,11 +24,11 @@ func IsLost(err error) bool {
 	return errors.Is(err, store.ErrNotFound) || errors.Is(err, files.ErrHashMismatch) || errors.Is(err, files.ErrSizeMismatch)
 }
 
-// EachCurrent is Store.EachRecord without what lies below a boundary and only waits to be erased.
-func (d Data) EachCurrent(ctx context.Context, visit func(store.Key, store.Record) error) error {
+// EachCurrent is Store.EachRecord without what only waits to be erased; see [store.Current].
+func (d Data) EachCurrent(ctx context.Context, now time.Time, visit func(store.Key, store.Record) error) error {
 	var keys []store.Key
 	flush := func() error {
-		records, err := store.Current(ctx, d.Store, keys)
+		records, err := store.Current(ctx, d.Store, keys, now)
 		for i := 0; err == nil && i < len(records); i++ {
 			if !records[i].IsZero() {
 				err = visit(keys[i], records[i])

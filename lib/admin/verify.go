@@ -22,8 +22,8 @@ const verifyRounds = 3
 // file that one lists. With deep it checks the files' hashes too. It returns a sentence for each fault.
 func (d Data) Verify(ctx context.Context, deep bool) (faults []string, err error) {
 	for round := range verifyRounds {
-		a := &audit{Data: d, deep: deep, listed: map[envelope.Hash]listing{}, entries: map[string]int{}}
-		for _, step := range []func(context.Context) error{a.recount, a.checkMailboxes, a.checkFileRows, a.checkBytes, a.checkRows, a.checkKeys} {
+		a := &audit{Data: d, deep: deep, listed: map[envelope.Hash]listing{}, entries: map[string]int{}, expiries: map[expiry]bool{}}
+		for _, step := range []func(context.Context) error{a.recount, a.checkExpiries, a.checkMailboxes, a.checkFileRows, a.checkBytes, a.checkRows, a.checkKeys} {
 			if err := step(ctx); err != nil {
 				return nil, err
 			}
@@ -44,10 +44,17 @@ func (d Data) Verify(ctx context.Context, deep bool) (faults []string, err error
 
 type audit struct {
 	Data
-	deep    bool
-	listed  map[envelope.Hash]listing
-	entries map[string]int // blocks that belong to each login
-	faults  []string
+	deep     bool
+	listed   map[envelope.Hash]listing
+	entries  map[string]int // blocks that belong to each login
+	expiries map[expiry]bool
+	faults   []string
+}
+
+// expiry is a time at which a copy under a key expires.
+type expiry struct {
+	key store.Key
+	ms  int64
 }
 
 // listing is what the stored blocks say of a file.
@@ -72,6 +79,9 @@ func (a *audit) recount(ctx context.Context) error {
 		if r.Deletion != nil && (r.Incoming != nil || r.Outgoing != nil) {
 			a.fault("message %s is deleted, but its content is still stored", key.BaseKey())
 		}
+		for _, ms := range r.Expiries() {
+			a.expiries[expiry{key, ms}] = true
+		}
 		for _, d := range r.Deliveries(key) {
 			a.entries[d.Login]++
 		}
@@ -83,6 +93,21 @@ func (a *audit) recount(ctx context.Context) error {
 		}
 		return nil
 	})
+}
+
+// checkExpiries looks for the job that is to erase each copy that expires.
+func (a *audit) checkExpiries(ctx context.Context) error {
+	expires := func(lane store.Lane) bool { return lane.Kind() == store.LaneExpire }
+	err := store.EachJob(ctx, a.Store, expires, func(job store.Job) error {
+		if job.DueMs != store.Parked {
+			delete(a.expiries, expiry{job.Key, job.ExpiresMs})
+		}
+		return nil
+	})
+	for e := range a.expiries {
+		a.fault("message %s expires, but the job that erases it is parked or missing", e.key.BaseKey())
+	}
+	return err
 }
 
 func (a *audit) checkMailboxes(ctx context.Context) error {

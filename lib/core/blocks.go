@@ -20,8 +20,10 @@ func pairBlocks(p *wire.Submit) ([]*envelope.Signed, error) {
 		return nil, err
 	}
 	in, out := blocks[0], blocks[1]
-	if in.Type.IsMessage() != out.Type.IsMessage() || in.Lower() != out.Lower() || in.RevisionTimeMs != out.RevisionTimeMs {
-		return nil, wire.Refuse(wire.CodePairMismatch, "the copies must be types 1 and 2, or 3 and 4, and agree in from, to, timeMs, nonce and revisionTimeMs")
+	sameTimes := in.RevisionTimeMs == out.RevisionTimeMs && in.ExpiresAtMs == out.ExpiresAtMs
+	if in.Type.IsMessage() != out.Type.IsMessage() || in.Lower() != out.Lower() || !sameTimes {
+		return nil, wire.Refuse(wire.CodePairMismatch,
+			"the copies must be types 1 and 2, or 3 and 4, and agree in from, to, timeMs, nonce, revisionTimeMs and expiresAtMs")
 	}
 	return blocks, nil
 }

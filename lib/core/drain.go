@@ -190,9 +190,9 @@ func (d *drain) sendPage(ctx context.Context, page []store.Delivery) error {
 // nextEvents encodes the start of a page for one call of Send, which keeps no order within a call,
 // and may fail after it has sent a part. So events go one by one if order matters or the reader is slow.
 func (d *drain) nextEvents(page []store.Delivery) (events [][]byte, taken int) {
-	oneByOne := d.newestFirst() || d.Slow
+	oneByOne, now := d.newestFirst() || d.Slow, d.deps.Now()
 	for size := 0; taken < len(page) && size < 2*pageBytes && (len(events) == 0 || !oneByOne); taken++ {
-		if page[taken].Block != nil {
+		if b := page[taken].Block; b != nil && !store.HasExpired(b, now) {
 			events = append(events, arrivedEvent(page[taken], d.config.Hosts.Own, !d.Live))
 			size += len(events[len(events)-1])
 		}

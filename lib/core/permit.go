@@ -69,6 +69,8 @@ func (c *Core) checkMayLogIn(ctx context.Context, login string) error {
 func (c *Core) checkRoom(b *envelope.Signed) error {
 	switch retention := c.config.Limits.Retention; {
 	case isDeletion(b):
+	case store.HasExpired(b, c.deps.Now()):
+		return wire.Refuse(wire.CodeExpired, "the block's own timer has run out")
 	case c.config.Limits.Expired(b.TimeMs, c.deps.Now()):
 		return wire.Refuse(wire.CodeExpired, "this server keeps messages for %v, and this one is older", retention)
 	case c.deps.DiskFull != nil && c.deps.DiskFull():

@@ -104,9 +104,9 @@ func (c *Core) stillUndelivered(ctx context.Context, page []store.Row) (list []s
 		}
 		keys[i] = entries[i].Key
 	}
-	records, cleared, err := store.CurrentOrCleared(ctx, c.deps.Store, keys)
+	records, cleared, err := store.CurrentOrCleared(ctx, c.deps.Store, keys, c.deps.Now())
 	for i := 0; i < len(page) && err == nil; i++ {
-		if entries[i].Holds(records[i], cleared[i]) {
+		if entries[i].Holds(records[i], cleared[i], c.deps.Now()) {
 			list = append(list, entries[i])
 			continue
 		}
@@ -136,7 +136,7 @@ func (c *Core) waitingForwards(ctx context.Context, login string) (waiting []sto
 		return nil, err
 	}
 	for page := range slices.Chunk(jobs, undeliveredPage) {
-		records, err := store.Current(ctx, c.deps.Store, store.KeysOf(page))
+		records, err := store.Current(ctx, c.deps.Store, store.KeysOf(page), c.deps.Now())
 		if err != nil {
 			return nil, err
 		}

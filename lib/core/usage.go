@@ -46,7 +46,7 @@ func (c *Core) measure(ctx context.Context, login string) (int64, error) {
 		}
 		var records []store.Record
 		if err == nil && len(keys) > 0 {
-			records, err = store.Current(ctx, c.deps.Store, keys)
+			records, err = store.Current(ctx, c.deps.Store, keys, c.deps.Now())
 		}
 		if err != nil {
 			return 0, doing("adding up the usage", err)

@@ -73,6 +73,7 @@ func (s *Server) startBackgroundWork(deps core.Deps) {
 		store.LanePeer:    forwarder,
 		store.LaneFiles:   forwarder,
 		store.LaneErase:   jobs.Eraser{Store: db},
+		store.LaneExpire:  jobs.Expirer{Store: db, Now: time.Now},
 		store.LaneAccount: core.Accounts{Deps: deps, Self: s.url},
 		store.LaneMove:    deps.Custodian(s.url),
 		store.LaneResend:  deps.Custodian(s.url),

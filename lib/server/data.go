@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"time"
 
 	"github.com/gofrs/flock"
 
@@ -103,7 +105,7 @@ func pushKeys(path string) (push.Keys, error) {
 	return push.KeysFromSecret(string(secret))
 }
 
-// close leaves no byte of a deleted message behind.
+// close leaves no byte of a deleted or expired message behind.
 func (d *data) close() error {
 	ctx := context.Background()
 	err := d.finishErasing(ctx)
@@ -116,20 +118,51 @@ func (d *data) close() error {
 	return errors.Join(err, d.store.Close(), d.lock.Unlock())
 }
 
-// finishErasing leaves the jobs in place; the next start finds them done.
+// finishErasing does the erasures that are due, whatever backoff their lanes have.
 func (d *data) finishErasing(ctx context.Context) error {
 	lanes, err := d.store.Lanes(ctx)
+	if err != nil {
+		return err
+	}
 	for _, lane := range lanes {
-		if lane.Kind() != store.LaneErase {
-			continue
-		}
-		jobs, err := d.store.Jobs(ctx, lane, store.Job{}, 1)
-		for done := len(jobs) == 0; err == nil && !done; {
-			done, err = d.store.Erase(ctx, jobs[0].Key, 1000)
+		switch lane.Kind() {
+		case store.LaneErase:
+			err = d.eraseCleared(ctx, lane)
+		case store.LaneExpire:
+			err = d.eraseExpired(ctx, lane)
 		}
 		if err != nil {
 			return err
 		}
 	}
+	return nil
+}
+
+// erasedAtOnce is how many records a stop erases in one write.
+const erasedAtOnce = 1000
+
+// eraseCleared leaves the jobs in place; the next start finds them done.
+func (d *data) eraseCleared(ctx context.Context, lane store.Lane) error {
+	jobs, err := d.store.Jobs(ctx, lane, store.Job{}, 1)
+	for done := len(jobs) == 0; err == nil && !done; {
+		done, err = d.store.Erase(ctx, jobs[0].Key, erasedAtOnce)
+	}
 	return err
+}
+
+// eraseExpired also removes the jobs, since they say who wrote to whom and when.
+func (d *data) eraseExpired(ctx context.Context, lane store.Lane) error {
+	for now := time.Now(); ; {
+		jobs, err := d.store.Jobs(ctx, lane, store.Job{}, erasedAtOnce)
+		jobs = slices.DeleteFunc(jobs, func(job store.Job) bool { return !job.HasExpired(now) })
+		if err != nil || len(jobs) == 0 {
+			return err
+		}
+		if err := d.store.EraseExpired(ctx, store.KeysOf(jobs), now); err != nil {
+			return err
+		}
+		if err := d.store.Finish(ctx, jobs); err != nil {
+			return err
+		}
+	}
 }

@@ -1,6 +1,9 @@
 package store
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Page says which part of a mailbox one call of Backlog reads.
 type Page struct {
@@ -26,7 +29,7 @@ func ReadBacklog(ctx context.Context, from RecordReader, login string, page Page
 	if len(keys) == 0 {
 		return found, more, nil
 	}
-	records, err := Current(ctx, from, keys)
+	records, err := Current(ctx, from, keys, time.Time{}) // Stores have no clock. The drain leaves out what has expired.
 	if err != nil {
 		return nil, false, err
 	}

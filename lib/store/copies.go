@@ -2,6 +2,9 @@ package store
 
 import "github.com/shine-dm/shinedm/lib/rules"
 
+// An ErasurePlan returns the change that removes some of a record's copies, or false if it leaves them all.
+type ErasurePlan func(Key, Record) (Change, bool)
+
 // CopiesErasure plans the removal of the copies in a record that belong to owner, or of both copies if owner is empty.
 // It reports false if there are none, or if the record has a stamp that is not below before. A deletion is never removed.
 func CopiesErasure(key Key, old Record, owner string, before Stamp) (Change, bool) {

@@ -17,6 +17,8 @@ const (
 	LaneFiles = "files" // forwards to that server which list files, so that text never waits for them
 	LanePush  = "push"  // Web Pushes to the target user's devices
 	LaneErase = "erase" // erasing the target conversation below its boundary
+	// LaneExpire erases blocks at their own expiry. Its target is a number, which only spreads the work.
+	LaneExpire = "expire"
 	// LaneAccount follows up a change of the target user's key, servers or standing.
 	LaneAccount = "account"
 	LaneMove    = "move"  // passing on, and then erasing, the copies of the target user, who has left this server
@@ -45,7 +47,7 @@ func (l Lane) IsForwarding() bool { return l.Kind() == LanePeer || l.Kind() == L
 
 // WaitsForDays reports whether the lane's jobs are due at set times, which may be days ahead.
 func (l Lane) WaitsForDays() bool {
-	return slices.Contains([]string{LaneAccount, LaneMove, LaneRelay, LaneResend}, l.Kind())
+	return slices.Contains([]string{LaneExpire, LaneAccount, LaneMove, LaneRelay, LaneResend}, l.Kind())
 }
 
 // Peer returns the URL of the server that the lane forwards to, or "" for a lane of another kind.
@@ -77,6 +79,8 @@ type Job struct {
 	DueMs     int64  `json:"dueMs"`
 	Attempts  int    `json:"attempts,omitempty"`
 	LastError string `json:"lastError,omitempty"`
+	// ExpiresMs is the expiry of the blocks for which a forward or an expire job was made, if they have one.
+	ExpiresMs int64 `json:"expiresMs,omitempty"`
 	// Slots, if not 0, has a bit for each session that a push is meant for.
 	Slots uint32 `json:"slots,omitempty"`
 	// TriedMs is when a parked job was last tried.
@@ -102,6 +106,9 @@ type Job struct {
 func NewJob(lane Lane, key Key, now time.Time) Job {
 	return Job{Lane: lane, Key: key, CreatedMs: now.UnixMilli()}
 }
+
+// HasExpired reports whether the blocks for which the job was made have expired.
+func (j Job) HasExpired(now time.Time) bool { return reached(j.ExpiresMs, now) }
 
 // KeysOf returns the key of each job.
 func KeysOf(jobs []Job) []Key {

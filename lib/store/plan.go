@@ -143,4 +143,5 @@ func (c *Change) addJobs(sub Submission, stamp Stamp) {
 	for i := range c.Jobs {
 		c.Jobs[i].ID = stamp
 	}
+	c.addExpiryJobs(stamp, sub.Now)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
 )
@@ -158,15 +159,17 @@ type RecordReader interface {
 	Records(ctx context.Context, keys []Key) ([]Record, error)
 }
 
-// Current is Records without what lies below a boundary and only waits to be
-// erased. Whatever hands blocks to a device or a peer reads them through it.
-func Current(ctx context.Context, from RecordReader, keys []Key) ([]Record, error) {
-	records, _, err := CurrentOrCleared(ctx, from, keys)
+// Current is Records without what only waits to be erased, because it has expired or lies
+// below a boundary. Whatever hands blocks to a device or a peer reads them through it.
+func Current(ctx context.Context, from RecordReader, keys []Key, now time.Time) ([]Record, error) {
+	records, _, err := CurrentOrCleared(ctx, from, keys, now)
 	return records, err
 }
 
 // CurrentOrCleared is Current that also reports which keys lie below a boundary.
-func CurrentOrCleared(ctx context.Context, from RecordReader, keys []Key) (records []Record, cleared []bool, err error) {
+func CurrentOrCleared(
+	ctx context.Context, from RecordReader, keys []Key, now time.Time,
+) (records []Record, cleared []bool, err error) {
 	all := append([]Key(nil), keys...)
 	boundaryAt := map[Key]int{}
 	for _, key := range keys {
@@ -180,6 +183,7 @@ func CurrentOrCleared(ctx context.Context, from RecordReader, keys []Key) (recor
 	}
 	cleared = make([]bool, len(keys))
 	for i, key := range keys {
+		records[i] = records[i].Unexpired(now)
 		boundary := records[boundaryAt[key.Boundary()]].Deletion
 		if key.Kind != KindBoundary && boundary != nil && key.TimeMs < boundary.TimeMs {
 			records[i], cleared[i] = Record{}, true

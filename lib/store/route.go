@@ -33,7 +33,7 @@ func (r Route) Forwards(key Key, blocks []*envelope.Signed, now time.Time) []Job
 	jobs := r.jobs(key, now, func(server string) bool { return true })
 	for i, job := range jobs {
 		if t := blocks[0].Type; t.IsMessage() || t.IsReceipt() {
-			jobs[i].DueMs = AfterDeletions
+			jobs[i].DueMs, jobs[i].ExpiresMs = AfterDeletions, ExpiresMs(blocks[0])
 		}
 		if len(ListedFiles(blocks...)) > 0 {
 			jobs[i].Lane = NewLane(LaneFiles, job.Lane.Target())

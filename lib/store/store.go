@@ -83,7 +83,7 @@ type Sessions interface {
 	Subscribers(ctx context.Context, login string) ([]SessionID, error)
 }
 
-// Messages keeps blocks. Erase and EraseCopies take what they free from the usage rows that
+// Messages keeps blocks. Its erasures take what they free from the usage rows that
 // exist (see Charges), though not atomically. Commit leaves that to its caller, who need not wait for it.
 type Messages interface {
 	// Commit writes what Plan makes of sub, all or nothing, as if no other write ran
@@ -100,6 +100,8 @@ type Messages interface {
 	// EraseCopies writes what CopiesErasure plans for each key, each record atomically. It leaves no
 	// tombstone, so the caller must see to it that the copies are not taken again. Keys may repeat.
 	EraseCopies(ctx context.Context, keys []Key, owner string, before Stamp) error
+	// EraseExpired writes what ExpiredErasure plans for each key, each record atomically. Keys may repeat.
+	EraseExpired(ctx context.Context, keys []Key, now time.Time) error
 }
 
 // Mailboxes keeps, for each user, an entry for every current block that belongs to them.

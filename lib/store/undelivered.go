@@ -3,6 +3,7 @@ package store
 import (
 	"crypto/sha256"
 	"encoding/base64"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
 )
@@ -13,11 +14,13 @@ type Undelivered struct {
 	Login  string `json:"login"` // the signer
 	Key    Key    `json:"key"`
 	Server string `json:"server"`
-	// Digest tells the block from other versions. It is empty if the block had expired by then.
+	// Digest tells the block from other versions. It is empty if the block was past the retention by then.
 	Digest string `json:"digest,omitempty"`
 	// MessageKey is spelt as in the block.
 	MessageKey string `json:"messageKey"`
 	Code       string `json:"code"`
+	// ExpiresMs is the block's own expiry, if it has one. The entry ends with it.
+	ExpiresMs int64 `json:"expiresMs,omitempty"`
 }
 
 // UndeliveredList names the list of a signer's blocks that a peer did not take.
@@ -28,7 +31,7 @@ func (u Undelivered) Name() string { return u.Key.String() + " " + u.Server }
 
 // Row returns u as it is stored. A later failure of the same record and server replaces it.
 func (u Undelivered) Row() Row {
-	return Row{RowKey: RowKey{UndeliveredList(u.Login), u.Name()}, Value: jsonValue(u)}
+	return Row{RowKey: RowKey{UndeliveredList(u.Login), u.Name()}, Value: jsonValue(u), ExpiresMs: u.ExpiresMs}
 }
 
 // ParseUndelivered is the inverse of Row.
@@ -40,10 +43,11 @@ func ParseUndelivered(r Row) (u Undelivered, err error) {
 // NewUndelivered returns the entry, still without its Code, for a forward of r that fails.
 // ok is false if nobody would ask this server for it. host is the server's own.
 func NewUndelivered(job Job, r Record, host string) (u Undelivered, ok bool) {
-	u = Undelivered{Key: job.Key, Server: job.Lane.Peer()}
+	u = Undelivered{Key: job.Key, Server: job.Lane.Peer(), ExpiresMs: job.ExpiresMs}
 	switch b := r.Reported(); {
 	case b != nil:
 		u.Login, u.Digest, u.MessageKey = job.Key.Name(b.Signer()), digest(b), b.Key()
+		u.ExpiresMs = ExpiresMs(b)
 	case r.IsZero() && job.Key.Kind == KindMessage:
 		u.Login, u.MessageKey = job.Key.From, job.Key.Spelt(host).MessageKey(envelope.MessageIncoming)
 	default:
@@ -57,13 +61,19 @@ func digest(b *envelope.Signed) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:12])
 }
 
+// HasExpired reports whether the entry's block has reached its own expiry.
+func (u Undelivered) HasExpired(now time.Time) bool { return reached(u.ExpiresMs, now) }
+
 // Holds reports whether the entry is still true, given its record and whether that lies below
-// a boundary. It is not once the block has been edited or deleted.
-func (u Undelivered) Holds(r Record, cleared bool) bool {
+// a boundary. It is not once the block has been edited or deleted, or has expired.
+func (u Undelivered) Holds(r Record, cleared bool, now time.Time) bool {
+	if u.HasExpired(now) {
+		return false
+	}
 	if b := r.Reported(); b != nil {
 		return digest(b) == u.Digest
 	}
-	return r.IsZero() && !cleared // The message has expired here, and it never arrived there.
+	return r.IsZero() && !cleared // The retention has erased the message here, and it never arrived there.
 }
 
 // Reported returns the record's block whose signer is told if it is not delivered:

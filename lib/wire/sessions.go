@@ -86,6 +86,8 @@ type PushNotice struct {
 	MessageKey string `json:"messageKey"`
 	FromLogin  string `json:"fromLogin"`
 	TimeMs     uint64 `json:"timeMs"`
+	// ExpiresAtMs is the message's expiry, if it has one.
+	ExpiresAtMs uint64 `json:"expiresAtMs,omitempty"`
 }
 
 // Revoked is the payload of SessionRevoked.

@@ -29,6 +29,9 @@ func (s *server) judged(first *envelope.Signed, outcome rules.Outcome) {
 	if b.isDeletion() {
 		s.deletions = append(s.deletions, deletion{b, s.moment()})
 	}
+	if b.vanishes() && outcome == rules.Applied {
+		s.watchUntilExpiry(b)
+	}
 }
 
 // checkLeaving judges a block as it leaves the server. Only a task that began before the
@@ -42,7 +45,7 @@ func (s *server) checkLeaving(b *block, cause moment) error {
 			return fmt.Errorf("revived: %s sent %s after it had taken %s", s.name, b.name, d.name)
 		}
 	}
-	return nil
+	return s.checkInTime(b, cause)
 }
 
 func (s *server) checkEvent(c *conn, b *block, cause moment) error {
@@ -113,7 +116,7 @@ func (w *world) busy() error {
 	var busy error
 	for _, s := range w.servers {
 		err := store.EachJob(background, s.store, func(store.Lane) bool { return true }, func(job store.Job) error {
-			if !job.Lane.WaitsForDays() {
+			if !job.Lane.WaitsForDays() || endsInTheSchedule(job.ExpiresMs) {
 				busy = fmt.Errorf("%s has jobs in the lane %q", s.name, job.Lane)
 			}
 			return nil
@@ -154,6 +157,9 @@ func (s *server) checkStore() error {
 		return err
 	}
 	for _, b := range held {
+		if b.vanishes() {
+			return fmt.Errorf("revived: it holds %s, which has expired", b.name)
+		}
 		known := held
 		if b.from.servedBy(s) || b.to.servedBy(s) {
 			known = s.blocks

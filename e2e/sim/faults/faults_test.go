@@ -31,7 +31,7 @@ var expected = []string{
 	"jobs parked", "live events lost", "logins", "partitions", "reads failed", "repairs", "replies lost",
 	"requests accepted", "requests duplicated", "requests lost",
 	"outcome applied", "outcome conversation_deleted", "outcome deleted", "outcome duplicate", "outcome stale",
-	"schedules with two directories",
+	"schedules with two directories", "blocks refused as expired", "blocks kept until their time",
 	"clock jumps", "devices restored from a backup", "histories asked for again", "readers too slow for a function",
 	"writes failed, not written", "writes failed, but written", "writes failed, but written later",
 }

@@ -60,10 +60,10 @@ func (b *block) replaces(other *block) bool {
 	return b.Type <= envelope.ReceiptOutgoing && b.Type == other.Type && b.ID == other.ID && later
 }
 
-// survivors returns the sorted names of u's blocks that no other block deletes or replaces.
+// survivors returns the sorted names of u's blocks that do not expire, and that no other block deletes or replaces.
 func survivors(blocks []*block, u *user) (names []string) {
 	for _, b := range blocks {
-		if b.belongsTo(u) && !slices.ContainsFunc(blocks, func(other *block) bool { return other.deletes(b) || other.replaces(b) }) {
+		if b.belongsTo(u) && !b.vanishes() && !slices.ContainsFunc(blocks, func(other *block) bool { return other.deletes(b) || other.replaces(b) }) {
 			names = append(names, b.name)
 		}
 	}

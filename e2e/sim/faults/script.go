@@ -39,6 +39,7 @@ func (w *world) writeScript() (at time.Duration) {
 			w.sendCopies(at, m)
 		case roll < 14:
 			receipt := envelope.Block{ID: envelope.ID{From: m.To, To: m.From, TimeMs: nowMs, Nonce: w.random.Uint32()}, Type: envelope.ReceiptIncoming, Body: []byte("read")}
+			receipt.ExpiresAtMs = w.someExpiry(nowMs)
 			w.sendCopies(at, &message{from: m.to, to: m.from, Block: receipt})
 		case roll < 18:
 			tombstone := envelope.Block{ID: m.ID, Type: pick(w, envelope.MessageDeletedBySender, envelope.MessageDeletedByRecipient)}
@@ -60,6 +61,7 @@ func (w *world) compose(nowMs uint64) *message {
 	}
 	m.ID = envelope.ID{From: m.from.nameFor(m.to), To: m.to.nameFor(m.from), TimeMs: nowMs, Nonce: w.random.Uint32()}
 	m.Type, m.Body, m.Attachments = envelope.MessageIncoming, []byte("hello"), w.someFiles()
+	m.ExpiresAtMs = w.someExpiry(nowMs)
 	return m
 }
 
@@ -151,6 +153,9 @@ func (w *world) send(blocks ...*block) {
 			switch refusal, refused := errors.AsType[*wire.Error](err); {
 			case err == nil:
 				w.note("requests accepted", s.name, b.name)
+			case refused && refusal.Code == wire.CodeExpired && s.mayHaveExpired(b):
+				w.note("blocks refused as expired", s.name, b.name)
+				return nil
 			case !refused || refusal.Retryable() || refusal.Code == wire.CodeFileNotFound:
 			default:
 				w.failf("%s refused %s for good: %w", s.name, b.name, err)

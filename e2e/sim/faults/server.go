@@ -55,16 +55,16 @@ type server struct {
 
 func (w *world) addServer(host string) {
 	s := &server{world: w, host: host, name: fmt.Sprint("s", len(w.servers)), lambda: w.chance(0.5), cutOff: map[*server]int{}, table: conntable.New()}
-	s.url, s.skew = "wss://"+s.name+".example/ws", pick(w, 0, w.upTo(20*time.Second)-10*time.Second)
+	s.url, s.skew = "wss://"+s.name+".example/ws", pick(w, 0, w.upTo(2*greatestSkew)-greatestSkew)
 	s.store, s.blobs, s.faulty = w.newStore(s.lambda), &blobs{s: s}, faultyStore{s: s}
 	s.catalog = files.Catalog{Store: s.faulty, Blobs: s.blobs, Now: s.clock}
-	forwarder := federation.Forwarder{Store: s.faulty, Peers: peers{s}, Self: s.url, Host: host}
+	forwarder := federation.Forwarder{Store: s.faulty, Peers: peers{s}, Self: s.url, Host: host, Now: s.clock}
 	deps := s.newDeps()
 	custodian := deps.Custodian(s.url)
 	s.runner = &jobs.Runner{Outbox: s.faulty, Log: silent, Jitter: w.random.Float64, Handlers: map[string]jobs.Handler{
 		store.LanePeer: forwarder, store.LaneFiles: forwarder,
 		store.LaneErase: jobs.Eraser{Store: s.faulty}, store.LaneAccount: core.Accounts{Deps: s.newDeps(), Self: s.url},
-		store.LaneMove: custodian, store.LaneRelay: custodian,
+		store.LaneMove: custodian, store.LaneRelay: custodian, store.LaneExpire: jobs.Expirer{Store: s.faulty, Now: s.clock},
 	}}
 	w.logf("server %s: lambda %v, clock %v ahead", s.name, s.lambda, s.skew)
 	w.servers = append(w.servers, s)

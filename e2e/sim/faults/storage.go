@@ -132,6 +132,10 @@ func (f faultyStore) EraseCopies(_ context.Context, keys []store.Key, owner stri
 	return update(f.s, "EraseCopies", func() error { return f.s.store.EraseCopies(background, keys, owner, before) })
 }
 
+func (f faultyStore) EraseExpired(_ context.Context, keys []store.Key, now time.Time) error {
+	return update(f.s, "EraseExpired", func() error { return f.s.store.EraseExpired(background, keys, now) })
+}
+
 func (f faultyStore) Session(ctx context.Context, id store.SessionID) (store.Session, error) {
 	return read(f.s, "Session", func() (store.Session, error) { return f.s.store.Session(ctx, id) })
 }

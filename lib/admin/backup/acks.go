@@ -54,7 +54,7 @@ func (e *exporter) acks(ctx context.Context, session store.Session, page []store
 	for i, entry := range page {
 		keys[i] = entry.Key
 	}
-	records, err := store.Current(ctx, e.Store, keys)
+	records, err := store.Current(ctx, e.Store, keys, e.now)
 	if err != nil {
 		return err
 	}

@@ -15,16 +15,17 @@ import (
 
 type exporter struct {
 	admin.Data
+	now     time.Time
 	lines   *json.Encoder
 	written map[envelope.Hash]bool
 	summary Summary
 }
 
-// Export writes all that data holds, but nothing that is deleted. The server may be
+// Export writes all that data holds, but nothing that is deleted or has expired by now. The server may be
 // running: whatever it held throughout is in the export, and what changed meanwhile may be.
 func Export(ctx context.Context, data admin.Data, w io.Writer, now time.Time) (Summary, error) {
 	buffer, digest := bufio.NewWriter(w), sha256.New()
-	e := &exporter{Data: data, lines: json.NewEncoder(io.MultiWriter(buffer, digest)), written: map[envelope.Hash]bool{}}
+	e := &exporter{Data: data, now: now, lines: json.NewEncoder(io.MultiWriter(buffer, digest)), written: map[envelope.Hash]bool{}}
 	e.summary.CreatedMs = now.UnixMilli()
 	err := e.write("header", &header{Format: formatName, Version: formatVersion, CreatedMs: now.UnixMilli()})
 	// Users come after records, so that no record is exported without its users.

@@ -15,6 +15,7 @@ type job struct {
 	CreatedMs int64  `json:"createdMs"`
 	Parked    bool   `json:"parked,omitempty"`
 	LastError string `json:"lastError,omitempty"`
+	ExpiresMs int64  `json:"expiresMs,omitempty"`
 	// The rest are for the move and relay lanes.
 	DueMs   int64  `json:"dueMs,omitempty"`
 	Erase   bool   `json:"erase,omitempty"`
@@ -24,7 +25,7 @@ type job struct {
 func jobLine(j store.Job) *job {
 	line := &job{
 		Lane: string(j.Lane), Key: j.Key.String(), Pair: j.Pair, CreatedMs: j.CreatedMs, Parked: j.DueMs == store.Parked,
-		LastError: j.LastError, Erase: j.Erase, Records: j.Records,
+		LastError: j.LastError, Erase: j.Erase, Records: j.Records, ExpiresMs: j.ExpiresMs,
 	}
 	if j.Lane.WaitsForDays() && !line.Parked {
 		line.DueMs = j.DueMs
@@ -37,7 +38,7 @@ func (j *job) stored() store.Job {
 	key, _ := store.ParseKey(j.Key) // validate refuses one that does not parse
 	stored := store.Job{
 		Lane: store.Lane(j.Lane), Key: key, Pair: j.Pair, CreatedMs: j.CreatedMs, LastError: j.LastError,
-		DueMs: j.DueMs, Erase: j.Erase, Records: j.Records,
+		DueMs: j.DueMs, Erase: j.Erase, Records: j.Records, ExpiresMs: j.ExpiresMs,
 	}
 	if j.Parked {
 		stored.DueMs = store.Parked
@@ -52,7 +53,7 @@ func (j *job) validate() error {
 	return nil
 }
 
-// exported leaves out erasures and account jobs, since importing a boundary or a user starts its own.
+// exported leaves out erasures and account jobs, since importing a boundary, a block that expires or a user starts its own.
 func exported(lane store.Lane) bool {
 	kinds := []string{store.LanePeer, store.LaneFiles, store.LanePush, store.LaneMove, store.LaneRelay}
 	return lane.Target() != "" && slices.Contains(kinds, lane.Kind())

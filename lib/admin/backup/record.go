@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -42,7 +43,7 @@ func (r *record) parse() (blocks []*envelope.Signed, err error) {
 }
 
 func (e *exporter) records(ctx context.Context) error {
-	return e.EachCurrent(ctx, func(_ store.Key, r store.Record) error {
+	return e.EachCurrent(ctx, e.now, func(_ store.Key, r store.Record) error {
 		var out record
 		if r.Deletion != nil {
 			r.Incoming, r.Outgoing = nil, nil // only a damaged record has them
@@ -73,11 +74,15 @@ func (im *importer) records(ctx context.Context) error {
 	return cmp.Or(commits.Wait(), err)
 }
 
-// record brings in files only for blocks that stand, so a deleted message's files stay away too.
+// record brings in files only for blocks that stand, so a deleted or expired message's files stay away too.
 func (im *importer) record(ctx context.Context, r *record) error {
 	blocks, err := r.parse()
 	if err != nil {
 		return err
+	}
+	blocks = slices.DeleteFunc(blocks, func(b *envelope.Signed) bool { return store.HasExpired(b, im.now()) })
+	if len(blocks) == 0 {
+		return nil
 	}
 	commit := func() (store.Change, error) {
 		return im.Store.Commit(ctx, store.Submission{Blocks: blocks, Host: im.host, Now: im.now()})

@@ -32,10 +32,10 @@ func (e *exporter) rows(ctx context.Context) error {
 			return e.write("alias", &alias{URL: row.Name})
 		case store.RowsUndelivered:
 			u, err := store.ParseUndelivered(row)
-			if err != nil {
+			if err != nil || u.HasExpired(e.now) {
 				return err
 			}
-			return e.write("undelivered", &undelivered{u.Login, u.Key.String(), u.Server, u.Digest, u.MessageKey, u.Code})
+			return e.write("undelivered", &undelivered{u.Login, u.Key.String(), u.Server, u.Digest, u.MessageKey, u.Code, u.ExpiresMs})
 		}
 		return nil
 	})
@@ -128,6 +128,7 @@ type undelivered struct {
 	Digest     string `json:"digest,omitempty"`
 	MessageKey string `json:"messageKey"`
 	Code       string `json:"code"`
+	ExpiresMs  int64  `json:"expiresMs,omitempty"`
 }
 
 func (u *undelivered) validate() error {
@@ -137,7 +138,13 @@ func (u *undelivered) validate() error {
 
 func (u *undelivered) restore(ctx context.Context, im *importer) error {
 	key, _ := store.ParseKey(u.Key) // validate refuses one that does not parse.
-	return im.addRow(ctx, store.Undelivered{Login: u.Login, Key: key, Server: u.Server, Digest: u.Digest, MessageKey: u.MessageKey, Code: u.Code}.Row())
+	entry := store.Undelivered{
+		Login: u.Login, Key: key, Server: u.Server, Digest: u.Digest, MessageKey: u.MessageKey, Code: u.Code, ExpiresMs: u.ExpiresMs,
+	}
+	if entry.HasExpired(im.now()) {
+		return nil
+	}
+	return im.addRow(ctx, entry.Row())
 }
 
 // moved says that a user has left the server or, with Complete, that a device of theirs has carried everything away.

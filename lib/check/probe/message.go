@@ -17,6 +17,8 @@ type Message struct {
 	Nonce    uint32
 	envelope.Version
 	Format envelope.Format
+	// ExpiresAtMs, unless it is 0, makes the copies format 1.2.
+	ExpiresAtMs uint64
 	// Receipt makes the copies types 3 and 4.
 	Receipt bool
 	Files   []File
@@ -55,7 +57,7 @@ func (m Message) Block(t envelope.Type) []byte {
 		Type: t, Version: m.Version,
 	}
 	if t <= envelope.ReceiptOutgoing {
-		b.Format, b.Body = m.Format, []byte(m.Body)
+		b.Format, b.ExpiresAtMs, b.Body = m.Format, m.ExpiresAtMs, []byte(m.Body)
 		for _, f := range m.Files {
 			b.Attachments = append(b.Attachments, envelope.Attachment{Hash: f.Hash, Size: f.Size})
 		}

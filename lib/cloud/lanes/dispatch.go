@@ -4,6 +4,7 @@ package lanes
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -19,6 +20,8 @@ import (
 
 const (
 	parallelLanes = 16
+	// sweepLead is a little over the period of the sweep in template.yaml.
+	sweepLead = 6 * time.Minute
 	// maxCounted bounds what a sweep reads to count one peer's parked forwards.
 	maxCounted = 100
 )
@@ -42,17 +45,34 @@ func (d Dispatcher) Handle(ctx context.Context, event events.DynamoDBEvent) (clo
 	if len(event.Records) == 0 {
 		return cloud.None{}, d.sweep(ctx)
 	}
-	var lanes []store.Lane
+	// A lane is woken for its earliest job. The worker that does that one has it woken for the next.
+	earliest := map[store.Lane]time.Time{}
 	for _, record := range event.Records {
-		if wake, ok := record.Change.NewImage[dynamo.WakeAttribute]; ok && wake.DataType() == events.DataTypeString {
-			lanes = append(lanes, store.Lane(wake.String()))
+		lane := store.Lane(textOf(record, dynamo.WakeAttribute))
+		if lane == "" {
+			continue
+		}
+		var due time.Time
+		if lane.WaitsForDays() {
+			due = dynamo.DueOf(textOf(record, "doc"))
+		}
+		if other, known := earliest[lane]; !known || due.Before(other) {
+			earliest[lane] = due
 		}
 	}
-	slices.Sort(lanes)
-	return cloud.None{}, each(slices.Compact(lanes), func(lane store.Lane) error { return d.Waker.Wake(ctx, lane, time.Time{}) })
+	wake := func(lane store.Lane) error { return d.Waker.Wake(ctx, lane, earliest[lane]) }
+	return cloud.None{}, each(slices.Sorted(maps.Keys(earliest)), wake)
+}
+
+func textOf(record events.DynamoDBEventRecord, attribute string) string {
+	if value, ok := record.Change.NewImage[attribute]; ok && value.DataType() == events.DataTypeString {
+		return value.String()
+	}
+	return ""
 }
 
 // sweep wakes the lanes whose work is due, in case their message was lost, and counts what is stuck.
+// It also has a lane woken for a job whose set time comes before the next sweep.
 func (d Dispatcher) sweep(ctx context.Context) error {
 	lanes, err := d.Outbox.Lanes(ctx)
 	if err != nil {
@@ -63,7 +83,7 @@ func (d Dispatcher) sweep(ctx context.Context) error {
 	err = each(lanes, func(lane store.Lane) error {
 		due, ok, err := runner.Next(ctx, lane, time.Now())
 		waiting := ok && due.After(time.Now())
-		if ok && !waiting {
+		if ok && (!waiting || lane.WaitsForDays() && time.Until(due) < sweepLead) {
 			err = d.Waker.Wake(ctx, lane, due)
 		}
 		if err != nil || !lane.IsForwarding() {

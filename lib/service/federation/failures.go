@@ -15,12 +15,12 @@ var errExpired = &wire.Error{Code: wire.CodeExpired, Message: "the message expir
 
 // GiveUp implements jobs.Quitter. It records that the job's block was not delivered, and tells its signer.
 func (f Forwarder) GiveUp(ctx context.Context, job store.Job, cause error) error {
-	records, cleared, err := store.CurrentOrCleared(ctx, f.Store, []store.Key{job.Key})
+	records, cleared, err := store.CurrentOrCleared(ctx, f.Store, []store.Key{job.Key}, f.Now())
 	if err != nil {
 		return fmt.Errorf("reading an undelivered record: %w", err)
 	}
 	u, wanted := store.NewUndelivered(job, records[0], f.Host)
-	if !wanted || cleared[0] || superseded(job, records[0]) {
+	if !wanted || !u.Holds(records[0], cleared[0], f.Now()) || superseded(job, records[0]) {
 		return nil
 	}
 	u.Code = codeOf(cause)

@@ -75,7 +75,7 @@ func newRig(t *testing.T, allowPrivate bool, batch int, answer func(received) (i
 	t.Cleanup(func() { pool.Close(); peer.Close(); handlers.Wait() })
 	r.lane = store.NewLane(store.LanePeer, "ws"+strings.TrimPrefix(peer.URL, "http")+"/ws")
 	r.runner = &jobs.Runner{Outbox: r.store, Log: slog.New(slog.DiscardHandler), Handlers: map[string]jobs.Handler{
-		store.LanePeer: federation.Forwarder{Store: r.store, Peers: pool, Self: "wss://self.example/ws"},
+		store.LanePeer: federation.Forwarder{Store: r.store, Peers: pool, Self: "wss://self.example/ws", Now: time.Now},
 	}}
 	return r
 }

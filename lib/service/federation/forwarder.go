@@ -125,7 +125,7 @@ func (r *round) send(ctx context.Context, chosen []int, carried bool) (withFiles
 	for n, i := range chosen {
 		keys[n] = r.jobs[i].Key
 	}
-	records, cleared, err := store.CurrentOrCleared(ctx, r.Store, keys)
+	records, cleared, err := store.CurrentOrCleared(ctx, r.Store, keys, r.Now())
 	if err != nil {
 		return nil, fmt.Errorf("reading what is to be forwarded: %w", err)
 	}
@@ -138,9 +138,9 @@ func (r *round) send(ctx context.Context, chosen []int, carried bool) (withFiles
 	for n, i := range chosen {
 		request, files := r.request(r.jobs[i], records[n])
 		switch {
-		case request.Op == "" && records[n].IsZero() && !cleared[n]:
+		case request.Op == "" && records[n].IsZero() && !cleared[n] && !r.jobs[i].HasExpired(r.Now()):
 			r.results[i] = jobs.Drop(errExpired)
-		case request.Op == "": // It was erased since, and a boundary has a job of its own.
+		case request.Op == "": // It has expired or was erased, and a boundary has a job of its own.
 			r.results[i] = nil
 		case waits[n] != nil:
 			r.results[i] = r.judge(r.jobs[i], waits[n], false)
@@ -210,7 +210,7 @@ func (f Forwarder) request(job store.Job, record store.Record) (Request, []File)
 		return Request{}, nil
 	}
 	payload.IncomingBlobB64 = wire.EncodeBase64(in.Raw)
-	if !job.Pair || out == nil || out.RevisionTimeMs != in.RevisionTimeMs {
+	if !job.Pair || out == nil || out.RevisionTimeMs != in.RevisionTimeMs || out.ExpiresAtMs != in.ExpiresAtMs {
 		return Request{wire.OpReceiveIncomingMessage, payload, conversation}, distinctFiles(in)
 	}
 	payload.OutgoingBlobB64 = wire.EncodeBase64(out.Raw)

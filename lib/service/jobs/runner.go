@@ -192,7 +192,7 @@ func (r *Runner) postpone(ctx context.Context, job store.Job, cause error, now t
 	if isFinal {
 		next.DueMs = next.CreatedMs + final.after.Milliseconds()
 	}
-	if over := isFinal && next.DueMs <= now.UnixMilli() || expired(job, now); !over {
+	if over := isFinal && next.DueMs <= now.UnixMilli() || tooOld(job, now); !over {
 		r.Log.Debug("job will be retried", "lane", job.Lane, "attempts", next.Attempts, "error", next.LastError)
 		return r.Outbox.Reschedule(ctx, job, next)
 	}
@@ -219,7 +219,7 @@ func (r *Runner) holdBack(ctx context.Context, lane store.Lane, failures int, ca
 	}
 	for {
 		jobs, err := r.due(ctx, lane, now)
-		jobs = slices.DeleteFunc(jobs, func(j store.Job) bool { return !expired(j, now) })
+		jobs = slices.DeleteFunc(jobs, func(j store.Job) bool { return !tooOld(j, now) })
 		if err != nil || len(jobs) == 0 {
 			return err
 		}
@@ -244,8 +244,9 @@ func (r *Runner) wait(failures int, cause error) time.Duration {
 	return wait
 }
 
-func expired(job store.Job, now time.Time) bool {
-	return now.Sub(time.UnixMilli(job.CreatedMs)) >= GiveUpAfter
+// tooOld reports whether a job that fails is to be parked. One that erases expired blocks never is.
+func tooOld(job store.Job, now time.Time) bool {
+	return job.Lane.Kind() != store.LaneExpire && now.Sub(time.UnixMilli(job.CreatedMs)) >= GiveUpAfter
 }
 
 // describe bounds an error's text, part of which a peer may have written.

@@ -89,7 +89,7 @@ func (n *Notifier) notify(ctx context.Context, login string, jobs []store.Job) e
 	for i, job := range jobs {
 		keys[i] = job.Key
 	}
-	records, err := store.Current(ctx, n.Store, keys)
+	records, err := store.Current(ctx, n.Store, keys, n.Now())
 	if err != nil {
 		return err
 	}
@@ -120,7 +120,7 @@ func (n *Notifier) notify(ctx context.Context, login string, jobs []store.Job) e
 
 // owed reports whether a record holds a message that the session has not acknowledged.
 func (n *Notifier) owed(ctx context.Context, session store.Session, record store.Record) (bool, error) {
-	if record.Incoming == nil { // It was deleted since.
+	if record.Incoming == nil { // It was deleted since, or has expired.
 		return false, nil
 	}
 	entries, err := n.Store.Mailbox(ctx, session.AckID(), store.Span{From: record.ToStamp, To: record.ToStamp + 1}, 1)
@@ -163,7 +163,8 @@ func (n *Notifier) connected(ctx context.Context, id store.SessionID, listeners 
 
 func (n *Notifier) notifyDevice(ctx context.Context, session store.Session, blocks []*envelope.Signed) error {
 	for _, block := range blocks {
-		switch err := n.send(ctx, session.Push, wire.PushNotice{MessageKey: block.Key(), FromLogin: block.From, TimeMs: block.TimeMs}); {
+		err := n.send(ctx, session.Push, block)
+		switch {
 		case err == nil:
 		case errors.Is(err, errExpired):
 			return n.unsubscribe(ctx, session)
@@ -180,7 +181,15 @@ func (n *Notifier) notifyDevice(ctx context.Context, session store.Session, bloc
 var errExpired = errors.New("the subscription has ended")
 
 // send's errors leave out the endpoint, whose path lets anyone ring the device.
-func (n *Notifier) send(ctx context.Context, to *store.Subscription, notice wire.PushNotice) error {
+func (n *Notifier) send(ctx context.Context, to *store.Subscription, b *envelope.Signed) error {
+	keep := keptFor
+	if b.ExpiresAtMs != 0 { // The push service must not hold the notice for longer than its message lasts.
+		keep = min(keep, time.UnixMilli(store.ExpiresMs(b)).Sub(n.Now()))
+	}
+	if keep <= 0 {
+		return nil
+	}
+	notice := wire.PushNotice{MessageKey: b.Key(), FromLogin: b.From, TimeMs: b.TimeMs, ExpiresAtMs: b.ExpiresAtMs}
 	payload, err := json.Marshal(notice) // a fresh slice, as webpush pads it in place
 	if err != nil {
 		return err
@@ -192,7 +201,7 @@ func (n *Notifier) send(ctx context.Context, to *store.Subscription, notice wire
 	response, err := webpush.SendNotificationWithContext(ctx, payload,
 		&webpush.Subscription{Endpoint: to.Endpoint, Keys: webpush.Keys{P256dh: to.P256dh, Auth: to.Auth}},
 		&webpush.Options{
-			HTTPClient: withCachedToken{&client, &n.tokens, n.Now()}, RecordSize: recordSize, TTL: int(keptFor.Seconds()), Urgency: webpush.UrgencyHigh,
+			HTTPClient: withCachedToken{&client, &n.tokens, n.Now()}, RecordSize: recordSize, TTL: int(keep.Seconds()), Urgency: webpush.UrgencyHigh,
 			Subscriber: subscriber(n.Contact), VAPIDPublicKey: n.Keys.Public, VAPIDPrivateKey: n.Keys.private,
 		})
 	if withURL, ok := errors.AsType[*url.Error](err); ok {

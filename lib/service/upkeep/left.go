@@ -133,7 +133,7 @@ func (c Custodian) forwardsTo(ctx context.Context, user store.User, keys []store
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	records, err := store.Current(ctx, c.Store, keys)
+	records, err := store.Current(ctx, c.Store, keys, c.Now())
 	if err != nil {
 		return nil, fmt.Errorf("reading what is to be passed on: %w", err)
 	}

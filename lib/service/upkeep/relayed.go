@@ -14,7 +14,7 @@ import (
 
 func (c Custodian) eraseRelayed(ctx context.Context, batch []store.Job) ([]error, error) {
 	keys := store.KeysOf(batch)
-	records, err := store.Current(ctx, c.Store, keys)
+	records, err := store.Current(ctx, c.Store, keys, c.Now())
 	if err != nil {
 		return nil, fmt.Errorf("reading the relayed records: %w", err)
 	}

@@ -58,12 +58,18 @@ func (p Planner) ReplanFor(ctx context.Context, name string) error {
 }
 
 // ReplanDropped redirects the forwards to servers that neither of their users lists any more. Looking the users up
-// is also how this server learns of a move that nobody has told it of. It resumes each parked deletion once a day.
+// is also how this server learns of a move that nobody has told it of. It resumes each parked deletion once a day,
+// and ends the forwards of blocks that have expired.
 func (p Planner) ReplanDropped(ctx context.Context) error {
 	find := p.remembering()
 	err := store.EachJob(ctx, p.Store, store.Lane.IsForwarding, func(job store.Job) error {
 		if job.Key.Kind == store.KindUser {
 			return p.replanGreeting(ctx, find, job)
+		}
+		if job.HasExpired(p.Now()) {
+			if ended, err := p.endIfGone(ctx, job); ended || err != nil {
+				return err
+			}
 		}
 		route, ok := p.route(ctx, find, job.Key)
 		if !ok {
@@ -81,6 +87,15 @@ func (p Planner) ReplanDropped(ctx context.Context) error {
 		return fmt.Errorf("planning forwards again: %w", err)
 	}
 	return nil
+}
+
+// endIfGone ends a forward whose blocks have expired, unless a deletion has taken their place.
+func (p Planner) endIfGone(ctx context.Context, job store.Job) (ended bool, err error) {
+	records, err := store.Current(ctx, p.Store, []store.Key{job.Key}, p.Now())
+	if err != nil || !records[0].IsZero() {
+		return false, err
+	}
+	return true, p.Store.Finish(ctx, []store.Job{job})
 }
 
 func (p Planner) restedADay(job store.Job) bool {
@@ -150,7 +165,7 @@ func (p Planner) route(ctx context.Context, find finder, key store.Key) (store.R
 
 // replan adds a forward of job's record to each server on the route that has none waiting. Only then does it end a job for a dropped server.
 func (p Planner) replan(ctx context.Context, job store.Job, route store.Route, waiting []string) error {
-	records, err := store.Current(ctx, p.Store, []store.Key{job.Key})
+	records, err := store.Current(ctx, p.Store, []store.Key{job.Key}, p.Now())
 	if err != nil {
 		return err
 	}

@@ -19,7 +19,7 @@ var steps = []func(context.Context, *Store) error{
 	// Version 2 rewrites nothing. It shuts out the functions of version 1, which would misread
 	// or drop the fields that were added to users, sessions and jobs.
 	func(context.Context, *Store) error { return nil },
-	// Version 3 does the same for the fields that were added to a user's previous keys.
+	// Version 3 does the same for the fields that were added to a user's previous keys, and for blocks that expire.
 	func(context.Context, *Store) error { return nil },
 }
 

@@ -2,6 +2,7 @@ package dynamo
 
 import (
 	"context"
+	"encoding/json"
 	"hash/crc32"
 	"slices"
 	"strconv"
@@ -10,9 +11,12 @@ import (
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
-// WakeAttribute holds the lane of a job that has not been tried yet, and is on no other
+// WakeAttribute holds the lane of a job that has not been tried yet and is due soon, and is on no other
 // item. template.yaml filters the table's stream by it.
 const WakeAttribute = "wake"
+
+// wakeWithin is how soon a job must be due to wake its lane. It is twice the period of the sweep that finds later ones.
+const wakeWithin = 10 * time.Minute
 
 // jobShards is how many partitions share the jobs. A lane stays in one of them.
 const jobShards = 8
@@ -37,10 +41,17 @@ func jobKey(job store.Job) item {
 
 func jobItem(job store.Job) item {
 	it := jobKey(job).with(item{"doc": document(job)})
-	if job.Attempts == 0 {
+	if job.Attempts == 0 && job.DueMs < time.Now().Add(wakeWithin).UnixMilli() {
 		it[WakeAttribute] = text(string(job.Lane))
 	}
 	return it
+}
+
+// DueOf returns when a job is due, given its item's "doc". One that cannot be read counts as due at once.
+func DueOf(doc string) time.Time {
+	var job store.Job
+	_ = json.Unmarshal([]byte(doc), &job)
+	return time.UnixMilli(job.DueMs)
 }
 
 func laneKey(lane store.Lane, what string) item { return keyOf("lane#"+string(lane), what) }

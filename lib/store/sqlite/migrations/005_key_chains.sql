@@ -1,1 +1,2 @@
--- No table changes. The version shuts out a release that would drop the fields added to a user's previous keys.
+-- No table changes. The version shuts out a release that would drop the fields added to a user's previous keys,
+-- and that cannot read blocks which expire.
