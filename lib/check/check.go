@@ -47,7 +47,7 @@ var Cases = slices.Concat(
 	feature("history", historyCases), feature("invites", inviteCases), feature("blocking", blockingCases),
 	feature("usage", usageCases), feature("warrants", warrantCases), feature("user-updates", accountCases),
 	feature("addresses", addressCases), feature("undelivered", undeliveredCases), feature("user-updates", recordCases),
-	feature("user-updates", moveCases),
+	feature("user-updates", moveCases), feature("timers", timerCases),
 )
 
 func topic(name string, cases []Case) []Case {
@@ -81,7 +81,7 @@ type Result struct {
 // ErrNoUsers says that a case needs a user whom the server would not register.
 var ErrNoUsers = errors.New("the server would not register a user for the test")
 
-// ErrNotOffered says that a case does not apply: the server has none of this project's additions, or no address host.
+// ErrNotOffered says that a case does not apply: the server has none of this project's additions, no address host, or no rate limit.
 var ErrNotOffered = errors.New("the server does not offer this feature")
 
 // Run tries cases on the server at a WebSocket URL and calls report, one call at a time,

@@ -2,6 +2,7 @@ package check
 
 import (
 	"strings"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/check/probe"
 )
@@ -51,6 +52,38 @@ var blockingCases = []Case{
 
 		t.ok(d, setBlocked(bob.Login, false))
 		t.eventually("the user may write again", func() bool { return t.call(t.anonymous(), later.Pair()).Status == 200 })
+	}},
+	{Name: "a stranger's notes and stray deletions have a daily rate, until the user answers", run: func(t *trial) {
+		if t.info.Number("rateLimit") == 0 {
+			panic(failure{ErrNotOffered})
+		}
+		user, stranger := t.newUser(), t.everyone()[0]
+		t.logIn(user) // A server protects only those who get their blocks from it.
+		// Each counts as 16 of the day's 200.
+		note := func() probe.Message { return withBody(t.receipt(t.message(user, stranger)), strings.Repeat("x", 15<<10)) }
+		first := note()
+		t.apply(first.Pair())
+		for range 11 {
+			t.apply(note().Pair())
+		}
+		reply := t.call(t.anonymous(), note().Pair())
+		for range 12 { // The count starts again if midnight has come meanwhile.
+			if reply.Status == 200 && time.Since(time.Now().UTC().Truncate(24*time.Hour)) < 10*time.Minute {
+				reply = t.call(t.anonymous(), note().Pair())
+			}
+		}
+		t.expectRefusal(reply, 429, "RATE_LIMITED")
+		wait := time.Duration(reply.Payload.Number("retryAfterMs")) * time.Millisecond
+		t.require(0 < wait && wait <= 24*time.Hour, "retryAfterMs is %v, which is not the rest of a day", wait)
+		if wait > 5*time.Minute {
+			t.refused(t.anonymous(), note().Alone(), 429, "RATE_LIMITED")
+			t.refused(t.anonymous(), t.message(stranger, user).Delete(5), 429, "RATE_LIMITED")
+		}
+
+		t.submit(first.Pair(), "duplicate")
+		seen := t.message(stranger, user)
+		t.apply(seen.Pair(), seen.Delete(5), t.message(user, stranger).Pair())
+		t.eventually("the answer lifts the rate", func() bool { return t.call(t.anonymous(), note().Pair()).Status == 200 })
 	}},
 }
 

@@ -7,7 +7,7 @@ import (
 )
 
 // features names this project's additions to the protocol.
-var features = []string{"history", "blocking", "usage", "warrants", "user-updates", "addresses", "undelivered", "invites"}
+var features = []string{"history", "blocking", "usage", "warrants", "user-updates", "addresses", "undelivered", "invites", "timers"}
 
 // identity returns the store's identity. It is read each time, since an import may change it while the server runs.
 func (c *Core) identity(ctx context.Context) (store.Identity, error) {
@@ -21,7 +21,7 @@ func (c *Core) serverInfo(ctx context.Context, _ *call) (any, error) {
 	}
 	info := c.config.Info
 	info.Identity, info.Generation, info.FormerURLs = identity.ID, identity.Generation, identity.URLs[1:]
-	info.RetentionMs = c.config.Limits.Retention.Milliseconds()
+	info.RetentionMs, info.RateLimit = c.config.Limits.Retention.Milliseconds(), c.config.RateLimit
 	info.Features, info.Directory, info.AddressHost = features, c.deps.Directory.Name(), c.config.Hosts.Own
 	info.Registration = "closed"
 	if c.config.RegistrationOpen {

@@ -29,6 +29,8 @@ type ServerInfo struct {
 	FormerURLs []string `json:"formerUrls,omitempty"`
 	// RetentionMs is the age at which the server erases messages and notes, or 0 if it keeps them.
 	RetentionMs int64 `json:"retentionMs,omitempty"`
+	// RateLimit is how many blocks a second one signer may store, or 0 if all rates are unlimited.
+	RateLimit int `json:"rateLimit,omitempty"`
 }
 
 // MaxFormerURLs is how many former URLs a server names.

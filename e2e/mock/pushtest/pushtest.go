@@ -68,6 +68,7 @@ type Device struct {
 	attempts int
 	notices  []wire.PushNotice
 	sender   Sender
+	ttl      string
 }
 
 // Sender is whom a push came from, by its VAPID header.
@@ -123,6 +124,13 @@ func (d *Device) Sender() Sender {
 	return d.sender
 }
 
+// TTL returns the seconds for which the service was to hold the latest push.
+func (d *Device) TTL() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.ttl
+}
+
 func (d *Device) serve(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
@@ -138,7 +146,7 @@ func (d *Device) serve(w http.ResponseWriter, r *http.Request) {
 	d.mu.Lock()
 	status := d.status
 	d.attempts++
-	d.sender = sender
+	d.sender, d.ttl = sender, r.Header.Get("TTL")
 	if status == http.StatusCreated {
 		d.notices = append(d.notices, notice)
 	}
