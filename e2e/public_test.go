@@ -75,10 +75,12 @@ func TestTheOperatorSuspendsAUserAndCancelsAnInvitation(t *testing.T) {
 		var invite struct{ ID, Code string }
 		rig.Must(t, json.Unmarshal([]byte(operator.Says("", "invite", "--uses=3", "--json")), &invite))
 		alice, bob, invited := probe.NewUser("alice"), probe.NewUser("bob"), probe.Object{"invite": invite.Code}
+		c.Do(probe.Request{Op: wire.OpCheckInvite, Payload: invited})
 		c.Do(alice.Add().With(invited))
 		c.Do(bob.Add().With(invited))
 		operator.Exits(0, invite.ID+` +1 +6 days`, "invite", "list")
 		operator.Says("Cancelled", "invite", "cancel", invite.ID)
+		c.Refused(probe.Request{Op: wire.OpCheckInvite, Payload: invited}, 403, wire.CodeBadInvite)
 		c.Refused(probe.NewUser("late").Add().With(invited), 403, wire.CodeBadInvite)
 
 		device, m := rig.LogIn(t, s.URL(), alice), probe.NewMessage(alice, bob, "before")

@@ -12,8 +12,10 @@ var inviteCases = []Case{
 	{Name: "a made-up invitation opens no closed server", run: func(t *trial) {
 		u := t.unknownUser()
 		t.refused(t.anonymous(), u.Add().With(object{"invite": 7}), 400, "BAD_REQUEST_FORMAT")
+		t.refused(t.anonymous(), op("CheckInvite", object{"invite": 7}), 400, "BAD_REQUEST_FORMAT")
 		if t.isClosed() {
 			t.refused(t.anonymous(), u.Add().With(object{"invite": strings.Repeat("a", 26)}), 403, "BAD_INVITE")
+			t.refused(t.anonymous(), op("CheckInvite", object{"invite": strings.Repeat("a", 26)}), 403, "BAD_INVITE")
 		}
 		t.expect(t.ok(t.anonymous(), op("GetUser", object{"login": u.Login})), object{"exists": false})
 	}},

@@ -26,6 +26,7 @@ var ops = map[string]op{
 	wire.OpPing:                    (*Core).ping,
 	wire.OpGetServerInfo:           (*Core).serverInfo,
 	wire.OpAddUser:                 withPayload((*Core).addUser),
+	wire.OpCheckInvite:             withPayload((*Core).checkInvite),
 	wire.OpGetUser:                 withPayload((*Core).getUser),
 	wire.OpSearchUsers:             withPayload((*Core).searchUsers),
 	wire.OpUpdateUser:              withPayload((*Core).updateUser),

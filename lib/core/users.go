@@ -67,15 +67,36 @@ func (c *Core) addUser(ctx context.Context, call *call, p *wire.AddUser) (any, e
 	return wire.Empty{}, doing("adding the user", refuseIf(err, store.ErrConflict, taken))
 }
 
-func (c *Core) addInvitedUser(ctx context.Context, user store.User, code string) error {
-	key := store.InviteRow(store.InviteHash(code))
+// checkInvite lets a client tell of a bad invitation before its user has chosen a login and saved a key.
+func (c *Core) checkInvite(ctx context.Context, _ *call, p *wire.CheckInvite) (any, error) {
+	if blank(p.Invite) {
+		return nil, wire.Missing("invite")
+	}
+	if c.config.RegistrationOpen { // AddUser does not look at an invitation then.
+		return wire.Empty{}, nil
+	}
+	_, err := c.openInvite(ctx, store.InviteRow(store.InviteHash(p.Invite)))
+	return wire.Empty{}, doing("reading the invitation", err)
+}
+
+// openInvite returns an invitation that can still be used, or errBadInvite.
+func (c *Core) openInvite(ctx context.Context, key store.RowKey) (store.Invite, error) {
 	rows, err := c.deps.Store.Rows(ctx, key)
 	if err != nil {
-		return err
+		return store.Invite{}, err
 	}
 	invite := store.ParseInvite(rows[0])
 	if !invite.Open(c.deps.Now().UnixMilli()) {
-		return errBadInvite
+		return store.Invite{}, errBadInvite
+	}
+	return invite, nil
+}
+
+func (c *Core) addInvitedUser(ctx context.Context, user store.User, code string) error {
+	key := store.InviteRow(store.InviteHash(code))
+	invite, err := c.openInvite(ctx, key)
+	if err != nil {
+		return err
 	}
 	user.Joined = store.Joined{ID: invite.ID(), InviteNote: invite.InviteNote}
 	return refuseIf(c.deps.Store.AddInvitedUser(ctx, user, key), store.ErrNotFound, errBadInvite)

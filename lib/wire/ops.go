@@ -5,6 +5,7 @@ const (
 	OpPing                    = "Ping"
 	OpGetServerInfo           = "GetServerInfo"
 	OpAddUser                 = "AddUser"
+	OpCheckInvite             = "CheckInvite"
 	OpGetUser                 = "GetUser"
 	OpSearchUsers             = "SearchUsers"
 	OpAuthChallenge           = "AuthChallenge"

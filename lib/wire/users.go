@@ -39,6 +39,11 @@ type FoundUser struct {
 	*User
 }
 
+// CheckInvite is the payload of CheckInvite.
+type CheckInvite struct {
+	Invite string `json:"invite"`
+}
+
 // Search is the payload of SearchUsers.
 type Search struct {
 	Prefix string `json:"prefix"`

@@ -11,6 +11,9 @@ platform.deviceName = () => `Node.js, ${process.platform}`;
 
 platform.fileCipher = fileCipher;
 
+// Node has no decoder of pictures. A program can give a file's shape itself.
+platform.measurePicture = async () => ({});
+
 platform.openSocket = (url) => /** @type {any} */ (new WebSocket(url));
 
 platform.upload = ({ method, url, headers }, body, signal, onProgress) => {

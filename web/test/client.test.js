@@ -59,6 +59,7 @@ test('files go up with progress and come back whole; what cannot be sent is refu
   const [file] = (await messages(bob, alice.login))[0].files;
   assert.deepEqual([file.name, await bytesOf(await bob.download(file))], ['отчёт.bin', content]);
   assert.ok(fractions.includes(1));
+  await alice.emptyKeptFiles();
   assert.ok(!(await everything(store)).some((value) => value instanceof Blob));
 
   await assert.rejects(alice.send(bob.login, ' '), { code: 'EMPTY_MESSAGE' });
@@ -275,4 +276,36 @@ test('an unknown id, a path for a file and a text for an emoji are refused by na
   }
   for (const emoji of ['not one', '好'.repeat(22)]) await assert.rejects(alice.react(id, emoji), { code: 'BAD_EMOJI' });
   await alice.react(id, '👩🏽‍❤️‍💋‍👨🏿');
+});
+
+test('a reaction to an unsent message follows it past a clear, on every device', async (t) => {
+  const { friends, reopen, device } = clients(t, server);
+  const [first, bob] = await friends();
+  await first.close();
+  const alice = await reopen(first);
+  const { id, timeMs } = await alice.send(bob.login, 'written offline');
+  await alice.react(id, '👍');
+  await eventually(() => bob.now() > timeMs + 1, true);
+  await bob.clear(alice.login);
+  await bob.flush();
+  await alice.flush();
+  for (const [reader, peer] of [[alice, bob], [bob, alice], [await device(alice), bob]]) {
+    const shown = async () => (await messages(reader, peer.login)).map(({ text, reactions }) => [text, reactions[0]?.emoji]);
+    await eventually(shown, [['written offline', '👍']]);
+  }
+});
+
+test("a nickname in any script reaches the user's own devices, and nobody else", async (t) => {
+  const { friends, device } = clients(t, server);
+  const [alice, bob] = await friends();
+  const phone = await device(alice);
+  for (const text of ['x'.repeat(65), 'two\nlines', 'turned\u202e']) {
+    await assert.rejects(alice.setNickname(bob.login, text), { code: 'BAD_NICKNAME' });
+  }
+  for (const text of ['ボブ 👨‍👩‍👧', '', '😀'.repeat(64), 'בוב']) {
+    await alice.setNickname(bob.login.toUpperCase(), ` ${text} `);
+    await eventually(async () => (await phone.chat(bob.login)).nickname, text);
+  }
+  await bob.sync();
+  assert.equal((await bob.chat(alice.login)).nickname, '');
 });

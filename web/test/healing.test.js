@@ -158,6 +158,7 @@ test('a lost message that another device wrote is marked, and its lost file leav
   const { server, friends, device } = await serve(t);
   const [alice, bob] = await friends();
   const phone = await device(alice);
+  await alice.setKeptFilesLimit(0);
   await bob.close();
   const backup = await backUp(server);
   const { id } = await say(phone, bob.login, 'from the phone');

@@ -152,6 +152,7 @@ test("a server's new address replaces its old one in the account", async (t) => 
 test('files that a dead former server had follow once it is back', async (t) => {
   const { directory, old, fresh, user, device } = await serve(t);
   const [alice, carol] = await Promise.all([user('Alice'), user('carol')]);
+  await alice.setKeptFilesLimit(0);
   for (const [from, to] of [
     [alice, carol],
     [carol, alice],
@@ -198,4 +199,42 @@ test("a former server cannot win a user back by claiming the new one's address",
   };
   const tablet = await device(alice, { server: old.url });
   assert.deepEqual(tablet.account.accessServers, [serverUrl(fresh.url)]);
+});
+
+/** Alice's laptop sends to bob, whose server is down. Her own then dies with the forward still waiting. */
+async function loseForward({ old, fresh, laptop, bob }, meanwhile) {
+  await fresh.stop();
+  await say(laptop, bob.login, 'never forwarded');
+  await meanwhile?.();
+  await laptop.close();
+  await old.stop();
+  await fresh.startAgain();
+}
+
+test("a pair is submitted again although another device has brought the user's own copy first", async (t) => {
+  const [directory, old, fresh] = await running(t, startGroup());
+  const { friends, device, reopen } = clients(t, old);
+  const [laptop, bob] = await friends({}, { server: fresh.url });
+  await laptop.account.setAccessServers([old.url, fresh.url]);
+  const phone = await device(laptop, { server: old.url });
+  await settle(laptop, phone);
+  await loseForward({ old, fresh, laptop, bob }, () => reads(phone, bob.login, ['never forwarded']));
+  await reads(await device(laptop, { server: directory.url }), bob.login, ['never forwarded']);
+
+  (await reopen(laptop)).start();
+  await reads(bob, laptop.login, ['never forwarded']);
+});
+
+test('what a device sent through a server that another has left is submitted at the new one', async (t) => {
+  const [directory, old, fresh] = await running(t, startGroup());
+  const { friends, device, reopen } = clients(t, old);
+  const [laptop, bob] = await friends({}, { server: fresh.url });
+  const phone = await device(laptop, { server: old.url });
+  await settle(laptop, phone);
+  await phone.close();
+  await loseForward({ old, fresh, laptop, bob });
+  await (await reopen(phone)).account.setAccessServers([directory.url]);
+
+  (await reopen(laptop)).start();
+  await reads(bob, laptop.login, ['never forwarded']);
 });

@@ -3,7 +3,7 @@
 import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { test } from 'node:test';
-import { registrationAt } from 'shinedm';
+import { MemoryStore, checkInvite, prepareAccount, registrationAt } from 'shinedm';
 import { clients, messages, reads, say } from './clients.js';
 import { running, startGroup, startNeighbours, startServer } from './servers.js';
 import { eventually } from './waiting.js';
@@ -40,7 +40,11 @@ test('an invitation opens a closed server once', async (t) => {
   const { link } = JSON.parse(await closed.admin('invite', '--server', closed.url, '--json'));
   const { user } = clients(t, closed);
   await assert.rejects(user('Alice'), { code: 'REGISTRATION_CLOSED' });
+  await checkInvite(closed.url, link);
   await user('Alice', { invite: link });
+  await assert.rejects(checkInvite(closed.url, link), { code: 'BAD_INVITE' });
+  const late = { server: closed.url, login: 'late', invite: link };
+  await assert.rejects(prepareAccount(new MemoryStore(), late), { code: 'BAD_INVITE' });
   await assert.rejects(user('bob', { invite: link }), { code: 'BAD_INVITE' });
 });
 

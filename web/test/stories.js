@@ -109,6 +109,8 @@ async function run(path, command, ...args) {
   // A store whose client fails to open must be closed too.
   clients.set(path, store);
   clients.set(path, await OPENERS[command](store, ...args));
+  // The other SDK keeps no files, and both must lose the same ones with a server.
+  await clients.get(path).setKeptFilesLimit(0);
   return undefined;
 }
 

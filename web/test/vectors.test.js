@@ -4,7 +4,9 @@ import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
 import { test } from 'node:test';
 import { matcherOf } from '../static/sdk/history/match.js';
+import { aboutOf } from '../static/sdk/protocol/about.js';
 import { parseUser, serverUrl } from '../static/sdk/protocol/address.js';
+import { fromPlaintext, toPlaintext } from '../static/sdk/protocol/attachments.js';
 import { messageKey, parseBlock, signBlock, signerOf, verifyBlock } from '../static/sdk/protocol/block.js';
 import { openBody } from '../static/sdk/protocol/body.js';
 import { fromBase64, toBase64 } from '../static/sdk/protocol/bytes.js';
@@ -114,6 +116,15 @@ for (const { name, file, clean, refused } of load('photos').cases) {
     return assert.equal(Buffer.from(await (await cleaning).arrayBuffer()).toString('base64'), clean ?? '');
   });
 }
+
+test("a file's second marker tells its shape, length and preview", () => {
+  const { attachments, cases } = load('about');
+  for (const { name, plaintext, about, written } of cases) {
+    const content = fromPlaintext(plaintext, { from: 'alice', to: 'bob', attachments });
+    assert.deepEqual([content.text, content.files.map(aboutOf)], ['look', [about]], name);
+    assert.equal(toPlaintext(content) === plaintext, written, name);
+  }
+});
 
 test('padding', () => {
   const { sizes, texts, unpadded, notes } = load('padding');

@@ -1,7 +1,18 @@
 // The part of a client that needs no connection: reading, drafts, and writing to the outbox.
 
-import { attach, changeDraft, prepareFiles, readDraft, sendDraft, storeFile, tooManyFiles } from './history/drafts.js';
+import { ShineError } from './errors.js';
+import {
+  attach,
+  changeDraft,
+  prepareFiles,
+  readDraft,
+  sendDraft,
+  storeFile,
+  takeBack,
+  tooManyFiles,
+} from './history/drafts.js';
 import { acceptChat, setNickname } from './history/facts.js';
+import { emptyKept, keptFiles, setKeptLimit } from './history/kept.js';
 import { react, read } from './history/reading.js';
 import { chatWith, messageWith, updateChat } from './history/records.js';
 import { exportChat, lastOwnMessage, search } from './history/search.js';
@@ -12,8 +23,8 @@ import { discard, edit, remove, send } from './history/writing.js';
 import { MAX_ATTACHMENTS, parseKey } from './protocol/block.js';
 
 /**
- * @import { ShineError } from './errors.js'
  * @import { Device } from './history/device.js'
+ * @import { Attachable } from './history/drafts.js'
  * @import { Draft } from './history/records.js'
  * @import { Message, PageOptions } from './history/views.js'
  */
@@ -107,14 +118,14 @@ export class Chats extends EventTarget {
    * Stores a message, which goes out as soon as it can. sent tells how that ended.
    * @param {string} user
    * @param {string} text
-   * @param {{files?: File[], replyTo?: string, originals?: boolean}} [options] originals sends photos with their place,
-   * time and device
+   * @param {{files?: Attachable[], replyTo?: string, originals?: boolean}} [options] originals sends photos with their
+   * place, time and device
    * @returns {Promise<Message>}
    */
   async send(user, text, { files = [], replyTo, originals } = {}) {
-    if (files.length > MAX_ATTACHMENTS) throw tooManyFiles(files[MAX_ATTACHMENTS].name);
-    const { good, problems } = await prepareFiles(files, { maxFileSize: this.serverInfo?.maxFileSize, originals });
+    const { good, problems } = await this.#prepare(files.slice(0, MAX_ATTACHMENTS + 1), originals);
     if (problems.length > 0) throw problems[0];
+    if (good.length > MAX_ATTACHMENTS) throw tooManyFiles(good[MAX_ATTACHMENTS].description.name);
     return this.#device.act(async (action) => {
       const record = await send(action, this.#device.nameOf(user), {
         text,
@@ -136,6 +147,14 @@ export class Chats extends EventTarget {
   /** Sends a message again without its files, when those were the obstacle. @param {string} id */
   sendTextAlone(id) {
     return this.#device.act((action) => edit(action, id, { dropFiles: true }));
+  }
+
+  /**
+   * Stops an unsent message, and puts its text, files and reply in front of the chat's draft.
+   * @param {string} id
+   */
+  takeBack(id) {
+    return this.#device.act((action) => takeBack(action, id));
   }
 
   /** Tries a waiting, refused or undelivered message again now. @param {string} id */
@@ -269,12 +288,12 @@ export class Chats extends EventTarget {
   /**
    * Adds to a draft the files that a message can carry.
    * @param {string} user
-   * @param {File[]} files
+   * @param {Attachable[]} files
    * @param {{originals?: boolean}} [options] as for send
    * @returns {Promise<ShineError[]>} why each other one was left out
    */
   async attach(user, files, { originals } = {}) {
-    const { good, problems } = await prepareFiles(files, { maxFileSize: this.serverInfo?.maxFileSize, originals });
+    const { good, problems } = await this.#prepare(files, originals);
     return [...problems, ...(await this.#device.act(({ tx }) => attach(tx, this.peer(user), good)))];
   }
 
@@ -296,5 +315,29 @@ export class Chats extends EventTarget {
    */
   sendDraft(user, { text, replyTo, token = crypto.randomUUID() }) {
     return this.#device.act((action) => sendDraft(action, this.#device.nameOf(user), { text, replyTo, token }));
+  }
+
+  /** How much of the store the files take that were seen or sent, and how much they may. */
+  keptFiles() {
+    return this.#device.read(keptFiles);
+  }
+
+  /** @param {number} bytes 0 keeps none. It belongs to the store */
+  async setKeptFilesLimit(bytes) {
+    if (!Number.isSafeInteger(bytes) || bytes < 0) throw new ShineError('BAD_LIMIT');
+    await this.#device.act(({ tx }) => setKeptLimit(tx, bytes));
+  }
+
+  /** They are fetched again when they are wanted. The files of drafts and unsent messages stay. */
+  emptyKeptFiles() {
+    return this.#device.act(({ tx }) => emptyKept(tx));
+  }
+
+  /**
+   * @param {Attachable[]} files
+   * @param {boolean} [originals]
+   */
+  #prepare(files, originals) {
+    return prepareFiles(this.#device.store, files, { maxFileSize: this.serverInfo?.maxFileSize, originals });
   }
 }

@@ -344,19 +344,16 @@ export class Client extends Chats {
   }
 
   /**
-   * Fetches, checks and decrypts a file of a message or a draft. The Blob has no type, so no browser runs it as a page.
+   * Fetches, checks and decrypts a file of a message or a draft, unless the store has kept it. The Blob has no type,
+   * so no browser runs it as a page.
    * @param {FileRef} file
    * @param {{signal?: AbortSignal, onProgress?: (fraction: number) => void}} [options]
    * @returns {Promise<Blob>}
    */
   download(file, options = {}) {
     const httpUrl = async () => (this.serverInfo ?? (await this.#session.online()).server.info).httpUrl;
-    return fetchFile(
-      this.#store,
-      file,
-      { httpUrl, others: () => this.#loop.fileSources(this.serverInfo?.url) },
-      options,
-    );
+    const others = () => this.#loop.fileSources(this.serverInfo?.url);
+    return fetchFile(this.#device, file, { httpUrl, others }, options);
   }
 
   async #catchUpFacts() {

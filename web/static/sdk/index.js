@@ -1,13 +1,15 @@
 // The shinedm package, as browsers get it. Node's entry adds a store on disk.
 
-export { prepareAccount, registrationAt } from './account/enrol.js';
+export { checkInvite, prepareAccount, registrationAt } from './account/enrol.js';
 export { isDeviceLink, openDeviceLink } from './account/device-link.js';
 export { makeSpareKey } from './account/spare-key.js';
 export { Client } from './client.js';
 export { ShineError } from './errors.js';
 export { MAX_NICKNAME } from './history/facts.js';
+export { matcherOf } from './history/match.js';
 export { skipIfFinal } from './link/failures.js';
 export { serverInfo } from './link/server.js';
+export { previewPixels } from './protocol/about.js';
 export { MAX_PLAINTEXT } from './protocol/body.js';
 export { keyFingerprint } from './protocol/keys.js';
 export { MAX_TIMER_MS, MIN_TIMER_MS } from './protocol/notes.js';
@@ -17,6 +19,7 @@ export { MemoryStore } from './store/memory.js';
 export { Store } from './store/store.js';
 
 /**
+ * @typedef {import('./history/drafts.js').Attachable} Attachable
  * @typedef {import('./history/views.js').Chat} Chat
  * @typedef {import('./errors.js').Cause} Cause
  * @typedef {import('./client.js').ClientOptions} ClientOptions
@@ -24,6 +27,7 @@ export { Store } from './store/store.js';
  * @typedef {import('./history/records.js').Draft} Draft
  * @typedef {import('./history/views.js').FileRef} FileRef
  * @typedef {import('./client.js').HistoryEvent} HistoryEvent
+ * @typedef {import('./history/kept.js').KeptFiles} KeptFiles
  * @typedef {import('./trust/keys.js').KeyChange} KeyChange
  * @typedef {import('./history/queue.js').LeftBehind} LeftBehind
  * @typedef {import('./history/views.js').Message} Message

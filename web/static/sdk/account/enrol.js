@@ -61,6 +61,28 @@ export const registrationAt = (server) =>
   });
 
 /**
+ * A server that is too old to be asked tells only when the user registers.
+ * @param {Server} holder
+ * @param {string} [invite] a code
+ */
+async function askAboutInvite(holder, invite) {
+  if (!invite || holder.info.plain) return;
+  await holder.request('CheckInvite', { invite }).catch((error) => {
+    if (codeOf(error) !== 'PLAIN_SERVER') throw error;
+  });
+}
+
+/**
+ * Throws BAD_INVITE if a server would refuse an invitation as unknown, used up or expired. It spends nothing.
+ * @param {string} server
+ * @param {string} invite a code or a link
+ */
+export async function checkInvite(server, invite) {
+  const code = inviteCode(invite);
+  await withRecordHolder(server, (_, holder) => askAboutInvite(holder, code));
+}
+
+/**
  * The seed is stored before the name is taken, so an attempt that was cut short can be repeated.
  * @param {Store} store
  * @param {string} login
@@ -75,7 +97,8 @@ const preparedSeed = (store, login) =>
   });
 
 /**
- * Checks that a login is free and makes its key, so that the user can save the key before the account exists.
+ * Checks that a login is free and an invitation good, and makes the key, so that the user can save it before the
+ * account exists.
  * @param {Store} store
  * @param {Registration} registration
  * @returns {Promise<string>} the recovery text
@@ -86,6 +109,8 @@ export async function prepareAccount(store, registration) {
     const seed = await preparedSeed(store, login);
     const user = await holder.user(login);
     if (user && user.clientKey !== (await clientKeyOf(seed))) throw new ShineError('USER_ALREADY_EXISTS');
+    // If the user is there, an earlier attempt has spent the invitation.
+    if (!user) await askAboutInvite(holder, inviteCode(registration.invite));
     return recoveryText({ login, server: server.url, seed, retired: [] });
   });
 }

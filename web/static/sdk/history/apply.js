@@ -4,6 +4,7 @@
 import { Type, baseKey, idOf, kindOf, parseKey, readByReceipt, unhandled } from '../protocol/block.js';
 import { compareVersions, judge } from '../protocol/rules.js';
 import { applyFacts } from './facts.js';
+import { forgetFilesBefore, forgetFilesOf, keepUploads } from './kept.js';
 import { Key, chatWith, isMe, noteExpiry, olderThan, otherLogin, putMessage, under } from './records.js';
 import { applyTimerNote } from './timers.js';
 
@@ -92,6 +93,7 @@ export async function removeMessage(tx, chat, id) {
   const message = await tx.get(Key.message(chat.peer, id));
   if (!message) return;
   if (isUnread(message)) setUnread(tx, chat, id, false);
+  await forgetFilesOf(tx, message);
   dropUnsent(tx, message);
   tx.delete(Key.message(chat.peer, id));
 }
@@ -136,8 +138,12 @@ async function storeMessage(tx, me, chat, { block, content = { text: '', files: 
   if (old && compareVersions(version, old) > 0) tx.delete(Key.undelivered(peer, block));
   // Text that was read under a key that this device no longer has is better than none.
   const keepOld = content.problem && old && old.revisionTimeMs === version.revisionTimeMs;
+  if (old && !keepOld) await forgetFilesOf(tx, message, content.files);
   message.stored = { ...(keepOld ? old : content), ...version };
-  if (message.unsent && compareVersions(message.unsent, version) <= 0) dropUnsent(tx, message);
+  if (message.unsent && compareVersions(message.unsent, version) <= 0) {
+    await keepUploads(tx, message);
+    dropUnsent(tx, message);
+  }
   putMessage(tx, message);
   // The chat may have been made by account state, or under a login as it was typed.
   if (outgoing ? !old : !chat.listed) chat.login = otherLogin(me, block);
@@ -195,10 +201,18 @@ async function storeBoundary(tx, chat, boundaryMs) {
   /** @type {MessageRecord[]} */
   const waiting = await Promise.all(jobs.filter((job) => job.timeMs < boundaryMs).map((job) => tx.get(Key.message(peer, job))));
   for (const kind of ['message', 'marks', 'unread', 'tombstone', 'block', 'undelivered']) tx.deleteRange(olderThan(kind, peer, boundaryMs));
+  await forgetFilesBefore(tx, peer, boundaryMs);
+  for (const { key, atMs } of chat.timer ? await tx.scan(under('expiry')) : []) {
+    // Such an entry would still tell when the two had written.
+    if (key.split('/')[1] === peer && !(await tx.get(key))) tx.delete(Key.expiry(atMs, key));
+  }
   for (const message of waiting.filter(Boolean)) {
     // A new message that is still unsent was not part of that history. The outbox gives it a later time.
     if (message.stored) dropUnsent(tx, message);
-    else putMessage(tx, message);
+    else {
+      putMessage(tx, message);
+      noteExpiry(tx, Key.message(peer, message), message);
+    }
   }
   await repairDraft(tx, peer);
 }

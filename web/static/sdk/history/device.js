@@ -210,6 +210,15 @@ export class Device {
     });
   }
 
+  /**
+   * How a block is submitted now.
+   * @param {string} [sealedTo]
+   * @returns {Wrote}
+   */
+  writing(sealedTo) {
+    return { signer: this.clientKey, servers: this.accessServers, sealedTo, atMs: this.now() };
+  }
+
   /** Whether this device may sign a block again unasked. @param {Wrote} [wrote] */
   maySignAgain(wrote) {
     return wrote !== undefined && [this.clientKey, ...(this.account.replacedHere ?? [])].includes(wrote.signer);

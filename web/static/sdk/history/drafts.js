@@ -1,18 +1,25 @@
 // What a user has written and attached in a chat, and not yet sent.
 
 import { ShineError } from '../errors.js';
+import { platform } from '../link/platform.js';
+import { aboutOf } from '../protocol/about.js';
 import { describeFile } from '../protocol/attachments.js';
 import { MAX_ATTACHMENTS, parseKey } from '../protocol/block.js';
 import { TAG_SIZE } from '../protocol/body.js';
 import { cleanPhoto } from '../protocol/photo.js';
 import { repairDraft } from './apply.js';
-import { Key, chatWith } from './records.js';
-import { send } from './writing.js';
+import { Key, chatWith, fileId, putMessage } from './records.js';
+import { viewMessage } from './views.js';
+import { existing, remove, send } from './writing.js';
 
 /**
- * @import { Transaction } from '../store/store.js'
+ * @import { About } from '../protocol/about.js'
+ * @import { Store, Transaction } from '../store/store.js'
  * @import { Draft, LocalFile } from './records.js'
  * @import { Action } from './writing.js'
+ *
+ * @typedef {File | {file: File} & About} Attachable A file, alone or with what the program knows of it.
+ * @typedef {{description: Omit<LocalFile, 'id'>, value: unknown}} Prepared A file as it is to be stored.
  */
 
 const MAX_TOKENS = 32;
@@ -46,37 +53,47 @@ export async function changeDraft(tx, peer, change) {
 }
 
 /**
- * @param {File} given
+ * @param {Store} store
+ * @param {Attachable} attachable
  * @param {{maxFileSize?: number, originals?: boolean}} options with originals, a photo keeps its place, time and device
- * @returns {Promise<File | ShineError>} the file as it is to be sent, or why a message cannot carry it
+ * @returns {Promise<Prepared>} it throws if a message cannot carry the file
  */
-async function prepareFile(given, { maxFileSize = Infinity, originals = false }) {
-  if (!(given instanceof Blob)) return new ShineError('NOT_A_FILE');
+async function prepareFile(store, attachable, { maxFileSize = Infinity, originals = false }) {
+  const { file: given, ...about } = attachable instanceof Blob ? { file: attachable } : { ...attachable };
+  if (!(given instanceof Blob)) throw new ShineError('NOT_A_FILE');
   const { name } = given;
-  let file = given;
   try {
     // A dropped folder looks like a file until it is read.
     await given.slice(0, 1).arrayBuffer();
-    if (!originals) file = await cleanPhoto(given);
+    const file = originals ? given : await cleanPhoto(given);
+    if (file.size === 0) throw new ShineError('FILE_EMPTY', { details: { name } });
+    if (file.size + TAG_SIZE > maxFileSize) {
+      throw new ShineError('FILE_TOO_LARGE', { details: { name, limitBytes: maxFileSize } });
+    }
+    const description = describeFile(file);
+    // A picture that the browser cannot show goes all the same.
+    const measured = description.kind === 'photo' ? await platform.measurePicture(file).catch(() => ({})) : {};
+    const durationMs = 'durationMs' in about ? Math.round(about.durationMs ?? 0) : 0;
+    const known = { ...aboutOf(measured), ...aboutOf({ ...about, durationMs }) };
+    return { description: { ...description, ...known }, value: await store.storable(file) };
   } catch (cause) {
-    return cause instanceof ShineError ? cause : new ShineError('FILE_UNREADABLE', { details: { name }, cause });
+    throw cause instanceof ShineError ? cause : new ShineError('FILE_UNREADABLE', { details: { name }, cause });
   }
-  if (file.size === 0) return new ShineError('FILE_EMPTY', { details: { name } });
-  if (file.size + TAG_SIZE <= maxFileSize) return file;
-  return new ShineError('FILE_TOO_LARGE', { details: { name, limitBytes: maxFileSize } });
 }
 
 /**
- * @param {File[]} files
- * @param {Parameters<typeof prepareFile>[1]} options
+ * @param {Store} store
+ * @param {Attachable[]} files
+ * @param {Parameters<typeof prepareFile>[2]} options
  */
-export async function prepareFiles(files, options) {
-  /** @type {{good: File[], problems: ShineError[]}} */
+export async function prepareFiles(store, files, options) {
+  /** @type {{good: Prepared[], problems: ShineError[]}} */
   const prepared = { good: [], problems: [] };
   for (const file of files) {
-    const result = await prepareFile(file, options);
-    if (result instanceof ShineError) prepared.problems.push(result);
-    else prepared.good.push(result);
+    await prepareFile(store, file, options).then(
+      (good) => prepared.good.push(good),
+      (problem) => prepared.problems.push(problem),
+    );
   }
   return prepared;
 }
@@ -84,18 +101,18 @@ export async function prepareFiles(files, options) {
 /** @param {string} name of the first file that does not fit */
 export const tooManyFiles = (name) => new ShineError('TOO_MANY_FILES', { details: { name, limit: MAX_ATTACHMENTS } });
 
-/** @param {Transaction} tx @param {File} file @returns {LocalFile} */
-export function storeFile(tx, file) {
+/** @param {Transaction} tx @param {Prepared} file @returns {LocalFile} */
+export function storeFile(tx, { description, value }) {
   const id = crypto.randomUUID();
-  tx.put(Key.file(id), file);
-  return { id, ...describeFile(file) };
+  tx.put(Key.file(id), value);
+  return { id, ...description };
 }
 
 /**
  * Adds as many files as fit.
  * @param {Transaction} tx
  * @param {string} peer
- * @param {File[]} files
+ * @param {Prepared[]} files
  * @returns {Promise<ShineError[]>} why the rest were left out
  */
 export async function attach(tx, peer, files) {
@@ -104,7 +121,7 @@ export async function attach(tx, peer, files) {
     const added = good.splice(0, MAX_ATTACHMENTS - draft.files.length).map((file) => storeFile(tx, file));
     return { files: [...draft.files, ...added] };
   });
-  return good.slice(0, 1).map(({ name }) => tooManyFiles(name));
+  return good.slice(0, 1).map(({ description }) => tooManyFiles(description.name));
 }
 
 /** @param {Action} action @param {string} login @param {{text: string, replyTo?: string, token: string}} content */
@@ -116,4 +133,25 @@ export async function sendDraft(action, login, { text, replyTo, token }) {
   await send(action, login, { text, files, replyTo });
   tx.delete(Key.draft(peer));
   tx.put(Key.sentDrafts, [token, ...tokens].slice(0, MAX_TOKENS));
+}
+
+/**
+ * Takes a message out of the outbox, and puts what it had in front of its chat's draft.
+ * @param {Action} action
+ * @param {string} id
+ */
+export async function takeBack(action, id) {
+  const { tx } = action;
+  const message = await existing(action, id);
+  const { peer, unsent, stored } = message;
+  if (!unsent || stored) throw new ShineError('ALREADY_SENT');
+  const { replyTo } = await viewMessage(tx, message);
+  await changeDraft(tx, peer, (draft) => {
+    const files = [...unsent.files.map((file) => ({ ...file, id: fileId(file) })), ...draft.files];
+    if (files.length > MAX_ATTACHMENTS) throw tooManyFiles(files[MAX_ATTACHMENTS].name);
+    return { text: [unsent.text, draft.text].filter(Boolean).join('\n'), files, replyTo: draft.replyTo ?? replyTo };
+  });
+  // The files now belong to the draft, and must not go with the message.
+  putMessage(tx, { ...message, unsent: { ...unsent, uploads: [] } });
+  await remove(action, id);
 }

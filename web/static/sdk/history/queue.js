@@ -2,7 +2,7 @@
 // the two, and the queue of blocks that are still to be carried to it.
 
 import { distinctServers, sameServer } from '../protocol/address.js';
-import { baseKey } from '../protocol/block.js';
+import { Type, baseKey } from '../protocol/block.js';
 import { factsVersion, owedFacts } from './facts.js';
 import { Key, following, raise, under } from './records.js';
 
@@ -24,7 +24,7 @@ import { Key, following, raise, under } from './records.js';
  * @property {number} [factsVersion] of the facts with which its block list and sessions last agreed
  *
  * @typedef {'move' | 'check' | 'rollback'} Mode In a move the server never had the block; otherwise it may have lost
- * it.
+ * it. After a rollback the user's own copy being there proves nothing, since another device may have restored it.
  *
  * @typedef {object} Entry
  * @property {string} server
@@ -46,6 +46,10 @@ import { Key, following, raise, under } from './records.js';
  */
 
 const PAGE = 500;
+/** @type {Mode[]} each asks for all that the ones before it do */
+const MODES = ['move', 'check', 'rollback'];
+// Servers cache a record for minutes, and their clocks differ.
+const MOVE_MARGIN_MS = 10 * 60_000;
 
 /** @type {Record<string, (record: any) => string>} */
 const BLOCK_KEYS = {
@@ -80,25 +84,39 @@ export async function updateServer(tx, url, changes) {
 }
 
 /**
- * Whether an entry takes the place of one that is queued. A server cannot have lost what it has yet to be given.
- * @param {Entry} entry
- * @param {Entry} [queued]
- */
-function supersedes(entry, queued) {
-  if (!queued || (queued.quiet && (!entry.quiet || entry.mode !== 'move'))) return true;
-  return entry.mode === 'rollback' && queued.mode !== 'move';
-}
-
-/**
+ * An entry that is queued already keeps the stricter mode, and stays quiet only if both are.
  * @param {Transaction} tx
  * @param {string} server
  * @param {string[]} keys
  * @param {Pick<Entry, 'mode' | 'quiet' | 'textKept'>} how
+ * @param {(queued: Entry) => boolean} [spares] whether to leave one as it is
  */
-async function enqueue(tx, server, keys, how) {
+async function enqueue(tx, server, keys, how, spares) {
   const entries = keys.map((key) => ({ server, key, ...how }));
-  const queued = await Promise.all(entries.map((entry) => tx.get(slotOf(entry))));
-  entries.forEach((entry, i) => supersedes(entry, queued[i]) && tx.put(slotOf(entry), entry));
+  /** @type {(Entry | undefined)[]} */
+  const found = await Promise.all(entries.map((entry) => tx.get(slotOf(entry))));
+  for (const [i, entry] of entries.entries()) {
+    const queued = found[i] ?? entry;
+    const mode = MODES[Math.max(MODES.indexOf(entry.mode), MODES.indexOf(queued.mode))];
+    const quiet = Boolean(entry.quiet && queued.quiet);
+    const stands = found[i] && (spares?.(queued) || (mode === queued.mode && quiet === Boolean(queued.quiet)));
+    if (!stands) tx.put(slotOf(entry), { ...entry, mode, quiet });
+  }
+}
+
+/**
+ * Every stored record of a kind, a page at a time.
+ * @param {Transaction} tx
+ * @param {string} kind
+ * @returns {AsyncGenerator<BlockRecord[]>}
+ */
+async function* pagesOf(tx, kind) {
+  for (let range = under(kind); ;) {
+    const records = await tx.scan(range, { limit: PAGE });
+    if (records.length === 0) return;
+    yield records;
+    range = following(BLOCK_KEYS[kind](records.at(-1)), range);
+  }
 }
 
 /**
@@ -135,13 +153,33 @@ export async function reopenLeft(tx, code) {
  * @param {Mode} mode
  */
 async function enqueueAll(tx, servers, mode) {
+  /** A server cannot have lost what it has yet to be given. @param {Entry} queued */
+  const notYetMoved = (queued) => queued.mode === 'move' && !queued.quiet;
   for (const [kind, keyOf] of Object.entries(BLOCK_KEYS)) {
-    for (let range = under(kind); ;) {
-      const keys = (await tx.scan(range, { limit: PAGE })).map(keyOf);
-      if (keys.length === 0) break;
-      for (const server of servers) await enqueue(tx, server, keys, { mode });
-      range = following(keys[keys.length - 1], range);
+    for await (const records of pagesOf(tx, kind)) {
+      for (const server of servers) await enqueue(tx, server, records.map(keyOf), { mode }, notYetMoved);
     }
+  }
+}
+
+/**
+ * For a server that another device has left. This one may have gone on sending there, where nobody will hear of a
+ * refusal, so the listed servers are checked for those messages.
+ * @param {Transaction} tx
+ * @param {string} former
+ * @param {string[]} listed
+ * @param {number} movedMs the version of the record that lists them, which is its time
+ */
+export async function checkSentThrough(tx, former, listed, movedMs) {
+  const unconfirmed = new Set((await tx.scan(Key.journalUpTo(former))).flatMap(({ keys }) => keys));
+  /** @param {BlockRecord} record */
+  const isInDoubt = (record) =>
+    record.type === Type.outgoing &&
+    record.wrote?.servers.some((url) => sameServer(url, former)) &&
+    (record.wrote.atMs > movedMs - MOVE_MARGIN_MS || unconfirmed.has(BLOCK_KEYS.block(record)));
+  for await (const records of pagesOf(tx, 'block')) {
+    const keys = records.filter(isInDoubt).map(BLOCK_KEYS.block);
+    for (const server of listed) await enqueue(tx, server, keys, { mode: 'check' });
   }
 }
 
@@ -179,7 +217,9 @@ export async function noteLogin(tx, device, { url, info }, login) {
 
   const journal = await tx.scan(Key.journalUpTo(url));
   for (const { keys, mode } of journal.filter(({ checkpoint }) => checkpoint > login.checkpoint)) {
-    await enqueue(tx, url, keys, { mode, quiet: mode === 'check' });
+    // With several servers, another device may have brought the user's own copy from one of the others.
+    const strict = mode === 'check' && accessServers.length > 1;
+    await enqueue(tx, url, keys, { mode: strict ? 'rollback' : mode, quiet: mode === 'check' });
   }
   if (journal.length > 0) tx.deleteRange(Key.journalUpTo(url));
 

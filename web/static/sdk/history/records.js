@@ -5,6 +5,7 @@ import { Type, baseKey, idOf, newBlock } from '../protocol/block.js';
 
 /**
  * @import { Cause } from '../errors.js'
+ * @import { About } from '../protocol/about.js'
  * @import { Content, FileInfo, Reply } from '../protocol/attachments.js'
  * @import { Header, MessageId, Version } from '../protocol/block.js'
  * @import { Problem } from '../protocol/body.js'
@@ -36,7 +37,8 @@ import { Type, baseKey, idOf, newBlock } from '../protocol/block.js';
  * @property {boolean} [read] by its recipient
  * @property {{mine?: Reaction, theirs?: Reaction}} [reactions]
  *
- * @typedef {{id: string, kind: string, name: string, size: number}} LocalFile An attached file that is not yet encrypted.
+ * @typedef {{id: string, kind: string, name: string, size: number} & About} LocalFile An attached file that is not yet
+ * encrypted. One that was taken back into a draft may have been, and then has its FileInfo too.
  *
  * @typedef {object} UnsentFields
  * @property {string} slot the key of its job
@@ -66,7 +68,7 @@ import { Type, baseKey, idOf, newBlock } from '../protocol/block.js';
  * @property {boolean} [unreadable]
  * @property {Reply[]} [names] the messages that a note is about, if it expires
  *
- * @typedef {{signer: string, servers: string[], sealedTo?: string}} Wrote
+ * @typedef {{signer: string, servers: string[], sealedTo?: string, atMs: number}} Wrote
  * How this device submitted a block. The servers are those that were listed then, each of which got the whole pair.
  *
  * @typedef {object} Origin
@@ -127,6 +129,8 @@ export const Key = {
   factsVersion: 'facts-version',
   /** The tokens of the drafts that were sent last. */
   sentDrafts: 'sent-drafts',
+  keptTotal: 'kept',
+  kept: byName('kept'),
   prepared: byName('prepared'),
   file: byName('file'),
   contact: byName('contact'),
@@ -166,7 +170,7 @@ export const Key = {
 };
 
 /** The kinds of record that belong to no chat. */
-const APART = ['carry', 'left', 'journal', 'server', 'fact', 'event', 'expiry'];
+const APART = ['carry', 'left', 'journal', 'server', 'fact', 'event', 'expiry', 'file', 'kept'];
 
 /** @param {string[]} keys @returns {{kinds: string[], peers: string[]}} the kinds of record, and the chats that they belong to */
 export function describeKeys(keys) {

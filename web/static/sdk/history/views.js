@@ -17,7 +17,7 @@ import { timerOf } from './timers.js';
  */
 
 /**
- * @typedef {LocalFile & Partial<FileInfo>} FileRef
+ * @typedef {LocalFile & Partial<FileInfo> & {messageId?: string}} FileRef
  *
  * @typedef {object} Message
  * @property {string} id
@@ -92,7 +92,9 @@ const explained = ({ expiresAtMs }, cause) =>
 /** @param {MessageRecord} record @returns {NonNullable<Message['quoted']>} */
 function quote(record) {
   const { text, files } = contentOf(record);
-  return { id: baseKey(record), from: record.from, outgoing: record.outgoing, text, files: files.map((file) => ({ ...file, id: fileId(file) })) };
+  const id = baseKey(record);
+  const refs = files.map((file) => ({ ...file, id: fileId(file), messageId: id }));
+  return { id, from: record.from, outgoing: record.outgoing, text, files: refs };
 }
 
 /** @param {Transaction} tx @param {MessageRecord} record @returns {Promise<Message>} */

@@ -1,6 +1,7 @@
 // The things that browsers and Node do differently. These are the browser's; the package's entry for Node replaces them.
 
 import { ShineError } from '../errors.js';
+import { measurePicture } from './picture.js';
 
 /**
  * @typedef {{method: string, url: string, headers: Record<string, string>}} UploadTarget
@@ -38,6 +39,8 @@ const inWorker = (method) => (file, about) =>
 export const platform = {
   /** In a worker, so that a large file does not block the page. @type {typeof import('../protocol/file-cipher.js').fileCipher} */
   fileCipher: { encrypt: inWorker('encrypt'), decrypt: inWorker('decrypt') },
+
+  measurePicture,
 
   /** What the user's list of devices calls this one, unless the program names it. */
   deviceName: () => [inUserAgent(BROWSERS) ?? 'Browser', inUserAgent(SYSTEMS)].filter(Boolean).join(', '),

@@ -93,9 +93,11 @@ export class MessageSender {
     const fields = { ...idOf(job), to, type: Type.incoming, revisionTimeMs, reencryptedAtMs, expiresAtMs, attachments };
     const blocks = await sealPair(this.#device, fields, paddedPlaintext(content), sealedTo);
     // The warrant is the sender's own copy, which gives the recipient nothing if the message is then cancelled.
-    for (const hash of unsent.uploads) await this.#upload(server, hash, toBase64(await this.#device.sign(blocks[1])));
+    for (const hash of unsent.uploads) {
+      await this.#upload(server, job, hash, toBase64(await this.#device.sign(blocks[1])));
+    }
 
-    const wrote = { signer: this.#device.clientKey, servers: this.#device.accessServers, sealedTo };
+    const wrote = this.#device.writing(sealedTo);
     if (!(await this.#setAttempted(job, unsent, { attempted: true, wrote }))) return undefined;
     try {
       return await submit(
@@ -157,13 +159,13 @@ export class MessageSender {
    */
   async #encrypt(job, local) {
     const { store } = this.#device;
-    const { info, ciphertext } = await platform.fileCipher
-      .encrypt(await store.get(Key.file(local.id)), local)
-      .catch((cause) => {
-        throw cause instanceof ShineError
-          ? cause
-          : new ShineError('FILE_UNREADABLE', { details: { name: local.name }, cause });
-      });
+    const [file, message] = await store.read((tx) => Promise.all([tx.get(Key.file(local.id)), unsentOf(tx, job)]));
+    // The user has just taken it out.
+    if (!message?.unsent.uploads.includes(local.id)) return;
+    const { info, ciphertext } = await platform.fileCipher.encrypt(file, local).catch((cause) => {
+      throw codeOf(cause) ? cause : new ShineError('FILE_UNREADABLE', { details: { name: local.name }, cause });
+    });
+    const value = await store.storable(ciphertext);
     await store.write(async (tx) => {
       const message = await unsentOf(tx, job);
       if (!message?.unsent.uploads.includes(local.id)) return;
@@ -171,31 +173,34 @@ export class MessageSender {
       unsent.files = unsent.files.map((file) => ('id' in file && file.id === local.id ? info : file));
       unsent.uploads = unsent.uploads.map((id) => (id === local.id ? info.encHash : id));
       putMessage(tx, message);
-      tx.put(Key.file(info.encHash), ciphertext);
+      tx.put(Key.file(info.encHash), value);
       tx.delete(Key.file(local.id));
     });
   }
 
   /**
-   * Deleting the message, in any tab, stops its upload.
+   * Taking the file or its message out of the outbox, in any tab, stops the upload.
    * @param {Server} server
+   * @param {Job} job
    * @param {string} hash
    * @param {string} blobB64 the warrant
    */
-  async #upload(server, hash, blobB64) {
+  async #upload(server, job, hash, blobB64) {
     const device = this.#device;
     const stop = new AbortController();
     const { signal } = stop;
-    device.store.addEventListener(
-      'change',
-      (event) => /** @type {CustomEvent} */ (event).detail.keys.includes(Key.file(hash)) && stop.abort(),
-      { signal },
-    );
+    const isWanted = async () => (await device.store.read((tx) => unsentOf(tx, job)))?.unsent.uploads.includes(hash);
+    /** @param {Event} event */
+    const changed = async (event) => {
+      const { keys } = /** @type {CustomEvent} */ (event).detail;
+      if (keys.includes(Key.message(job.peer, job)) && !(await isWanted().catch(() => false))) stop.abort();
+    };
+    device.store.addEventListener('change', changed, { signal });
     device.life.signal.addEventListener('abort', () => stop.abort(), { signal });
     try {
       /** @type {Blob | undefined} */
       const ciphertext = await device.store.get(Key.file(hash));
-      if (!ciphertext) return;
+      if (!ciphertext || !(await isWanted())) return;
       const { size } = ciphertext;
       const target = await server.uploadTarget({ hash, size }, blobB64);
       if (!target.exists)

@@ -58,7 +58,7 @@ export async function submit(device, { server, inbox }, blocks, meaning = {}, fi
   const [op, payload] = requestFor(blocks[0], blobs.map(toBase64));
   const reply = await server.request(op, { ...payload, echo: false });
   const taken = blocks.length === 1 || ['applied', 'duplicate'].includes(reply.outcome);
-  const wrote = { signer: clientKey, servers: device.accessServers, sealedTo: meaning.sealedTo };
+  const wrote = device.writing(meaning.sealedTo);
   const checkpoint = await device.store.write(async (tx) => {
     const keys = [];
     for (const [i, block] of blocks.entries()) {
@@ -69,7 +69,8 @@ export async function submit(device, { server, inbox }, blocks, meaning = {}, fi
     }
     await finish(tx, reply);
     await noteArrivals(tx, server.url, keys);
-    await enqueueElsewhere(tx, device, server.url, keys, 'check');
+    // Another server may take the pair and lose it. The user's own copy being there then proves nothing.
+    await enqueueElsewhere(tx, device, server.url, keys, 'rollback');
     return journal(tx, server.url, server.info.plain ? [] : keys);
   });
   inbox?.acknowledge(checkpoint, 1);

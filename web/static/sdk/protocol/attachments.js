@@ -1,12 +1,16 @@
 // Encrypted files, and the markers in a message's plaintext that describe its files and what it replies to.
 
+import { aboutOf, aboutText, parseAbout } from './about.js';
 import { sameLogin } from './address.js';
 import { fromBase64, randomBytes, sha256, toBase64Url } from './bytes.js';
 
-/** @import { Block, MessageId } from './block.js' */
+/**
+ * @import { About } from './about.js'
+ * @import { Block, MessageId } from './block.js'
+ */
 
 /**
- * @typedef {object} FileInfo The fields of a marker; hashes, key and nonce are base64url.
+ * @typedef {object} Marker The fields of a marker; hashes, key and nonce are base64url.
  * @property {string} kind photo, video, audio or file
  * @property {string} name
  * @property {number} size
@@ -16,6 +20,7 @@ import { fromBase64, randomBytes, sha256, toBase64Url } from './bytes.js';
  * @property {string} key
  * @property {string} nonce
  *
+ * @typedef {Marker & About} FileInfo
  * @typedef {Pick<MessageId, 'from' | 'timeMs' | 'nonce'>} Reply Names a message of the same conversation.
  * @typedef {{text: string, files: FileInfo[], reply?: Reply}} Content
  */
@@ -33,6 +38,15 @@ const replyMarker = ({ from, timeMs, nonce }) => `<<reply:reply-format(1.0):${fr
 const marker = (f) =>
   `<<file:file-format(1.0):${[f.kind, f.name, f.size, f.hash, f.encHash, f.encSize, f.key, f.nonce].join('|')}>>`;
 
+/**
+ * A file's marker, and a second with what else is known of it. A client that knows nothing of that drops the second.
+ * @param {FileInfo} file
+ */
+function markersOf(file) {
+  const name = aboutText(file);
+  return name ? [marker(file), marker({ ...file, name })] : [marker(file)];
+}
+
 /** The base name, without what breaks a marker or can disguise an extension. @param {string} name */
 function cleanName(name) {
   const base = name.replace(/^.*[/\\]/s, '').replace(/[|:>\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu, '_');
@@ -46,12 +60,18 @@ function kindOfFile(mimeType) {
   return family === 'video' || family === 'audio' ? family : 'file';
 }
 
-/** @param {Content} content */
-export const toPlaintext = ({ text, files, reply }) => [text, ...files.map(marker), reply && replyMarker(reply)].filter(Boolean).join('\n');
+/**
+ * @param {Content} content
+ * @param {boolean} [bare] whether to leave out each file's second marker
+ */
+export const toPlaintext = ({ text, files, reply }, bare = false) =>
+  [text, ...(bare ? files.map(marker) : files.flatMap(markersOf)), reply && replyMarker(reply)]
+    .filter(Boolean)
+    .join('\n');
 
 /**
  * A marker for a file that the block does not list stays in the text, and so does a reply to someone
- * outside the conversation. Of several markers for one file, the first counts.
+ * outside the conversation. Of several markers for one file, the first counts, and one more may tell about it.
  * @param {string} plaintext @param {Pick<Block, 'from' | 'to' | 'attachments'>} block @returns {Content}
  */
 export function fromPlaintext(plaintext, { from, to, attachments }) {
@@ -59,15 +79,20 @@ export function fromPlaintext(plaintext, { from, to, attachments }) {
   const isReply = match && [from, to].some((login) => sameLogin(login, match[1]));
   /** @type {Map<string, FileInfo>} */
   const files = new Map();
+  /** @type {Map<string, About | undefined>} */
+  const abouts = new Map();
   const text = (isReply ? plaintext.slice(0, match.index) : plaintext).replace(MARKER, (whole, kind, name, size, hash, encHash, _encSize, key, nonce) => {
     const attachment = attachments.find((candidate) => candidate.hash === encHash);
     if (!attachment) return whole;
-    if (files.has(encHash)) return '';
+    if (files.has(encHash)) {
+      abouts.set(encHash, abouts.get(encHash) ?? parseAbout(name));
+      return '';
+    }
     files.set(encHash, { kind, name: cleanName(name), size: Number(size), hash, encHash, encSize: attachment.size, key, nonce });
     return '';
   });
   const reply = isReply && { reply: { from: match[1], timeMs: Number(match[2]), nonce: Number(match[3]) } };
-  return { text, files: [...files.values()], ...reply };
+  return { text, files: [...files.values()].map((file) => ({ ...file, ...abouts.get(file.encHash) })), ...reply };
 }
 
 /** @param {Uint8Array<ArrayBuffer>} secret */
@@ -76,8 +101,12 @@ const aesKey = (secret) => crypto.subtle.importKey('raw', secret, 'AES-GCM', fal
 /** What a marker will say of a file, before it is encrypted. @param {File} file */
 export const describeFile = (file) => ({ kind: kindOfFile(file.type), name: cleanName(file.name), size: file.size });
 
-/** @param {Blob} file @param {Pick<FileInfo, 'kind' | 'name'>} description @returns {Promise<{info: FileInfo, ciphertext: ArrayBuffer}>} */
-export async function encryptFile(file, { kind, name }) {
+/**
+ * @param {Blob} file
+ * @param {Pick<FileInfo, 'kind' | 'name'> & About} description
+ * @returns {Promise<{info: FileInfo, ciphertext: ArrayBuffer}>}
+ */
+export async function encryptFile(file, { kind, name, ...about }) {
   const key = randomBytes(32);
   const nonce = randomBytes(12);
   const plain = await file.arrayBuffer();
@@ -91,6 +120,7 @@ export async function encryptFile(file, { kind, name }) {
     encSize: ciphertext.byteLength,
     key: toBase64Url(key),
     nonce: toBase64Url(nonce),
+    ...aboutOf(about),
   };
   return { info, ciphertext };
 }

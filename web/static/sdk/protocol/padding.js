@@ -23,13 +23,16 @@ export function paddedSize(size) {
 
 /**
  * What is sealed: the text, its padding, and then the markers. A tab tells the padding from blanks that were typed.
- * A message with no room for the tab goes unpadded.
+ * A message with no room for its files' previews goes without them, and one with no room for the tab unpadded.
  * @param {Content} content
  */
 export function paddedPlaintext(content) {
-  const size = utf8(toPlaintext({ ...content, text: `${content.text}\t` })).length;
-  if (size > MAX_PLAINTEXT) return toPlaintext(content);
-  return toPlaintext({ ...content, text: `${content.text}\t${' '.repeat(paddedSize(size) - size)}` });
+  for (const bare of [false, true]) {
+    const size = utf8(toPlaintext({ ...content, text: `${content.text}\t` }, bare)).length;
+    if (size > MAX_PLAINTEXT) continue;
+    return toPlaintext({ ...content, text: `${content.text}\t${' '.repeat(paddedSize(size) - size)}` }, bare);
+  }
+  return toPlaintext(content, true);
 }
 
 /**

@@ -2,6 +2,7 @@
 // taken its block or refused it for good, so this can be cut short at any point.
 
 import { ShineError, asShineError, causeOf, codeOf } from '../errors.js';
+import { keptCiphertext } from '../history/kept.js';
 import { dequeue, isDeletion, journal, keepWaiting, queuedBlock, readQueue, updateServer } from '../history/queue.js';
 import { Key, deletionBlock, isMe } from '../history/records.js';
 import { markUndelivered } from '../history/unsent.js';
@@ -14,6 +15,7 @@ import { sameServer } from '../protocol/address.js';
 import { Type, idOf, isExpired, kindOf, newBlock, parseBlock, signerOf } from '../protocol/block.js';
 import { toBase64 } from '../protocol/bytes.js';
 import { paddedPlaintext, readContent } from '../protocol/padding.js';
+import { compareVersions } from '../protocol/rules.js';
 import { retryAfterMs, sleep } from '../retry.js';
 
 /**
@@ -233,7 +235,7 @@ export class Carrier {
     const { signal } = this.#device.life;
     if (target.exists) return;
     if (file.size > maxFileSize) throw new ShineError('TOO_LARGE');
-    const ciphertext = await this.#sources.find(file, signal);
+    const ciphertext = (await keptCiphertext(this.#device.store, file.hash)) ?? (await this.#sources.find(file, signal));
     if (!ciphertext) throw new ShineError('FILE_NOT_FOUND');
     await upload(httpUrl, target, ciphertext, signal);
   }
@@ -340,7 +342,7 @@ export class Carrier {
     const checkpoint = await this.#device.store.write(async (tx) => {
       for (const item of items) await settleItem(tx, item, server.now());
       // A server that has lost a block may have lost a change to its block list too.
-      if (mode === 'check' && taken.some(({ outcome }) => outcome === 'applied')) {
+      if (mode !== 'move' && taken.some(({ outcome }) => outcome === 'applied')) {
         await updateServer(tx, server.url, { factsVersion: undefined });
       }
       return journal(
@@ -365,6 +367,9 @@ export class Carrier {
 async function settleItem(tx, { entry, record, block, outcome, error, fileError, alone }, nowMs) {
   // Whatever became of it, it is no loss.
   if (isExpired(block, nowMs)) return dequeue(tx, entry);
+  const current = await tx.get(entry.key);
+  // Another version has been stored meanwhile, and the entry now stands for that.
+  if (current && (isDeletion(entry) ? current.timeMs > block.timeMs : compareVersions(current, block) > 0)) return;
   if (error && classify(error) === 'passing') return;
   if (error && classify(error) === 'waiting') return keepWaiting(tx, entry, causeOf(error));
   // A note means nothing to the user apart from its message, and what has expired is meant to go.

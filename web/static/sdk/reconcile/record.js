@@ -2,7 +2,7 @@
 
 import { ShineError, codeOf } from '../errors.js';
 import { confirmedOf } from '../history/device.js';
-import { dropQueue, noteRollback } from '../history/queue.js';
+import { checkSentThrough, dropQueue, noteRollback } from '../history/queue.js';
 import { isPassing } from '../link/failures.js';
 import { changeRecord, checkRecord } from '../link/record.js';
 import { distinctServers, sameServer } from '../protocol/address.js';
@@ -64,7 +64,10 @@ async function takeRecord(tx, account, user, confirmed) {
   const { accessServers, version } = user;
   if (!confirmed && version < (account.version ?? 0)) return;
   for (const url of account.accessServers) {
-    if (accessServers.length > 0 && !accessServers.some((kept) => sameServer(kept, url))) await dropQueue(tx, url);
+    if (accessServers.length === 0 || accessServers.some((kept) => sameServer(kept, url))) continue;
+    const leftHere = account.former.some(({ server }) => sameServer(server, url));
+    if (!leftHere) await checkSentThrough(tx, url, accessServers, version);
+    await dropQueue(tx, url);
   }
   Object.assign(account, { accessServers, version }, confirmed && { confirmed: confirmedOf(user) });
 }

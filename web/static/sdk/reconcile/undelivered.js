@@ -12,6 +12,7 @@ import { isExpired, kindOf, parseKey, verifyBlock } from '../protocol/block.js';
  */
 
 const MAX_PAGES = 100;
+const MAX_SKEW_MS = 5 * 60_000;
 const WAITING = 'WAITING';
 
 /**
@@ -53,8 +54,9 @@ export async function syncUndelivered(device, server) {
     const { blob, wrote, expiresAtMs } = records[i] ?? {};
     // A server's word alone must not have the user asked to sign a deletion.
     if (entry.deletion && !blob) continue;
-    // A message that expired on its way is just gone.
-    if (entry.cause.code === 'EXPIRED' && (!blob || isExpired({ expiresAtMs }, server.now()))) continue;
+    // A message that expired on its way is just gone, also if the other server's clock is a little ahead.
+    const isGone = !blob || isExpired({ expiresAtMs }, server.now() + MAX_SKEW_MS);
+    if (entry.cause.code === 'EXPIRED' && isGone) continue;
     const mayBeOutdated = [WAITING, 'BAD_SIGNATURE', 'UNREACHABLE'].includes(entry.cause.code);
     const outdated = mayBeOutdated && blob && !(await verifyBlock(blob, identity.publicKey));
     if (outdated && device.maySignAgain(wrote)) again.push([entry, wrote?.sealedTo]);

@@ -26,7 +26,7 @@ const ignore = () => {};
  * @returns {Transaction}
  */
 const transactionOn = (records, failed) => ({
-  get: (key) => records.get(key),
+  get: (key) => records.get(key).then((value) => (value instanceof ArrayBuffer ? new Blob([value]) : value)),
   put: (key, value) => records.put(value, key).catch(failed),
   delete: (key) => records.delete(key).catch(failed),
   deleteRange: (range) => records.delete(keyRange(range)).catch(failed),
@@ -59,6 +59,7 @@ async function upgrade(tx, oldVersion) {
 export class IndexedDbStore extends Store {
   #db;
   #tabs;
+  #takesBlobs = false;
 
   /** @param {unknown} database what openDB gave */
   constructor(database) {
@@ -106,6 +107,19 @@ export class IndexedDbStore extends Store {
       // When a write fails, the requests behind it only say that they were aborted.
       throw explained(tx?.error ?? firstFailure ?? error);
     }
+  }
+
+  /** WebKit's private window stores no Blob, so there a file is stored as its bytes. @param {Blob} blob */
+  async storable(blob) {
+    /** @param {Transaction} tx */
+    const probe = async (tx) => {
+      tx.put('probe', new Blob(['probe']));
+      await tx.get('probe');
+      tx.delete('probe');
+      return true;
+    };
+    this.#takesBlobs ||= await this.transact('write', probe).catch(() => false);
+    return this.#takesBlobs ? blob : blob.arrayBuffer();
   }
 
   /** @template T @param {string} name @param {() => Promise<T>} work @returns {Promise<T>} */

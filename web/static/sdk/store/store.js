@@ -36,6 +36,15 @@ export class Store extends EventTarget {
 
   async close() {}
 
+  /**
+   * What to put in place of a Blob, which get then gives back. A transaction cannot wait for a Blob to be read.
+   * @param {Blob} blob
+   * @returns {Promise<unknown>}
+   */
+  async storable(blob) {
+    return blob;
+  }
+
   /** Runs work while nobody else who uses the store holds this name. @template T @param {string} name @param {() => Promise<T>} work @returns {Promise<T>} */
   lock(name, work) {
     const result = (this.#locks.get(name) ?? Promise.resolve()).then(work);
