@@ -48,9 +48,11 @@ type root struct {
 	Edit     editCmd     `cmd:"" group:"Messages" help:"Change the text of a message that you sent."`
 	Delete   deleteCmd   `cmd:"" group:"Messages" help:"Delete messages for both people."`
 	Clear    clearCmd    `cmd:"" group:"Messages" help:"Delete a conversation for both people."`
+	Timer    timerCmd    `cmd:"" group:"Messages" help:"Make a conversation's new messages disappear after a time."`
 	Unsent   unsentCmd   `cmd:"" group:"Messages" help:"List what has not been sent, and send or drop it."`
 
 	Contact   contactCmd   `cmd:"" group:"People" help:"Show a user's key fingerprint, or accept a changed key."`
+	Nickname  nicknameCmd  `cmd:"" group:"People" help:"Give someone a name that only your devices see."`
 	Reencrypt reencryptCmd `cmd:"" group:"People" help:"Encrypt your messages in a conversation afresh."`
 	Block     blockCmd     `cmd:"" group:"People" help:"Refuse someone's messages, or list who is blocked."`
 	Unblock   unblockCmd   `cmd:"" group:"People" help:"Take someone's messages again."`

@@ -40,7 +40,7 @@ func startServer(t *testing.T, options server.Options) (address string) {
 
 func TestTranscripts(t *testing.T) {
 	slow := []string{"account", "large-file", "passphrase"}
-	for _, name := range append(slow, "messages", "listen", "files", "errors", "daily", "bots") {
+	for _, name := range append(slow, "messages", "listen", "files", "errors", "daily", "bots", "timer") {
 		t.Run(name, func(t *testing.T) {
 			if slices.Contains(slow, name) {
 				rig.Slow(t)
@@ -104,7 +104,7 @@ func exits(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 var (
-	anyTime = regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d`)
+	anyTime = regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)?`)
 	anyID   = regexp.MustCompile(`\b[0-9a-f]{8}\b`)
 )
 

@@ -60,6 +60,9 @@ func messageLines(m client.Message) string {
 	if m.Outgoing && m.Read {
 		marks = append(marks, "read")
 	}
+	if !m.ExpiresAt.IsZero() {
+		marks = append(marks, "disappears "+m.ExpiresAt.Local().Format(time.DateTime))
+	}
 	if m.Undelivered != nil {
 		marks = append(marks, "not delivered")
 	}
@@ -107,8 +110,10 @@ func eventLines(event client.Event) string {
 	case client.EventKeyChanged:
 		return keyChangeLine(*event.KeyChange)
 	case client.EventAccountChanged:
-		return fmt.Sprintf("%s  (you have blocked, unblocked or accepted %s)", localTime(time.Now()), oneLine(event.Peer))
-	case client.EventDeleted, client.EventRead, client.EventCaughtUp:
+		return fmt.Sprintf("%s  (you have blocked, unblocked, accepted or nicknamed %s)", localTime(time.Now()), oneLine(event.Peer))
+	case client.EventTimer:
+		return timerLine(event.Peer, event.Timer)
+	case client.EventDeleted, client.EventExpired, client.EventRead, client.EventCaughtUp:
 	}
 	return fmt.Sprintf("%s (%s)", heading(event.Message), event.Kind)
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"time"
+	"unicode/utf8"
 
 	"github.com/shine-dm/shinedm/lib/client"
 	"github.com/shine-dm/shinedm/lib/client/form"
@@ -98,8 +99,8 @@ func (h *historyCmd) show(ctx context.Context, c *client.Client, since time.Time
 	if !reachesStart && len(messages) > 0 {
 		since = messages[0].Time
 	}
-	changes = slices.DeleteFunc(changes, func(change client.KeyChange) bool { return change.Time.Before(since) })
-	if err := h.printInOrder(messages, changes); err != nil {
+	notices := slices.DeleteFunc(noticesOf(chat, changes), func(n notice) bool { return n.at.Before(since) })
+	if err := h.printInOrder(messages, notices); err != nil {
 		return err
 	}
 	switch {
@@ -111,21 +112,39 @@ func (h *historyCmd) show(ctx context.Context, c *client.Client, since time.Time
 	return h.remind(ctx, c, chat.Peer)
 }
 
-// printInOrder gives each change of key a line among the messages. JSON has only the messages.
-func (h *historyCmd) printInOrder(messages []client.Message, changes []client.KeyChange) error {
+// notice is a line of a history that is no message.
+type notice struct {
+	at   time.Time
+	line string
+}
+
+// noticesOf returns, oldest first, a notice for each change of key and one for the present timer.
+func noticesOf(chat client.Chat, changes []client.KeyChange) (notices []notice) {
+	for _, change := range changes {
+		notices = append(notices, notice{change.Time, keyChangeLine(change)})
+	}
+	if !chat.Timer.SetAt.IsZero() {
+		notices = append(notices, notice{chat.Timer.SetAt, timerLine(chat.Peer, chat.Timer)})
+	}
+	slices.SortStableFunc(notices, func(a, b notice) int { return a.at.Compare(b.at) })
+	return notices
+}
+
+// printInOrder puts the notices among the messages. JSON has only the messages.
+func (h *historyCmd) printInOrder(messages []client.Message, notices []notice) error {
 	if h.JSON {
-		changes = nil
+		notices = nil
 	}
 	for _, m := range messages {
-		for ; len(changes) > 0 && !changes[0].Time.After(m.Time); changes = changes[1:] {
-			fmt.Println(keyChangeLine(changes[0]))
+		for ; len(notices) > 0 && !notices[0].at.After(m.Time); notices = notices[1:] {
+			fmt.Println(notices[0].line)
 		}
 		if err := h.print(form.OfMessage(m), messageLines(m)); err != nil {
 			return err
 		}
 	}
-	for _, change := range changes {
-		fmt.Println(keyChangeLine(change))
+	for _, n := range notices {
+		fmt.Println(n.line)
 	}
 	return nil
 }
@@ -169,18 +188,26 @@ func (k *chatsCmd) Run(ctx context.Context) error {
 func (k *chatsCmd) show(chats []client.Chat) error {
 	width := 0
 	for _, chat := range chats {
-		width = max(width, len(chat.Peer))
+		width = max(width, utf8.RuneCountInString(chatName(chat)))
 	}
 	for _, chat := range chats {
 		last := "(no messages)"
 		if chat.Last != nil {
 			last = fmt.Sprintf("%s  %s: %.48s", localTime(chat.Last.Time), chat.Last.From, preview(*chat.Last))
 		}
-		if err := k.print(form.OfChat(chat), fmt.Sprintf("%-*s %3d unread  %s", width, chat.Peer, chat.Unread, last)); err != nil {
+		if err := k.print(form.OfChat(chat), fmt.Sprintf("%-*s %3d unread  %s", width, chatName(chat), chat.Unread, last)); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// chatName keeps the login first, since commands take that and not the nickname.
+func chatName(chat client.Chat) string {
+	if chat.Nickname == "" {
+		return chat.Peer
+	}
+	return chat.Peer + " (" + oneLine(chat.Nickname) + ")"
 }
 
 func preview(m client.Message) string {

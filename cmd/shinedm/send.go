@@ -67,6 +67,7 @@ func (s *sendCmd) Run(ctx context.Context) error {
 		if len(draft.Text) > e2ee.MaxTextSize {
 			return fmt.Errorf("the message is %d bytes long and the limit is %d; send it with --file instead", len(draft.Text), e2ee.MaxTextSize)
 		}
+		stale := s.fetchTimers(ctx, c)
 		if err := s.fetchAnswered(ctx, c); err != nil {
 			return err
 		}
@@ -76,6 +77,9 @@ func (s *sendCmd) Run(ctx context.Context) error {
 		}
 		if err != nil {
 			return err
+		}
+		if stale != nil && slices.ContainsFunc(results, func(r client.Result) bool { return r.Err == nil }) {
+			warn(fmt.Errorf("could not check for a new timer before sending: %w", stale))
 		}
 		s.awaitForwards(ctx, c, results)
 		return s.report(results)
@@ -104,6 +108,16 @@ func refusePipedText(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 	return ctx.Err()
+}
+
+// fetchTimers catches up, since another of the user's devices may have answered a timer that this one has yet to hear of.
+// A home that only sends makes no session for it.
+func (s *sendCmd) fetchTimers(ctx context.Context, c *client.Client) error {
+	keeps, err := c.KeepsHistory(ctx)
+	if err != nil || !keeps {
+		return err
+	}
+	return s.sync(ctx, c)
 }
 
 // fetchAnswered sees to it that a short id can be looked up.

@@ -43,7 +43,9 @@ var (
 	ErrKeyChanged = link.ErrKeyChanged
 	// ErrCleared says that a message may have been delivered and then cleared, so Send did not repeat it.
 	ErrCleared = outbox.ErrCleared
-	// ErrBadDraft says that a draft, an edit, a reaction or a recipient's name can never be sent as it is.
+	// ErrExpired says that a message's timer ran out while it was being sent, or in the outbox. It is gone.
+	ErrExpired = link.ErrExpired
+	// ErrBadDraft says that a draft, an edit, a reaction, a timer, a nickname or a recipient's name can never be sent as it is.
 	ErrBadDraft = outbox.ErrBadDraft
 	// ErrBadPhoto is the ErrBadDraft of a picture whose place cannot be removed: a damaged one, or HEIC. See Draft.Originals.
 	ErrBadPhoto = outbox.ErrBadPhoto

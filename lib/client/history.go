@@ -23,6 +23,8 @@ type Message struct {
 	Time     time.Time
 	// EditedAt is zero unless the message was edited.
 	EditedAt time.Time
+	// ExpiresAt is when the message disappears, or zero. See [Client.SetTimer].
+	ExpiresAt time.Time
 	// Read says that the recipient has read it.
 	Read  bool
 	Text  string
@@ -55,6 +57,9 @@ type Chat struct {
 	Last *Message
 	// ClearedAt is the time before which everything was deleted, or zero.
 	ClearedAt time.Time
+	Timer     Timer
+	// Nickname is what the user calls Peer, or empty.
+	Nickname string
 }
 
 // Page picks a run of a conversation's messages. Every field is optional.
@@ -135,7 +140,7 @@ func (c *Client) Chat(ctx context.Context, peer string) (Chat, error) {
 
 func (c *Client) summary(tx *history.Tx, peer string) Chat {
 	stored := tx.Chat(peer)
-	chat := Chat{Peer: stored.Peer, Unread: stored.Unread}
+	chat := Chat{Peer: stored.Peer, Unread: stored.Unread, Timer: timerWith(tx, peer), Nickname: nicknameOf(tx, peer)}
 	if stored.BoundaryMs != nil {
 		chat.ClearedAt = self.TimeOf(*stored.BoundaryMs)
 	}
@@ -186,6 +191,9 @@ func (c *Client) open(stored history.Message) Message {
 	}
 	if stored.RevisionTimeMs > 0 {
 		m.EditedAt = self.TimeOf(stored.RevisionTimeMs)
+	}
+	if stored.ExpiresAtMs > 0 {
+		m.ExpiresAt = self.TimeOf(stored.ExpiresAtMs)
 	}
 	var plaintext string
 	plaintext, m.Err = c.me.Open(stored.Signed)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/shine-dm/shinedm/lib/client/internal/history"
 	"github.com/shine-dm/shinedm/lib/client/internal/link"
+	"github.com/shine-dm/shinedm/lib/client/internal/self"
 )
 
 // EventKind says what an Event reports. Later versions may add kinds.
@@ -23,6 +24,10 @@ const (
 	EventEdited EventKind = history.EventEdited
 	// EventDeleted has a Message with no content.
 	EventDeleted EventKind = history.EventDeleted
+	// EventExpired says that Message has disappeared at its ExpiresAt. It has no content.
+	EventExpired EventKind = history.EventExpired
+	// EventTimer says that the Timer with Peer has been changed, or is no longer waiting. It has no Message.
+	EventTimer EventKind = history.EventTimer
 	// EventRead says that Peer has read Message.
 	EventRead EventKind = history.EventRead
 	// EventReaction says that one of the two users has set, changed or taken back their Reaction to Message.
@@ -33,7 +38,8 @@ const (
 	EventCleared EventKind = history.EventCleared
 	// EventKeyChanged has a KeyChange of Peer's, which was either followed or is held. It has no Message.
 	EventKeyChanged EventKind = history.EventKeyChanged
-	// EventAccountChanged says that the user, on whichever device, has blocked, unblocked or accepted Peer. It has no Message.
+	// EventAccountChanged says that the user, on whichever device, has blocked, unblocked, accepted or nicknamed Peer.
+	// It has no Message.
 	EventAccountChanged EventKind = history.EventAccountChanged
 	// EventCaughtUp follows the backlog of each connection. It has no Peer or Message.
 	EventCaughtUp EventKind = "caught-up"
@@ -49,6 +55,8 @@ type Event struct {
 	Reaction Reaction
 	// KeyChange is set for EventKeyChanged alone.
 	KeyChange *KeyChange
+	// Timer is set for EventTimer alone, as it stands when the event is reported.
+	Timer Timer
 }
 
 const (
@@ -152,12 +160,18 @@ func (c *Client) Events(ctx context.Context, after uint64, limit int, patience t
 func (c *Client) eventAfter(tx *history.Tx, handled uint64) (Event, uint64) {
 	stored, number := tx.EventAfter(handled)
 	kind := EventKind(stored.Kind)
+	if kind == EventTimer {
+		return Event{Kind: kind, Peer: stored.ID, Timer: timerWith(tx, stored.ID)}, number
+	}
 	id, err := history.ParseID(stored.ID)
 	if err != nil { // It is about no message.
 		return Event{Kind: kind, Peer: stored.ID, KeyChange: stored.KeyChange}, number
 	}
 	event := Event{Kind: kind, Peer: c.me.Peer(id), Message: c.header(id)}
-	if kind == EventDeleted || kind == EventCleared {
+	if kind == EventExpired {
+		event.Message.ExpiresAt = self.TimeOf(stored.ExpiresAtMs)
+	}
+	if kind == EventDeleted || kind == EventCleared || kind == EventExpired {
 		return event, number
 	}
 	m, ok := tx.Message(id)

@@ -63,6 +63,7 @@ var leftCauses = map[string]string{
 	wire.CodeDirectoryUnavailable: "the server cannot look the other user up just now",
 	wire.CodeHostNotAllowed:       "the server does not deal with the other user's host",
 	wire.CodeBadSignature:         "the server does not know the key that signed it",
+	wire.CodeBadBlock:             "the server cannot read it, and may be too old for messages that disappear",
 	wire.CodeTimeInFuture:         "it is dated ahead of the server's clock",
 	reconcile.CodeKeyHeld:         "the other user's key has changed, and is not trusted yet",
 }
@@ -88,6 +89,14 @@ func (c *Client) Sync(ctx context.Context) error {
 		return nil
 	}
 	return err
+}
+
+// KeepsHistory reports whether this device has ever fetched its whole history, and so is not one that only
+// sends or that started FromNow. Such a device should Sync before it sends, to learn of timers. It does not connect.
+func (c *Client) KeepsHistory(ctx context.Context) (bool, error) {
+	return history.Read(ctx, c.db, func(tx *history.Tx) bool {
+		return tx.Settled() && !slices.ContainsFunc(tx.Listed(), func(url string) bool { return tx.Server(url).Skipped })
+	})
 }
 
 // Reconcile is a thorough Sync. It visits every server now, where Sync looks at those beside the first only hourly, and it

@@ -71,6 +71,8 @@ func (b *Bridge) routes() map[string]route {
 		"GET /events":                    b.pollEvents,
 		"GET /chats":                     b.listChats,
 		"GET /chats/{peer}/messages":     b.showHistory,
+		"GET /chats/{peer}/timer":        b.showTimer,
+		"PUT /chats/{peer}/timer":        b.setTimer,
 		"GET /messages/{id}":             b.showMessage,
 		"PATCH /messages/{id}":           b.edit,
 		"DELETE /messages/{id}":          b.delete,
@@ -200,6 +202,8 @@ func statusOf(err error) int {
 		return http.StatusBadRequest
 	case errors.Is(err, client.ErrKeyChanged), errors.Is(err, client.ErrCleared), errors.Is(err, client.ErrOtherFingerprint):
 		return http.StatusConflict
+	case errors.Is(err, client.ErrExpired):
+		return http.StatusGone
 	case errors.Is(err, client.ErrKeyReused):
 		return http.StatusUnprocessableEntity
 	case refused && !refusal.Retryable():

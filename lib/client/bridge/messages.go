@@ -45,6 +45,15 @@ func (b *Bridge) currentMessage(ctx context.Context, id string) (client.Message,
 	return b.findMessage(ctx, id)
 }
 
+// currentPeer returns the user in the path, once what is stored about them is current.
+func (b *Bridge) currentPeer(r *http.Request) (string, error) {
+	peer, err := b.client.UserName(r.PathValue("peer"))
+	if err != nil {
+		return "", withStatus{http.StatusBadRequest, err}
+	}
+	return peer, b.catchUp(r.Context())
+}
+
 // numberIn returns a query parameter that must lie between least and most, or usual if it is missing.
 func numberIn(r *http.Request, name string, usual, least, most int) (int, error) {
 	typed := r.URL.Query().Get(name)
@@ -79,11 +88,8 @@ func (b *Bridge) showHistory(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	peer, err := b.client.UserName(r.PathValue("peer"))
+	peer, err := b.currentPeer(r)
 	if err != nil {
-		return withStatus{http.StatusBadRequest, err}
-	}
-	if err := b.catchUp(r.Context()); err != nil {
 		return err
 	}
 	page := client.Page{Before: r.URL.Query().Get("before"), After: r.URL.Query().Get("after"), Limit: limit}

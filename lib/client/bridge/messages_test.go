@@ -124,3 +124,23 @@ func TestABotReadsAndChangesAConversation(t *testing.T) {
 	w.wantPage("", "3")
 	w.wantTexts("3")
 }
+
+func TestABotSetsATimerAndSeesEachExpiry(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	w.ask(200, `{"seconds":0,"waiting":false}`, "GET /chats/bob/timer", "")
+	for _, bad := range []string{"", "?seconds=4", "?seconds=1h", "?seconds=31536001"} {
+		w.ask(400, "seconds", "PUT /chats/bob/timer"+bad, "")
+	}
+	w.ask(404, "nobody", "PUT /chats/nobody/timer?seconds=60", "")
+	must(w.bob.Send(t.Context(), "bot", "lasting"))
+	w.ask(200, `"waiting":true`, "PUT /chats/bob/timer?seconds=3600", "")
+	rig.Must(t, w.bob.Sync(t.Context()))
+	w.comesToSay(`"waiting":false`, "GET /chats/bob/timer")
+	w.ask(200, `"event":"timer","peer":"bob","timer":{"seconds":3600,"by":"bot"`, "GET /events", "")
+	w.ask(200, `"timer":{"seconds":3600`, "GET /chats", "")
+
+	m := must(w.bob.Send(t.Context(), "bot", "for an hour"))
+	w.comesToSay(`"expiresAt":`+string(must(json.Marshal(m.ExpiresAt.UTC()))), "GET /events")
+	w.ask(200, `"seconds":0`, "PUT /chats/bob/timer?seconds=0", "")
+}

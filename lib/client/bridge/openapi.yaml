@@ -121,6 +121,27 @@ paths:
                 properties:
                   messages: {type: array, items: {$ref: "#/components/schemas/Message"}}
         default: {$ref: "#/components/responses/Error"}
+  /chats/{peer}/timer:
+    parameters:
+      - {name: peer, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: showTimer
+      summary: Show how long a conversation's new messages last
+      responses: &timer
+        "200":
+          description: The timer as it is now.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Timer"}}}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: setTimer
+      summary: Make a conversation's new messages disappear, for both people
+      parameters:
+        - name: seconds
+          in: query
+          required: true
+          description: From 5 seconds to 365 days, or 0 to turn the timer off.
+          schema: {type: integer, minimum: 0, maximum: 31536000}
+      responses: *timer
   /messages/{id}:
     parameters: [$ref: "#/components/parameters/id"]
     get:
@@ -307,6 +328,7 @@ components:
         outgoing: {type: boolean}
         time: {type: string, format: date-time}
         editedAt: {type: string, format: date-time}
+        expiresAt: {type: string, format: date-time, description: When the message disappears.}
         read: {type: boolean}
         text: {type: string}
         files:
@@ -326,11 +348,20 @@ components:
       properties:
         event:
           type: string
-          description: message, edited, deleted, read, reaction, undelivered, cleared, key-changed or account-changed
+          description: message, edited, deleted, expired, read, reaction, undelivered, cleared, timer, key-changed or account-changed
         peer: {type: string}
         reaction: {$ref: "#/components/schemas/Reaction"}
         keyChange: {$ref: "#/components/schemas/KeyChange"}
+        timer: {$ref: "#/components/schemas/Timer"}
         <<: *messageFields
+    Timer:
+      type: object
+      required: [seconds, waiting]
+      properties:
+        seconds: {type: number, description: It is 0 if the timer is off.}
+        by: {type: string}
+        setAt: {type: string, format: date-time}
+        waiting: {type: boolean, description: Nothing disappears until the other person's client has answered.}
     KeyChange:
       type: object
       required: [login, old, new, followed]
@@ -349,6 +380,8 @@ components:
         unread: {type: integer}
         last: {$ref: "#/components/schemas/Message"}
         clearedAt: {type: string, format: date-time}
+        timer: {$ref: "#/components/schemas/Timer"}
+        nickname: {type: string}
     Unsent:
       type: object
       required: [id, peer, kind]

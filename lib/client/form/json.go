@@ -12,16 +12,17 @@ import (
 
 // Message is a client.Message.
 type Message struct {
-	ID       string    `json:"id"`
-	BaseKey  string    `json:"baseKey"`
-	From     string    `json:"from"`
-	To       string    `json:"to"`
-	Outgoing bool      `json:"outgoing"`
-	Time     time.Time `json:"time"`
-	EditedAt time.Time `json:"editedAt,omitzero"`
-	Read     bool      `json:"read"`
-	Text     string    `json:"text"`
-	Files    []File    `json:"files,omitempty"`
+	ID        string    `json:"id"`
+	BaseKey   string    `json:"baseKey"`
+	From      string    `json:"from"`
+	To        string    `json:"to"`
+	Outgoing  bool      `json:"outgoing"`
+	Time      time.Time `json:"time"`
+	EditedAt  time.Time `json:"editedAt,omitzero"`
+	ExpiresAt time.Time `json:"expiresAt,omitzero"`
+	Read      bool      `json:"read"`
+	Text      string    `json:"text"`
+	Files     []File    `json:"files,omitempty"`
 	// ReplyTo is the ID, not the BaseKey, of the message that this one answers.
 	ReplyTo     string       `json:"replyTo,omitempty"`
 	Reactions   []Reaction   `json:"reactions,omitempty"`
@@ -56,6 +57,17 @@ type Chat struct {
 	Unread    int       `json:"unread"`
 	Last      *Message  `json:"last,omitempty"`
 	ClearedAt time.Time `json:"clearedAt,omitzero"`
+	Timer     Timer     `json:"timer,omitzero"`
+	Nickname  string    `json:"nickname,omitempty"`
+}
+
+// Timer is a client.Timer.
+type Timer struct {
+	// Seconds is 0 if the timer is off.
+	Seconds float64   `json:"seconds"`
+	By      string    `json:"by,omitempty"`
+	SetAt   time.Time `json:"setAt,omitzero"`
+	Waiting bool      `json:"waiting"`
 }
 
 // Event is a client.Event. Its message's fields stand beside its own.
@@ -64,6 +76,7 @@ type Event struct {
 	Peer      string           `json:"peer,omitempty"`
 	Reaction  *Reaction        `json:"reaction,omitempty"`
 	KeyChange *KeyChange       `json:"keyChange,omitempty"`
+	Timer     *Timer           `json:"timer,omitempty"`
 	*Message
 }
 
@@ -71,7 +84,7 @@ type Event struct {
 func OfMessage(m client.Message) *Message {
 	out := &Message{
 		ID: m.ShortID(), BaseKey: m.ID, From: m.From, To: m.To, Outgoing: m.Outgoing,
-		Time: m.Time.UTC(), EditedAt: m.EditedAt.UTC(), Read: m.Read, Text: m.Text,
+		Time: m.Time.UTC(), EditedAt: m.EditedAt.UTC(), ExpiresAt: m.ExpiresAt.UTC(), Read: m.Read, Text: m.Text,
 	}
 	for _, f := range m.Files {
 		out.Files = append(out.Files, File{Name: f.Name, Kind: f.Kind, Size: f.Size})
@@ -99,11 +112,16 @@ func OfUndelivered(u *client.Undelivered) *Undelivered {
 
 // OfChat returns c's form.
 func OfChat(c client.Chat) Chat {
-	out := Chat{Peer: c.Peer, Unread: c.Unread, ClearedAt: c.ClearedAt.UTC()}
+	out := Chat{Peer: c.Peer, Unread: c.Unread, ClearedAt: c.ClearedAt.UTC(), Timer: OfTimer(c.Timer), Nickname: c.Nickname}
 	if c.Last != nil {
 		out.Last = OfMessage(*c.Last)
 	}
 	return out
+}
+
+// OfTimer returns t's form.
+func OfTimer(t client.Timer) Timer {
+	return Timer{Seconds: t.Age.Seconds(), By: t.By, SetAt: t.SetAt.UTC(), Waiting: t.Waiting}
 }
 
 // OfEvent returns e's form.
@@ -114,6 +132,9 @@ func OfEvent(e client.Event) Event {
 	}
 	if e.KeyChange != nil {
 		out.KeyChange = new(OfKeyChange(*e.KeyChange))
+	}
+	if e.Kind == client.EventTimer {
+		out.Timer = new(OfTimer(e.Timer))
 	}
 	if e.Kind == client.EventReaction {
 		out.Reaction = new(Reaction(e.Reaction))

@@ -38,6 +38,9 @@ func (c *conversation) report(event Event) { c.events = append(c.events, event) 
 // Apply stores a verified block that belongs to this user, if the rules let it in.
 // It returns the rules' verdict, and the events for its caller to announce.
 func (tx *Tx) Apply(b *envelope.Signed) (outcome rules.Outcome, events []Event) {
+	if b.ExpiresAtMs != 0 && b.Expired(tx.ExpiredThrough()) {
+		return rules.Deleted, nil
+	}
 	before := tx.Chat(tx.me.Peer(b.ID))
 	c := &conversation{Tx: tx, chat: before}
 	switch b.Type {
@@ -82,6 +85,7 @@ func (c *conversation) applyMessage(b *envelope.Signed) rules.Outcome {
 	}
 	c.putRaw(inMessages+place, b.Raw)
 	c.put(shortKey(b.ID, place), true)
+	c.expireAt(b.ExpiresAtMs, inMessages+place)
 	if replaced != nil {
 		c.delete(inUndelivered + place) // A new version is forwarded afresh.
 	}
@@ -130,6 +134,7 @@ func (c *conversation) applyBoundary(b *envelope.Signed) rules.Outcome {
 	if outcome == rules.Applied {
 		c.chat.BoundaryMs = &b.TimeMs
 		c.eraseBefore(b.TimeMs)
+		c.wakeTimer(c.chat.Peer)
 		c.report(Event{Kind: EventCleared, ID: b.BaseKey()})
 	}
 	return outcome

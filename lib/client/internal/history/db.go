@@ -24,6 +24,8 @@ type DB struct {
 
 	store Store
 	me    *self.User
+	// claimed says that the store is known to be me's, and of this format.
+	claimed bool
 
 	writing sync.Mutex
 	mu      sync.Mutex
@@ -33,16 +35,16 @@ type DB struct {
 // Open marks an empty store as me's, and refuses anyone else's. It brings an older store up to date.
 func Open(ctx context.Context, store Store, me *self.User) (*DB, error) {
 	db := &DB{store: store, me: me}
-	return db, db.UpdateIfNeeded(ctx, func(tx *Tx) {
+	err := db.UpdateIfNeeded(ctx, func(tx *Tx) {
 		me.SetHost(tx.Host())
 		tx.claim()
 	})
+	db.claimed = err == nil
+	return db, err
 }
 
-// View runs read on one consistent state.
-func (db *DB) View(ctx context.Context, read func(*Tx)) error {
-	return storeFailure(db.store.View(ctx, func(kv KV) error { return db.run(kv, read).err }))
-}
+// View runs read once, on one consistent state. It writes only if something has expired, which it erases first.
+func (db *DB) View(ctx context.Context, read func(*Tx)) error { return db.UpdateIfNeeded(ctx, read) }
 
 // Read is View for a single value.
 func Read[T any](ctx context.Context, db *DB, read func(*Tx) T) (value T, err error) {
@@ -116,6 +118,12 @@ func (db *DB) commit(ctx context.Context, writes []func(*Tx)) error {
 
 func (db *DB) run(kv KV, steps ...func(*Tx)) *Tx {
 	tx := &Tx{kv: kv, me: db.me}
+	if db.claimed {
+		tx.eraseExpired()
+	}
+	if tx.err != nil {
+		return tx
+	}
 	for _, step := range steps {
 		step(tx)
 	}

@@ -14,6 +14,8 @@ const (
 	EventMessage        = "message"
 	EventEdited         = "edited"
 	EventDeleted        = "deleted"
+	EventExpired        = "expired"
+	EventTimer          = "timer"
 	EventRead           = "read"
 	EventReaction       = "reaction"
 	EventUndelivered    = "undelivered"
@@ -38,6 +40,7 @@ type Event struct {
 	// ID is the message's baseKey or, for an event that is about no message, the other user's name.
 	ID             string `json:"id"`
 	RevisionTimeMs uint64 `json:"revisionTimeMs,omitempty"`
+	ExpiresAtMs    uint64 `json:"expiresAtMs,omitempty"`
 	// Note is the place of a reaction's note.
 	Note      string     `json:"note,omitempty"`
 	KeyChange *KeyChange `json:"keyChange,omitempty"`

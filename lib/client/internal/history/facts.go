@@ -2,6 +2,7 @@ package history
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -10,10 +11,17 @@ import (
 
 // The kinds of Fact that this package acts on. It keeps the others, and writes them again, without knowing what they mean.
 const (
-	FactBlocked = "blocked" // The name is a user's.
-	FactClosed  = "closed"  // The name is a session's id.
-	FactKey     = "key"     // The name is a user's, and the value is their key in base64.
+	FactBlocked       = "blocked"        // The name is a user's.
+	FactClosed        = "closed"         // The name is a session's id.
+	FactKey           = "key"            // The name is a user's, and the value is their key in base64.
+	FactNickname      = "nickname"       // The name is a user's, and the value is what this user calls them.
+	FactTimer         = "timer"          // The name is a user's, and the value is "MS BY".
+	FactTimerAnswered = "timer-answered" // It is FactTimer for the latest timer note that this other user has signed.
+	factAccepted      = "accepted"       // The name is that of a user whose request was accepted.
 )
+
+// aboutUsers are the kinds whose names count in lower case.
+var aboutUsers = []string{FactBlocked, FactKey, FactNickname, FactTimer, FactTimerAnswered, factAccepted}
 
 // Yes is the value of a fact that holds. One that no longer holds has an empty value.
 const Yes = "1"
@@ -114,7 +122,7 @@ func (c *conversation) applyFacts(facts []Fact, note *envelope.Signed) {
 	// A replaced key may be stolen, so what it says about contacts' keys does not count.
 	byPresentKey := len(facts) > 0 && note.Verify(c.me.PublicKey())
 	for _, fact := range facts {
-		if fact.Kind == FactBlocked || fact.Kind == FactKey {
+		if slices.Contains(aboutUsers, fact.Kind) {
 			fact.Name = strings.ToLower(fact.Name)
 		}
 		// A fact from the future could never be overruled.
@@ -123,6 +131,13 @@ func (c *conversation) applyFacts(facts []Fact, note *envelope.Signed) {
 		}
 		known := value[storedFact](c.Tx, inFacts+fact.key())
 		order := fact.compare(known.Fact)
+		if fact.Kind == FactTimer || fact.Kind == FactTimerAnswered {
+			if fact.timer().TimeMs == 0 || !envelope.ValidUser(fact.Name) {
+				continue
+			}
+			order = c.compareTimers(fact, known.Fact)
+			c.changeTimerNotes(fact.Name, func(notes *timerNotes) { notes.Open = true }) // No device tells of a request's.
+		}
 		if order < 0 {
 			continue
 		}
@@ -152,6 +167,8 @@ func (tx *Tx) changeFact(fact storedFact) []Event {
 			tx.signOutIfOwn(fact.Name)
 		}
 		return nil
+	case FactTimer, FactTimerAnswered:
+		return tx.timerEvents(before, fact.Fact)
 	case FactBlocked:
 		tx.put(keyFactsTurn, tx.FactsTurn()+1)
 	}

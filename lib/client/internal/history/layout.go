@@ -67,6 +67,12 @@ const (
 	inUndelivered = "undelivered/" // + place: an Undelivered
 	inWritten     = "wrote/"       // + Ref: a writing, for a block that this device made
 
+	// These are for messages that disappear.
+	inTimerNotes  = "timerNotes/" // + login: a timerNotes
+	inExpiries    = "expiry/"     // + time + "/" + the key of a message, a note or a Queued: true
+	keyNextExpiry = "nextExpiry"  // a time that none of those is before
+	keySkew       = "skew"        // how far the server's clock was last ahead of this device's
+
 	// These are the outbox.
 	keyLastQueued   = "lastQueued"    // the number of the last message that was queued
 	inOutbox        = "outbox/"       // + login + "/" + number: a Queued

@@ -123,6 +123,7 @@ func deriveWorkFromTheStore(tx *Tx) {
 	} {
 		tx.deleteUnder(section)
 	}
+	readTimerNotes(tx)
 }
 
 // gatherServers puts all that format 2 kept about each server into one value.

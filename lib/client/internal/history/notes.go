@@ -18,6 +18,7 @@ type Note struct {
 	// Read lists the time and the nonce of messages that the note's sender has read.
 	Read  [][2]uint64 `json:"read,omitempty"`
 	React *Reaction   `json:"react,omitempty"`
+	Timer *Timer      `json:"timer,omitempty"`
 	// Facts count only in a note from the user to the user.
 	Facts []Fact `json:"facts,omitempty"`
 }
@@ -47,6 +48,7 @@ func (c *conversation) applyReceipt(b *envelope.Signed) rules.Outcome {
 		return outcome
 	}
 	c.putRaw(key, b.Raw)
+	c.expireAt(b.ExpiresAtMs, key)
 	id, isReceipt := parseReceipt(b.Body)
 	if !isReceipt {
 		c.applyNote(b)
@@ -76,8 +78,13 @@ func (c *conversation) applyNote(b *envelope.Signed) {
 	note := OpenNote(c.me, b)
 	for _, read := range note.Read {
 		if read[1] <= math.MaxUint32 {
-			c.markRead(envelope.ID{From: b.To, To: b.From, TimeMs: read[0], Nonce: uint32(read[1])})
+			id := envelope.ID{From: b.To, To: b.From, TimeMs: read[0], Nonce: uint32(read[1])}
+			c.markRead(id)
+			c.expireMarks(id, b)
 		}
+	}
+	if note.Timer != nil {
+		c.applyTimer(*note.Timer, b)
 	}
 	if c.me.Is(c.chat.Peer) {
 		c.applyFacts(note.Facts, b)
@@ -91,6 +98,7 @@ func (c *conversation) applyNote(b *envelope.Signed) {
 	}
 	if strings.EqualFold(note.React.From, target.From) {
 		c.applyReaction(target, b)
+		c.expireMarks(target, b)
 	}
 }
 
@@ -111,19 +119,27 @@ func (c *conversation) markRead(id envelope.ID) {
 	c.report(Event{Kind: EventRead, ID: id.BaseKey()})
 }
 
+// Unread is a message that this user has not read.
+type Unread struct {
+	envelope.ID
+	ExpiresAtMs uint64
+}
+
 // MarkRead marks messages from peer as read on this device alone.
-func (tx *Tx) MarkRead(peer string, ids []envelope.ID) {
+func (tx *Tx) MarkRead(peer string, unread []Unread) {
 	c := &conversation{Tx: tx, chat: tx.Chat(peer)}
-	for _, id := range ids {
-		c.markRead(id)
+	for _, m := range unread {
+		c.markRead(m.ID)
 	}
 	tx.put(inChats+strings.ToLower(peer), c.chat)
 }
 
 // UnreadThrough returns the unread messages of last's conversation, up to and including last.
-func (tx *Tx) UnreadThrough(last envelope.ID) (unread []envelope.ID) {
+func (tx *Tx) UnreadThrough(last envelope.ID) (unread []Unread) {
 	for _, place := range tx.between(inUnread, placesOf(tx.me.Peer(last)), justAfter(tx.place(last))) {
-		unread = append(unread, tx.idAt(place))
+		if b := tx.signed(inMessages + place); b != nil {
+			unread = append(unread, Unread{b.ID, b.ExpiresAtMs})
+		}
 	}
 	return unread
 }

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"strings"
@@ -26,18 +27,24 @@ type Queued struct {
 	Sealed []byte                `json:"sealed"`
 	Files  []envelope.Attachment `json:"files,omitempty"`
 	Stamp  Stamp                 `json:"stamp,omitzero"`
+	// ExpiresAtMs is set if a timer was in force when the message was queued.
+	ExpiresAtMs uint64 `json:"expiresAtMs,omitempty"`
 	// To is set only while the message is withheld, since its Ticket may be forgotten before it is.
 	To string `json:"to,omitempty"`
 
 	key string
 }
 
-// Stamp is the time and nonce under which a server may have seen a message. It is stored before the
+// Stamp is the time, nonce and expiry under which a server may have seen a message. It is stored before the
 // first try, so that every later try is the same message.
 type Stamp struct {
-	TimeMs uint64 `json:"timeMs"`
-	Nonce  uint32 `json:"nonce"`
+	TimeMs      uint64 `json:"timeMs"`
+	Nonce       uint32 `json:"nonce"`
+	ExpiresAtMs uint64 `json:"expiresAtMs,omitempty"`
 }
+
+// expiry returns when the message leaves the outbox unsent, or 0.
+func (q Queued) expiry() uint64 { return cmp.Or(q.Stamp.ExpiresAtMs, q.ExpiresAtMs) }
 
 // Ticket is the fate of a queued message. It holds nothing of its content.
 type Ticket struct {
@@ -77,6 +84,7 @@ func (tx *Tx) Enqueue(message Queued, ticket Ticket, files []link.File) {
 	tx.put(keyLastQueued, number)
 	message.To = ""
 	tx.put(inOutbox+placeAt(ticket.To, number), message)
+	tx.expireAt(message.expiry(), inOutbox+placeAt(ticket.To, number))
 	tx.put(inTickets+message.Ticket, ticket)
 }
 
@@ -107,8 +115,8 @@ func (tx *Tx) QueuedCount() int { return len(tx.under(inOutbox, "")) }
 
 // Restamp stores the Stamp of a message that QueuedFor has returned, unless that has left the outbox.
 func (tx *Tx) Restamp(message Queued) {
-	if tx.has(message.key) {
-		tx.set(message.key, message)
+	if tx.has(message.key) && tx.set(message.key, message) {
+		tx.expireAt(message.expiry(), message.key)
 	}
 }
 
@@ -122,6 +130,7 @@ func (tx *Tx) Dequeue(message Queued, messageID string, failure *Failure) {
 func (tx *Tx) Withhold(message Queued, failure *Failure) {
 	message.To = tx.closeTicket(message, "", failure).To
 	tx.put(inWithheld+message.Ticket, message)
+	tx.expireAt(message.expiry(), inWithheld+message.Ticket)
 }
 
 // Withheld returns the messages that wait for the user.

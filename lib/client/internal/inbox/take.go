@@ -29,10 +29,18 @@ func (r *Receiver) take(ctx context.Context, events []wire.Arrived) error {
 	var acks []wire.Ack
 	var parsed, accepted []arrival
 	var blocks []*envelope.Signed
+	expiredThrough, err := history.Read(ctx, r.inbox.DB, (*history.Tx).ExpiredThrough)
+	if err != nil {
+		return err
+	}
 	for _, event := range events {
 		b, err := r.parse(event)
 		if err != nil {
 			acks = append(acks, r.reject(event, err))
+			continue
+		}
+		if b.Expired(expiredThrough) { // It does not matter who signed it, so it need not wait for a key.
+			acks = append(acks, ackOf(b))
 			continue
 		}
 		parsed, blocks = append(parsed, arrival{b, event}), append(blocks, b)
@@ -45,7 +53,7 @@ func (r *Receiver) take(ctx context.Context, events []wire.Arrived) error {
 		switch verdicts[i] {
 		case trust.Accepted:
 			accepted = append(accepted, b)
-			acks = append(acks, wire.Ack{MessageKey: b.Key(), RevisionTimeMs: &b.RevisionTimeMs, ReencryptedAtMs: &b.ReencryptedAtMs})
+			acks = append(acks, ackOf(b.Signed))
 		case trust.Rejected:
 			acks = append(acks, r.reject(b.event, fmt.Errorf("it is not signed by %s", b.Signer())))
 		case trust.Undecided:
@@ -62,6 +70,10 @@ func (r *Receiver) take(ctx context.Context, events []wire.Arrived) error {
 		return link.ErrRevoked
 	}
 	return nil
+}
+
+func ackOf(b *envelope.Signed) wire.Ack {
+	return wire.Ack{MessageKey: b.Key(), RevisionTimeMs: &b.RevisionTimeMs, ReencryptedAtMs: &b.ReencryptedAtMs}
 }
 
 func (r *Receiver) parse(event wire.Arrived) (*envelope.Signed, error) {

@@ -28,6 +28,8 @@ var (
 	ErrNoUser = Errorf(ErrNotFound, "there is no such user")
 	// ErrUserLost is ErrNoUser for a user whom this device has met. A restored server may know them again.
 	ErrUserLost = Errorf(ErrNoUser, "the server no longer knows the user")
+	// ErrExpired says that a message's time has come.
+	ErrExpired = errors.New("the message's timer ran out before a server was known to have it")
 	// ErrStore is a failure of the device's own store.
 	ErrStore = errors.New("the device's store failed")
 	// ErrStartOver says that what was stored has changed under an attempt, which should be made again at once.

@@ -48,7 +48,7 @@ func (o *Outbox) Resubmit(ctx context.Context, cn *link.Conn, b *envelope.Signed
 	if err != nil {
 		return err
 	}
-	_, err = submitAt(ctx, cn, p, files, false)
+	_, err = o.submitAt(ctx, cn, p, files, false)
 	return err
 }
 

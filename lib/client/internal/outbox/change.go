@@ -88,6 +88,10 @@ func (o *Outbox) Revise(ctx context.Context, id string, revision Revision) (hist
 
 func (o *Outbox) submitRevision(ctx context.Context, route link.Route, p pair) error {
 	answer, err := o.submit(ctx, route, p, nil)
+	err = o.explainExpiring(err, p.incoming.ExpiresAtMs)
+	if errors.Is(err, link.ErrExpired) {
+		return link.Errorf(link.ErrNotFound, "the message has expired")
+	}
 	if err != nil {
 		return err
 	}
@@ -158,7 +162,11 @@ func (o *Outbox) Clear(ctx context.Context, peer string) error {
 			return err
 		}
 	}
-	return o.submitDeletion(ctx, link.Route{}, o.Me.Boundary(peer, timeMs, rand.Uint32()))
+	if err := o.submitDeletion(ctx, link.Route{}, o.Me.Boundary(peer, timeMs, rand.Uint32())); err != nil {
+		return err
+	}
+	o.tryToWriteTimer(ctx, peer)
+	return nil
 }
 
 // submitDeletion need not look at the outcome: after any of them, the content is gone.

@@ -25,6 +25,7 @@ type item struct {
 	draft     envelope.Block
 	plaintext string
 	files     []link.File
+	life      lifetime
 	stamp     history.Stamp
 	// maybeSeen says that a server may have the item under its stamp, which must therefore stay.
 	maybeSeen bool
@@ -48,12 +49,14 @@ type delivery struct {
 
 	items []*item
 	mark  history.Unechoed
+	// opened says that these were the user's first words to someone who has set a timer.
+	opened bool
 }
 
 // deliver tries the items once: it stamps them durably, encrypts and submits each, and stores what became of them.
 // Its error is about all that are left. An item with no error, no failure and no copy needs a later stamp.
 func (o *Outbox) deliver(ctx context.Context, d *delivery) error {
-	d.Outbox, d.items, d.mark = o, nil, ""
+	d.Outbox, d.items, d.mark, d.opened = o, nil, "", false
 	recipient, refusal := o.Keys.Recipient(ctx, d.route, d.peer)
 	if refusal != nil && link.Classify(refusal) != link.Final {
 		return refusal
@@ -80,6 +83,9 @@ func (o *Outbox) deliver(ctx context.Context, d *delivery) error {
 	if storeErr := d.settle(ctx, route.Prefer); storeErr != nil {
 		return storeErr
 	}
+	if d.opened {
+		o.tryToWriteTimer(ctx, d.peer)
+	}
 	return err
 }
 
@@ -93,7 +99,7 @@ func (d *delivery) prepare(tx *history.Tx, live *link.Conn) {
 	d.items = d.load(tx)
 	for _, it := range d.items {
 		if !it.maybeSeen {
-			it.stamp = history.Stamp{TimeMs: timeMs, Nonce: rand.Uint32()}
+			it.stamp = history.Stamp{TimeMs: timeMs, Nonce: rand.Uint32(), ExpiresAtMs: it.life.expiry(tx, d.peer, timeMs)}
 		}
 		timeMs = max(timeMs, it.stamp.TimeMs+1)
 		// With no echo, the store must know of an item beforehand, or a crash would lose this device's copy.
@@ -113,6 +119,7 @@ func (d *delivery) submitAll(ctx context.Context, route link.Route, recipient tr
 	for i, it := range d.items {
 		draft := it.draft
 		draft.ID = envelope.ID{From: d.Me.NameFor(recipient.Login), To: recipient.Login, TimeMs: it.stamp.TimeMs, Nonce: it.stamp.Nonce}
+		draft.ExpiresAtMs = it.stamp.ExpiresAtMs
 		seals[i] = sync.OnceValues(func() (pair, error) { return d.sealPair(draft, recipient.Key, it.plaintext) })
 	}
 	var sealing sync.WaitGroup
@@ -126,6 +133,7 @@ func (d *delivery) submitAll(ctx context.Context, route link.Route, recipient tr
 		if err == nil {
 			err = d.submitItem(ctx, route, it, p)
 		}
+		err = d.explainExpiring(err, it.stamp.ExpiresAtMs)
 		if link.Code(err) == wire.CodeQuotaExceeded && it.queued != nil && len(it.files) > 0 {
 			it.failure = d.checkFitsQuota(ctx, route, it)
 			if it.failure == nil {
@@ -190,6 +198,7 @@ func (d *delivery) settle(ctx context.Context, live *link.Conn) error {
 		tx.Unmark(d.mark)
 		for server, blocks := range stored {
 			tx.Sent(server, blocks...)
+			d.opened = tx.OpenTimer(d.peer) || d.opened
 			if live != nil && server == live.Server {
 				checkpoint = tx.Offer(live)
 			}

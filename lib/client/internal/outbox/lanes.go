@@ -130,6 +130,7 @@ func (o *Outbox) loadQueued(ctx context.Context, tx *history.Tx, peer string, li
 		}
 		it := &item{queued: &message, plaintext: plaintext, stamp: message.Stamp, maybeSeen: message.Stamp != history.Stamp{}}
 		it.draft.Attachments = message.Files
+		it.life = lifetime{timed: message.ExpiresAtMs == 0, notBeforeMs: message.ExpiresAtMs}
 		if it.maybeSeen && len(o.Me.Keys) > 1 { // It must replace a copy under the old key, which peers would refuse.
 			it.draft.ReencryptedAtMs = o.Me.Clock.NowMs()
 		}

@@ -45,6 +45,7 @@ type Outbox struct {
 	queued, tried history.Signal
 	troubles      sync.Map // login in lower case -> the error of the lane's last try
 	running       atomic.Bool
+	writingTimer  sync.Mutex
 }
 
 // pair is the two copies of a message or a note.
@@ -96,7 +97,7 @@ func (a answer) isStored() bool {
 func (o *Outbox) submit(ctx context.Context, route link.Route, p pair, files []link.File) (last answer, err error) {
 	var maybeSeen bool
 	err = o.Link.Reach(ctx, route, func(cn *link.Conn) (err error) {
-		last, err = submitAt(ctx, cn, p, files, cn != route.Prefer)
+		last, err = o.submitAt(ctx, cn, p, files, cn != route.Prefer)
 		maybeSeen = maybeSeen || last.maybeSeen
 		return err
 	})
@@ -105,9 +106,12 @@ func (o *Outbox) submit(ctx context.Context, route link.Route, p pair, files []l
 }
 
 // submitAt hands the files and then the pair to one and the same server.
-func submitAt(ctx context.Context, cn *link.Conn, p pair, files []link.File, echo bool) (answer, error) {
+func (o *Outbox) submitAt(ctx context.Context, cn *link.Conn, p pair, files []link.File, echo bool) (answer, error) {
 	a := answer{server: cn.Server}
-	if err := upload(ctx, cn, files, p.incoming); err != nil {
+	if err := o.upload(ctx, cn, files, p.incoming); err != nil {
+		return a, err
+	}
+	if err := o.checkUnexpired(p.incoming); err != nil {
 		return a, err
 	}
 	payload := wire.Submit{IncomingBlobB64: wire.EncodeBase64(p.incoming.Raw), OutgoingBlobB64: wire.EncodeBase64(p.outgoing.Raw)}
@@ -123,9 +127,14 @@ func submitAt(ctx context.Context, cn *link.Conn, p pair, files []link.File, ech
 	return a, err
 }
 
-func upload(ctx context.Context, cn *link.Conn, files []link.File, warrant *envelope.Signed) error {
+func (o *Outbox) upload(ctx context.Context, cn *link.Conn, files []link.File, warrant *envelope.Signed) error {
 	for _, file := range files {
-		once := func() error { return cn.Upload(ctx, file, warrant) }
+		once := func() error {
+			if err := o.checkUnexpired(warrant); err != nil {
+				return err
+			}
+			return cn.Upload(ctx, file, warrant)
+		}
 		err := link.WaitOutLimits(ctx, once)
 		if link.Code(err) == wire.CodeBadUploadURL { // The server has restarted since it gave the URL.
 			err = link.WaitOutLimits(ctx, once)

@@ -80,6 +80,7 @@ func (o *Outbox) Queue(ctx context.Context, key string, draft Draft, to []string
 			known := tx.Ticket(ticket.ID)
 			if known.To == "" || known.Failure != nil {
 				message.Ticket, message.Stamp = ticket.ID, known.Stamp
+				message.ExpiresAtMs = tx.Expiry(ticket.To, tx.ServerMs())
 				tx.DropWithheld(ticket.ID)
 				tx.Enqueue(message, history.Ticket{To: ticket.To, Digest: digest}, files)
 			}

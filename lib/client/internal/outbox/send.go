@@ -107,7 +107,7 @@ func (o *Outbox) Send(ctx context.Context, draft Draft, to []string) (results []
 	defer files.close()
 	for i, result := range results {
 		if result.Err == nil {
-			it := &item{draft: envelope.Block{Attachments: files.listed()}, plaintext: plaintext, files: files}
+			it := &item{draft: envelope.Block{Attachments: files.listed()}, plaintext: plaintext, files: files, life: lifetime{timed: true}}
 			result.Err = o.sendNow(ctx, &delivery{peer: result.To}, it)
 			result.Sent, result.Forwarded = it.sent, it.answer.ForwardedServers > 0
 			results[i] = result
@@ -128,14 +128,22 @@ func (o *Outbox) sendNow(ctx context.Context, d *delivery, it *item) error {
 	return errors.New("the conversation keeps being cleared; try again")
 }
 
-// SendNote sends a note to peer, with a time no earlier than notBefore.
+// SendNote sends a note that never expires to peer, with a time no earlier than notBefore.
 func (o *Outbox) SendNote(ctx context.Context, route link.Route, peer string, note history.Note, notBefore uint64) error {
+	return o.sendNote(ctx, &delivery{route: route, peer: peer, notBefore: notBefore}, note, lifetime{})
+}
+
+func (o *Outbox) sendNote(ctx context.Context, d *delivery, note history.Note, life lifetime) error {
 	plaintext, err := json.Marshal(note)
 	if err != nil {
 		return fmt.Errorf("encoding a note: %w", err)
 	}
-	it := &item{draft: envelope.Block{Type: envelope.ReceiptIncoming}, plaintext: e2ee.PadNote(string(plaintext))}
-	return o.sendNow(ctx, &delivery{route: route, peer: peer, notBefore: notBefore}, it)
+	it := &item{draft: envelope.Block{Type: envelope.ReceiptIncoming}, plaintext: e2ee.PadNote(string(plaintext)), life: life}
+	err = o.sendNow(ctx, d, it)
+	if errors.Is(err, link.ErrExpired) { // So has all that it is about.
+		return nil
+	}
+	return err
 }
 
 // React sets the user's reaction to the message with that baseKey or short id.
@@ -154,7 +162,7 @@ func (o *Outbox) React(ctx context.Context, id, emoji string) error {
 		}
 	}
 	note := history.Note{React: &history.Reaction{From: m.From, TimeMs: m.TimeMs, Nonce: m.Nonce, Emoji: emoji}}
-	return o.SendNote(ctx, link.Route{}, o.Me.Peer(m.ID), note, notBefore)
+	return o.sendNote(ctx, &delivery{peer: o.Me.Peer(m.ID), notBefore: notBefore}, note, lifetimeOfNote(m.ExpiresAtMs))
 }
 
 // MarkRead tells the sender and the user's other devices that a conversation is read, up to and including a message.
@@ -163,17 +171,18 @@ func (o *Outbox) MarkRead(ctx context.Context, through string) error {
 	if err != nil {
 		return err
 	}
-	unread, err := history.Read(ctx, o.DB, func(tx *history.Tx) []envelope.ID { return tx.UnreadThrough(last.ID) })
+	unread, err := history.Read(ctx, o.DB, func(tx *history.Tx) []history.Unread { return tx.UnreadThrough(last.ID) })
 	if err != nil {
 		return err
 	}
 	peer := o.Me.Peer(last.ID)
-	for batch := range slices.Chunk(unread, maxReadPerNote) {
+	for _, batch := range readBatches(unread) {
 		var note history.Note
-		for _, id := range batch {
-			note.Read = append(note.Read, [2]uint64{id.TimeMs, uint64(id.Nonce)})
+		var latestMs uint64
+		for _, m := range batch {
+			note.Read, latestMs = append(note.Read, [2]uint64{m.TimeMs, uint64(m.Nonce)}), max(latestMs, m.ExpiresAtMs)
 		}
-		err := o.SendNote(ctx, link.Route{}, peer, note, 0)
+		err := o.sendNote(ctx, &delivery{peer: peer}, note, lifetimeOfNote(latestMs))
 		if link.Status(err) != 0 && link.Classify(err) != link.Passing {
 			// A sender who has left, or who blocks this user, can never be told. The messages have been read all the same.
 			return errors.Join(err, o.DB.Update(ctx, func(tx *history.Tx) { tx.MarkRead(peer, unread) }))
@@ -183,4 +192,17 @@ func (o *Outbox) MarkRead(ctx context.Context, through string) error {
 		}
 	}
 	return nil
+}
+
+// readBatches keeps the messages that expire apart from the others, so that no lasting note names them.
+func readBatches(unread []history.Unread) [][]history.Unread {
+	var lasting, expiring []history.Unread
+	for _, m := range unread {
+		if m.ExpiresAtMs == 0 {
+			lasting = append(lasting, m)
+		} else {
+			expiring = append(expiring, m)
+		}
+	}
+	return slices.AppendSeq(slices.Collect(slices.Chunk(lasting, maxReadPerNote)), slices.Chunk(expiring, maxReadPerNote))
 }

@@ -22,7 +22,7 @@ type Ticket struct {
 }
 
 // storedKinds are the errors that a failure still matches after it has been stored.
-var storedKinds = []error{link.ErrNotFound, link.ErrKeyChanged, link.ErrTooOld, ErrCleared, ErrWithheld}
+var storedKinds = []error{link.ErrNotFound, link.ErrKeyChanged, link.ErrTooOld, link.ErrExpired, ErrCleared, ErrWithheld}
 
 func storedFailure(err error) *history.Failure {
 	failure := &history.Failure{Text: err.Error()}

@@ -124,6 +124,11 @@ func (c *carrier) give(ctx context.Context, batch []*offer) error {
 		return err
 	}
 	for idleRounds := 0; len(batch) > 0; idleRounds++ {
+		var err error
+		batch, err = c.dropExpired(ctx, batch)
+		if err != nil || len(batch) == 0 {
+			return err
+		}
 		reply, err := c.restore(ctx, batch)
 		if err != nil {
 			return err

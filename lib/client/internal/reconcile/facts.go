@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,7 +17,7 @@ import (
 
 const (
 	maxFactsPerNote = 50
-	// maxFactBytes leaves room in a note's body for the JSON around the facts' own text.
+	// maxFactBytes keeps a note well within a body's limit.
 	maxFactBytes = 10_000
 )
 
@@ -71,6 +72,11 @@ func (l *Loop) Revoke(ctx context.Context, sessionID string) error {
 	return l.decide(ctx, func(tx *history.Tx) { tx.SetFact(history.FactClosed, sessionID, history.Yes) })
 }
 
+// SetFact stores a fact that only the user's devices need to know, and tells them.
+func (l *Loop) SetFact(ctx context.Context, kind, name, value string) error {
+	return l.decide(ctx, func(tx *history.Tx) { tx.SetFact(kind, name, value) })
+}
+
 // decide stores facts and writes their note. If only the note fails, the loop writes it later.
 func (l *Loop) decide(ctx context.Context, set func(*history.Tx)) error {
 	if err := l.DB.Update(ctx, set); err != nil {
@@ -114,7 +120,8 @@ func (l *Loop) writeNotes(ctx context.Context) error {
 		var size int
 		var notBefore uint64
 		for _, fact := range facts {
-			size += len(fact.Kind) + len(fact.Name) + len(fact.Value)
+			encoded, _ := json.Marshal(fact) // It has only texts and a number.
+			size += len(encoded)
 			if size > maxFactBytes && len(note.Facts) > 0 {
 				break
 			}

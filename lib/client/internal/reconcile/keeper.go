@@ -31,8 +31,11 @@ func (l *Loop) Servers(ctx context.Context) (listed []string, holder string, err
 	return listed, holder, err
 }
 
-// Met implements [link.Keeper]. It stores what the user's first server says about their address.
+// Met implements [link.Keeper]. It stores the server's time, and what the user's first server says about their address.
 func (l *Loop) Met(ctx context.Context, cn *link.Conn) error {
+	if err := l.DB.UpdateIfNeeded(ctx, (*history.Tx).RememberSkew); err != nil {
+		return err
+	}
 	host := self.Host{Name: strings.ToLower(cn.Info.AddressHost), WebURL: cn.HTTPURL()}
 	if host == l.Me.Host() || !envelope.ValidHost(host.Name) {
 		return nil

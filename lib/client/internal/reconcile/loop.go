@@ -123,7 +123,7 @@ func (r *round) putRight(ctx context.Context, cn *link.Conn) error {
 	}
 	// The facts come again after carrying, which may show that the server has lost them too.
 	steps := []func(context.Context, *link.Conn) error{
-		r.fetchFromFormer, r.enforceFacts, r.carry, r.enforceFacts, r.signAgain, r.writeFacts,
+		r.fetchFromFormer, r.enforceFacts, r.carry, r.enforceFacts, r.signAgain, r.writeTimers, r.writeFacts,
 	}
 	for _, step := range steps {
 		err := step(ctx, cn)

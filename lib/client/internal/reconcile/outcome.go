@@ -15,11 +15,14 @@ import (
 
 // interpret decides what becomes of a debt, given the server's outcome for its block. It fails only if the carrying must stop.
 func (c *carrier) interpret(ctx context.Context, o *offer, outcome string) error {
+	if o.Block.Expired(c.Me.Clock.NowMs()) { // It did so meanwhile, and its files may have gone with it.
+		return nil
+	}
 	switch outcome {
 	case string(rules.Applied):
 		o.also = c.afterApplied(o)
 	case string(rules.Duplicate), string(rules.Stale), string(rules.Deleted), string(rules.ConversationDeleted):
-	case wire.CodeExpired: // The server keeps nothing that old, which is its operator's choice.
+	case wire.CodeExpired: // Its timer has run out, or the server's operator keeps nothing that old.
 	case wire.Unpaired, wire.Alone:
 		if !o.wantsWholePair() { // It was not asked.
 			c.refused(o, outcome, link.Final)
@@ -172,6 +175,10 @@ func (c *carrier) keepText(ctx context.Context, o *offer, code string) error {
 		return err
 	}
 	outcome := reply.Outcomes[0]
+	if outcome == wire.CodeExpired {
+		o.next = nil
+		return nil
+	}
 	o.next.TextKept = outcome == string(rules.Applied) || outcome == string(rules.Duplicate)
 	if kind := link.ClassifyCode(outcome); kind != link.Final {
 		c.refused(o, outcome, kind)

@@ -85,6 +85,9 @@ func (l *Loop) mark(tx *history.Tx, source string, list []wire.Undelivered) (new
 		if !ok || marked[unsent.ID.Lower().BaseKey()] {
 			continue
 		}
+		if unsent.Code == wire.CodeExpired && (unsent.Block == nil || unsent.Block.ExpiresAtMs != 0) { // It is just gone.
+			continue
+		}
 		if unsent.Code == wire.CodeWaiting || unsent.Code == wire.CodeBadSignature && isFormer {
 			if !l.underOldKey(unsent) { // It may yet arrive, or has been signed again at a listed server.
 				continue
@@ -159,6 +162,7 @@ var causes = map[string]string{
 	wire.CodeHostNotAllowed: "the recipient's server takes no messages from yours",
 	wire.CodeUnreachable:    "the recipient's server could not be reached",
 	wire.CodeExpired:        "it was too old by the time it could be passed on",
+	wire.CodeBadBlock:       "the recipient's server cannot read it, and may be too old for messages that disappear",
 	wire.CodeQuotaExceeded:  "you have no room left on the recipient's server",
 	wire.CodeUserSuspended:  "the recipient's server has suspended you",
 	wire.CodeStorageFull:    "the recipient's server is out of room",

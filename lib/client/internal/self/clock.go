@@ -18,11 +18,15 @@ type Clock struct {
 	Local func() time.Time
 
 	offset atomic.Int64 // the time.Duration to add to Local
+	skew   atomic.Int64 // the same as it was measured, however large
 	known  atomic.Bool
 }
 
 // Known reports whether a server has told its time yet.
 func (c *Clock) Known() bool { return c.known.Load() }
+
+// Skew returns how far the server's clock was ahead of the device's when it was last measured.
+func (c *Clock) Skew() time.Duration { return time.Duration(c.skew.Load()) }
 
 // CorrectMs turns a time of the device's own clock into the server's, in Unix milliseconds.
 func (c *Clock) CorrectMs(local time.Time) uint64 {
@@ -39,13 +43,15 @@ func (c *Clock) InMs(d time.Duration) uint64 { return c.CorrectMs(c.Local().Add(
 // A slow answer fits many offsets, so the present one stays unless the answer rules it out.
 func (c *Clock) Learn(sent, told time.Time) {
 	defer c.known.Store(true)
-	least, most := told.Sub(c.Local()), told.Sub(sent)
-	if least < -maxClockCorrection || most > maxClockCorrection {
+	if told.UnixMilli() <= 0 { // The server has told no time.
 		return
 	}
-	offset := time.Duration(c.offset.Load())
-	if offset < least-clockTolerance || offset > most+clockTolerance {
-		c.offset.Store(int64(least+most) / 2)
+	least, most := told.Sub(c.Local()), told.Sub(sent)
+	if skew := c.Skew(); skew+clockTolerance < least || skew-clockTolerance > most {
+		c.skew.Store(int64(least/2 + most/2))
+	}
+	if least >= -maxClockCorrection && most <= maxClockCorrection {
+		c.offset.Store(c.skew.Load())
 	}
 }
 
