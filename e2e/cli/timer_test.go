@@ -67,6 +67,9 @@ func TestAPhotoExpiresAcrossTwoServersAndNoBackupBringsItBack(t *testing.T) {
 			if code != 0 && strings.Contains(stderr, "timer ran out") {
 				continue
 			}
+			if code != 0 || !strings.Contains(stdout, `"expiresAt"`) {
+				t.Fatalf("no message that expires was sent: %s%s", stdout, stderr)
+			}
 			m = decodeLines[form.Message](t, stdout)[0]
 			rig.Eventually(t, "Bob has the photo, or its time is up", func() bool {
 				isIt := func(got form.Message) bool { return got.ID == m.ID && len(got.Files) == 1 }
@@ -75,9 +78,6 @@ func TestAPhotoExpiresAcrossTwoServersAndNoBackupBringsItBack(t *testing.T) {
 			blocks, copyOfHome = expiringBlocks(t, a), t.TempDir()
 			rig.Must(t, os.CopyFS(copyOfHome, os.DirFS(bob.home())))
 			backupOfA, backupOfB = rig.BackUp(t, a), rig.BackUp(t, b)
-			if m.ExpiresAt.IsZero() {
-				t.Fatalf("the message does not expire: %s%s", stdout, stderr)
-			}
 		}
 		holds := func(p person) bool {
 			home := p.homeBytes()

@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"testing/fstest"
+	"time"
 
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/client"
@@ -140,6 +143,11 @@ func (d *goDevice) do(ctx context.Context, command string, args []string) error 
 		return d.MarkRead(ctx, args[0])
 	case "clears":
 		return d.Clear(ctx, args[0])
+	case "sets-timer":
+		age, err := time.ParseDuration(args[1] + "ms")
+		return errors.Join(err, d.SetTimer(ctx, args[0], age))
+	case "nicknames":
+		return d.SetNickname(ctx, args[0], args[1])
 	case "blocks":
 		return d.Block(ctx, args[0])
 	case "unblocks":
@@ -261,6 +269,12 @@ func (d *goDevice) ask(ctx context.Context, question string, args []string) (any
 		}
 		content, err := d.Download(ctx, m.Files[0])
 		return []string{m.Files[0].Name, string(content)}, err
+	case "timer":
+		timer, err := d.Timer(ctx, args[0])
+		return timerWords(timer), err
+	case "nickname":
+		chat, err := d.Chat(ctx, args[0])
+		return slices.DeleteFunc([]string{chat.Nickname}, func(name string) bool { return name == "" }), err
 	case "blocked":
 		return d.Blocked(ctx)
 	case "device-count":
@@ -317,9 +331,21 @@ func (d *goDevice) followed(ctx context.Context) (logins []string, err error) {
 	return logins, err
 }
 
+func timerWords(timer client.Timer) []string {
+	if timer.SetAt.IsZero() {
+		return nil
+	}
+	login, _, _ := strings.Cut(timer.By, "@")
+	words := []string{strconv.FormatInt(timer.Age.Milliseconds(), 10), login}
+	if timer.Waiting {
+		words = append(words, "waiting")
+	}
+	return words
+}
+
 func shown(m client.Message) message {
 	return message{
-		ID: m.ID, Text: m.Text, ReplyTo: m.ReplyTo,
+		ID: m.ID, Text: m.Text, ReplyTo: m.ReplyTo, ExpiresAtMs: max(0, m.ExpiresAt.UnixMilli()),
 		Edited: !m.EditedAt.IsZero(), Read: m.Read, Undelivered: m.Undelivered != nil,
 		Reactions: each(m.Reactions, func(r client.Reaction) string { return fmt.Sprint(r.Emoji, " from ", r.From) }),
 	}

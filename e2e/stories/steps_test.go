@@ -104,6 +104,10 @@ func (s *story) deviceStep(user string, d device, verb string, args []string) er
 			return err
 		}
 		return d.call(nil, verb, args[0], publicKey(account))
+	case "sends-briefly":
+		return s.sendBriefly(d, args)
+	case "sees-offline":
+		return staysAway(d, args)
 	case "chats-with-a-crowd": // of so many new users, with so many messages for each
 		return s.crowd(d, args)
 	default: // The verb is a command of the drivers.
@@ -144,21 +148,28 @@ var checks = map[string]func(d device, args []string) error{
 	"is-asked-about":  lists("unsent"),       // texts, or "deletion" or "clear"
 	"has-left-behind": lists("left"),         // texts
 	"has-devices":     lists("device-count"), // a number
+	"has-timer":       about("timer"),        // a user, and then the milliseconds, who set it, and "waiting" if it is
+	"calls":           about("nickname"),     // a user, and their nickname if they have one
 	"is-out":          isOut,
 }
 
 // eventually has a device catch up until check passes. A check for something's absence passes at once,
 // so a story first waits for something that comes after it.
 func eventually(d device, check func() error) error {
+	return until(func() error {
+		syncErr := d.call(nil, "syncs")
+		if err := check(); err != nil {
+			return errors.Join(err, syncErr)
+		}
+		return nil
+	})
+}
+
+func until(check func() error) error {
 	deadline := time.Now().Add(*patience)
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
-		syncErr := d.call(nil, "syncs")
-		err := check()
-		if err == nil {
-			return nil
-		}
-		if time.Now().After(deadline) {
-			return errors.Join(err, syncErr)
+		if err := check(); err == nil || time.Now().After(deadline) {
+			return err
 		}
 		time.Sleep(pause)
 	}
@@ -186,7 +197,8 @@ func seesTexts(d device, args []string) error {
 func seesMark(d device, args []string) error {
 	m, err := find(d, args[0])
 	marks := m.Reactions
-	for mark, has := range map[string]bool{"edited": m.Edited, "read": m.Read, "undelivered": m.Undelivered} {
+	flags := map[string]bool{"edited": m.Edited, "read": m.Read, "undelivered": m.Undelivered, "expiring": m.ExpiresAtMs != 0}
+	for mark, has := range flags {
 		if has {
 			marks = append(marks, mark)
 		}

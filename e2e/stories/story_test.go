@@ -127,6 +127,7 @@ func (f *failure) Error() string { return f.Code + ": " + f.Message }
 type message struct {
 	ID, Text, ReplyTo         string
 	Edited, Read, Undelivered bool
+	ExpiresAtMs               int64
 	// Reactions are each like "👍 from bob".
 	Reactions []string
 }
