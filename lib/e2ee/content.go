@@ -3,6 +3,7 @@ package e2ee
 import (
 	"fmt"
 	"math/bits"
+	"slices"
 	"strings"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -26,8 +27,16 @@ type Content struct {
 }
 
 // Plaintext returns what is sealed: the text, its padding, and then the markers. It fails unless Seal would take that.
+// What the files' About says is left out if there is no room for it.
 func (c Content) Plaintext() (string, error) {
 	padded := c.compose(c.Text + padStart)
+	if len(padded) > MaxTextSize {
+		c.Files = slices.Clone(c.Files)
+		for i := range c.Files {
+			c.Files[i].About = About{}
+		}
+		padded = c.compose(c.Text + padStart)
+	}
 	if len(padded) <= MaxTextSize {
 		padded = c.compose(c.Text + padStart + strings.Repeat(" ", paddedSize(len(padded))-len(padded)))
 		return padded, CheckText(padded)

@@ -30,6 +30,7 @@ type File struct {
 	Encrypted envelope.Attachment
 	Key       [32]byte
 	Nonce     [12]byte
+	About
 }
 
 // EncryptFile encrypts content under a fresh key, and returns its description and

@@ -27,25 +27,36 @@ func Compose(text string, files []File) string {
 	if text != "" {
 		lines = append(lines, text)
 	}
-	b64 := base64.RawURLEncoding.EncodeToString
 	for _, f := range files {
-		lines = append(lines, fmt.Sprintf("%s%s|%s|%d|%s|%s|%d|%s|%s>>", markerPrefix,
-			f.Kind, markerName(f.Name), f.Size, f.Hash, f.Encrypted.Hash, f.Encrypted.Size, b64(f.Key[:]), b64(f.Nonce[:])))
+		lines = append(lines, f.marker(markerName(f.Name)))
+		if about := f.asName(); about != "" { // A reader that knows nothing of this drops it as a repeat.
+			lines = append(lines, f.marker(about))
+		}
 	}
 	return strings.Join(lines, "\n")
 }
 
+func (f File) marker(name string) string {
+	b64 := base64.RawURLEncoding.EncodeToString
+	return fmt.Sprintf("%s%s|%s|%d|%s|%s|%d|%s|%s>>", markerPrefix,
+		f.Kind, name, f.Size, f.Hash, f.Encrypted.Hash, f.Encrypted.Size, b64(f.Key[:]), b64(f.Nonce[:]))
+}
+
 // Split is the inverse of Compose. listed is the block's own list of attachments: a
 // marker that is malformed, or names a file that is not listed, stays in the text.
-// Of several markers for one file, the first counts.
+// Of several markers for one file, the first counts. A later one may give its About.
 func Split(plaintext string, listed []envelope.Attachment) (text string, files []File) {
+	described := map[envelope.Hash]bool{}
 	text = markerPattern.ReplaceAllStringFunc(plaintext, func(marker string) string {
 		f, ok := parseMarker(markerPattern.FindStringSubmatch(marker)[1:])
 		if !ok || !slices.Contains(listed, f.Encrypted) {
 			return marker
 		}
-		if !slices.ContainsFunc(files, func(have File) bool { return have.Encrypted.Hash == f.Encrypted.Hash }) {
+		i := slices.IndexFunc(files, func(have File) bool { return have.Encrypted.Hash == f.Encrypted.Hash })
+		if i < 0 {
 			files = append(files, f)
+		} else if about, ok := parseAbout(f.Name); ok && !described[f.Encrypted.Hash] {
+			files[i].About, described[f.Encrypted.Hash] = about, true
 		}
 		return ""
 	})

@@ -336,7 +336,13 @@ components:
           items:
             type: object
             required: [name, kind, size]
-            properties: {name: {type: string}, kind: {type: string}, size: {type: integer}}
+            properties:
+              name: {type: string}
+              kind: {type: string}
+              size: {type: integer}
+              width: {type: integer, description: "A picture's, as its sender gives it."}
+              height: {type: integer}
+              durationMs: {type: integer, description: "A recording's, as its sender gives it."}
         replyTo: {type: string}
         reactions: {type: array, items: {$ref: "#/components/schemas/Reaction"}}
         undelivered: {$ref: "#/components/schemas/Undelivered"}

@@ -35,6 +35,10 @@ type File struct {
 	Name string `json:"name"`
 	Kind string `json:"kind"`
 	Size uint64 `json:"size"`
+	// These are the sender's word, and are there only if their client has given them.
+	Width      int `json:"width,omitempty"`
+	Height     int `json:"height,omitempty"`
+	DurationMs int `json:"durationMs,omitempty"`
 	// Path is where a download was saved.
 	Path string `json:"path,omitempty"`
 }
@@ -87,7 +91,9 @@ func OfMessage(m client.Message) *Message {
 		Time: m.Time.UTC(), EditedAt: m.EditedAt.UTC(), ExpiresAt: m.ExpiresAt.UTC(), Read: m.Read, Text: m.Text,
 	}
 	for _, f := range m.Files {
-		out.Files = append(out.Files, File{Name: f.Name, Kind: f.Kind, Size: f.Size})
+		out.Files = append(out.Files, File{
+			Name: f.Name, Kind: f.Kind, Size: f.Size, Width: f.Width, Height: f.Height, DurationMs: f.DurationMs,
+		})
 	}
 	if m.ReplyTo != "" {
 		out.ReplyTo = client.Message{ID: m.ReplyTo}.ShortID()
