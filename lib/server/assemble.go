@@ -8,7 +8,6 @@ import (
 	"github.com/shine-dm/shinedm/lib/core"
 	"github.com/shine-dm/shinedm/lib/server/conntable"
 	"github.com/shine-dm/shinedm/lib/server/sockets"
-	"github.com/shine-dm/shinedm/lib/server/verify"
 	"github.com/shine-dm/shinedm/lib/service/directory"
 	"github.com/shine-dm/shinedm/lib/service/directory/remote"
 	"github.com/shine-dm/shinedm/lib/service/federation"
@@ -19,6 +18,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/service/upkeep"
 	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
+	"github.com/shine-dm/shinedm/lib/wire/verify"
 )
 
 const (
