@@ -10,6 +10,14 @@ const { scope } = worker.registration;
 const VERSIONS = 'shinedm-version-';
 const CACHE = VERSIONS + version;
 
+// Browsers end the subscription of a site that shows nothing for its pushes, and Firefox looks 3 seconds after each.
+// So a muted chat's notification is shown without a sound for this long.
+const MUTED_SHOWN_MS = 5000;
+// No browser keeps an idle worker for longer.
+const MAX_WAIT_MS = 300_000;
+
+/** @typedef {{fromLogin: string, timeMs: number, expiresAtMs?: number}} Arrival */
+
 const otherVersions = async () => (await caches.keys()).filter((name) => name.startsWith(VERSIONS) && name !== CACHE);
 
 /** The hashes make this fail, and be tried again later, if the server changes version halfway. */
@@ -25,16 +33,58 @@ async function activate() {
   await worker.clients.claim();
 }
 
-/** One notification for each sender. js/state/notifications.js leaves the words and the muted chats here. @param {{fromLogin: string}} message */
-async function notify({ fromLogin }) {
+/** @type {Promise<unknown>} */
+let lastStep = Promise.resolve();
+
+/** Chromium forgets a notification if they are listed while it is being shown. @param {() => Promise<unknown>} step */
+const inTurn = (step) => (lastStep = lastStep.then(step, step));
+
+/** @param {(shown: Notification) => boolean} isStale */
+const closeNotifications = (isStale) =>
+  inTurn(async () => (await worker.registration.getNotifications()).filter(isStale).forEach((shown) => shown.close()));
+
+/** A notification's data is the time when it is to close. */
+const closeEnded = () => closeNotifications(({ data }) => data && data <= Date.now());
+
+/**
+ * One notification for each sender.
+ * js/state/notifications.js leaves the words, the muted chats and the nicknames in a cache.
+ * @param {Arrival} message
+ */
+async function notify({ fromLogin, timeMs, expiresAtMs }) {
   const stored = await caches.match('notices', { cacheName: 'shinedm-notices' });
-  const { text = '', muted = [] } = (await stored?.json()) ?? {};
+  const { text = '', muted = [], nicknames = [] } = (await stored?.json()) ?? {};
   const tag = fromLogin.toLowerCase();
+  const nickname = new Map(nicknames).get(tag);
+  // The two marks keep a right-to-left nickname from reordering the login.
+  const title = nickname ? `\u2068${nickname}\u2069 (${fromLogin})` : fromLogin;
   const silent = muted.includes(tag);
   const options = { body: text, tag, silent, renotify: !silent, icon: 'icon-192.png' };
-  await worker.registration.showNotification(fromLogin, options);
-  // Browsers end the subscription of a site that shows nothing for a push, so a muted one is shown and taken back.
-  if (silent) (await worker.registration.getNotifications({ tag })).forEach((shown) => shown.close());
+  // This goes by the timer's length, as the device's clock may be wrong.
+  const lifeMs = expiresAtMs ? expiresAtMs - timeMs : Infinity;
+
+  await closeEnded();
+  await inTurn(async () => {
+    const [earlier] = await worker.registration.getNotifications({ tag });
+    // It stands for the earlier one's messages too.
+    const earlierEndMs = earlier ? (earlier.data ?? Infinity) : 0;
+    const endMs = silent ? Date.now() + MUTED_SHOWN_MS : Math.max(Date.now() + lifeMs, earlierEndMs);
+    await worker.registration.showNotification(title, { ...options, data: endMs });
+    // Waiting for this would hold up the next push. If the worker is stopped first, the next push closes it.
+    if (endMs - Date.now() < MAX_WAIT_MS) setTimeout(closeEnded, endMs - Date.now() + 100);
+  });
+}
+
+/**
+ * Does what a page asks. It names the chats whose notifications are to close, or else the only ones to keep.
+ * @param {{update?: true, notify?: Arrival, close?: string[], keep?: string[]}} request
+ */
+async function serve(request) {
+  const { close, keep } = request;
+  if (request.update) await worker.skipWaiting();
+  if (request.notify) await notify(request.notify);
+  if (close) await closeNotifications(({ tag }) => close.includes(tag));
+  if (keep) await closeNotifications(({ tag }) => !keep.includes(tag));
 }
 
 /** @param {string} peer */
@@ -54,7 +104,7 @@ worker.addEventListener('fetch', (event) => {
   event.respondWith(caches.match(name, { cacheName: CACHE }).then((stored) => stored ?? fetch(event.request)));
 });
 worker.addEventListener('push', (event) => event.waitUntil(notify(event.data?.json())));
-worker.addEventListener('message', (event) => event.waitUntil(event.data.update ? worker.skipWaiting() : notify(event.data)));
+worker.addEventListener('message', (event) => event.waitUntil(serve(event.data)));
 worker.addEventListener('notificationclick', (event) => {
   event.notification.close();
   event.waitUntil(showChat(event.notification.tag));

@@ -72,8 +72,6 @@ async function start() {
     revoked = true;
     client.account.signOut();
   });
-  // Or the browser may evict the key and unsent messages when it runs short of space.
-  navigator.storage?.persist();
 
   startClient(client);
   watchAccount();

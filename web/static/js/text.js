@@ -7,7 +7,7 @@ import { preferences } from './state/preferences.js';
 
 /** @typedef {keyof typeof en} TextKey */
 
-const DAY_MS = 86_400_000;
+export const UNIT_MS = { second: 1000, minute: 60_000, hour: 3_600_000, day: 86_400_000, week: 604_800_000 };
 
 const locale = computed(() => preferences.language.value || navigator.languages.find((tag) => /^(en|ru)\b/.test(tag)) || 'en');
 const language = computed(() => (locale.value.startsWith('ru') ? 'ru' : 'en'));
@@ -51,6 +51,24 @@ export function formatSize(bytes) {
   return (bytes / 1024 ** power).toLocaleString(locale.value, { style: 'unit', unit, unitDisplay, maximumFractionDigits: 1 });
 }
 
+/** An age as a whole number of the largest unit that allows one. @param {number} ms */
+export function splitAge(ms) {
+  const [unit, unitMs] = Object.entries(UNIT_MS).findLast(([, size]) => ms % size === 0) ?? ['second', UNIT_MS.second];
+  return { count: ms / unitMs, unit };
+}
+
+/** Such as "5 minutes". @param {number} ms */
+export function formatAge(ms) {
+  const { count, unit } = splitAge(ms);
+  return count.toLocaleString(locale.value, { style: 'unit', unit, unitDisplay: 'long' });
+}
+
+/** The length of a sound, such as "1:05". @param {number} ms */
+export function formatLength(ms) {
+  const seconds = Math.floor(ms / 1000);
+  return `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, '0')}`;
+}
+
 /** @param {Intl.DateTimeFormatOptions} options */
 function dateFormat(options) {
   const format = computed(() => new Intl.DateTimeFormat(locale.value, options));
@@ -60,11 +78,12 @@ function dateFormat(options) {
 
 export const formatTime = dateFormat({ timeStyle: 'short' });
 export const formatDateTime = dateFormat({ dateStyle: 'medium', timeStyle: 'short' });
+export const formatMoment = dateFormat({ dateStyle: 'medium', timeStyle: 'medium' });
 const formatDate = dateFormat({ dateStyle: 'long' });
 const formatShortDate = dateFormat({ day: 'numeric', month: 'short' });
 
 /** @param {number} timeMs */
-const daysAgo = (timeMs) => Math.round((today.value - midnight(timeMs)) / DAY_MS);
+const daysAgo = (timeMs) => Math.round((today.value - midnight(timeMs)) / UNIT_MS.day);
 
 /** @param {number} timeMs */
 export const formatDay = (timeMs) => [t('today'), t('yesterday')][daysAgo(timeMs)] ?? formatDate(timeMs);
@@ -74,6 +93,9 @@ export const formatRecent = (timeMs) => (daysAgo(timeMs) === 0 ? formatTime(time
 
 /** @param {{name: string}} file */
 export const fileName = ({ name }) => (/^voice-\d+\./.test(name) ? t('voiceMessage') : name);
+
+/** How long a file plays, or else its size. @param {{size: number, durationMs?: number}} file */
+export const fileExtent = ({ size, durationMs }) => (durationMs ? formatLength(Math.max(durationMs, 1000)) : formatSize(size));
 
 /** A message in one line. @param {{text: string, files: {name: string}[], problem?: TextKey}} message */
 export const summary = ({ text, files, problem }) => (problem ? t(problem) : text.slice(0, 200) || files.map(fileName).join(', '));

@@ -29,9 +29,14 @@ test('an invited person gets from the link to a first message, and others are to
 
   await stranger.page.getByLabel('Invitation').fill(link);
   await stranger.submitLogin('stranger');
-  await stranger.page.getByLabel('I have saved the key').check();
-  await stranger.button('Continue').click();
   await stranger.sees('wrong, used up or expired');
+  assert.equal(await stranger.page.getByLabel('I have saved the key').count(), 0);
+
+  // A used link is refused before anything is typed.
+  await stranger.goAway();
+  await stranger.page.goto(link);
+  await stranger.sees('wrong, used up or expired');
+  assert.equal(await stranger.page.getByText('You are invited').count(), 0);
 
   const second = JSON.parse(await closed.admin('invite', '--server', closed.url, '--inviter', 'guest', '--json'));
   await stranger.page.goto(second.link);
@@ -93,6 +98,40 @@ test('a second device scans a QR code, and the key passes through no server', as
   assert.equal(new URL(tablet.page.url()).hash, '');
   await tablet.button('Continue').click();
   await tablet.online();
+});
+
+test('two browsers of one kind are told apart, and a QR code says how long it works', async (t) => {
+  const { user, visitor } = people(t);
+  const [alice, twin] = await Promise.all([user('Alice'), visitor()]);
+  await alice.settings('Devices', 'Add a device');
+  await alice.sees('they work until you replace it');
+  await alice.page.getByRole('img', { name: 'QR code' }).waitFor();
+  await twin.addDevice(alice.recovery);
+  await alice.sees('has been added');
+  await eventually(async () => new Set(await alice.dialog.getByRole('listitem').locator('code').allTextContents()).size, 2);
+});
+
+test('while the browser may erase its data, the chat says so unasked, and offers the key', async (t) => {
+  const asSafari = (context) =>
+    context.addInitScript(() => {
+      Object.defineProperty(navigator, 'vendor', { value: 'Apple Computer, Inc.' });
+      StorageManager.prototype.persist = StorageManager.prototype.persisted = async () => Boolean(localStorage.granted);
+    });
+  const alice = await people(t).user('Alice', { prepare: asSafari });
+  await alice.sees('Safari erases this chat’s data');
+  await alice.button('Recovery key').click();
+  await alice.dialog.getByText(alice.recovery.trim()).waitFor();
+  await alice.closeDialogs();
+  await alice.button('Dismiss').click();
+  await alice.page.getByText('Safari erases this chat’s data').waitFor({ state: 'detached' });
+  await alice.settings();
+  await alice.sees('This browser may erase the chat’s data');
+
+  await alice.page.evaluate(() => (localStorage.granted = 'yes'));
+  await alice.page.reload();
+  await alice.settings();
+  await alice.sees('Stored on the server');
+  assert.equal(await alice.page.getByText('may erase').count(), 0);
 });
 
 test('signing out erases the browser without waiting for a server that does not answer', async (t) => {

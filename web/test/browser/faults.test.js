@@ -115,6 +115,26 @@ test('a message written before an unseen clearing is stamped later and arrives',
   await alice.hasMark('written offline', 'Read');
 });
 
+test('a reaction to an unsent message follows it past an unseen clearing, to every device', async (t) => {
+  const tap = new Tap();
+  const [alice, bob] = await people(t).pair(tap);
+  const phone = await people(t).visitor();
+  await phone.addDevice(alice.recovery);
+  await phone.openChat(bob.login);
+  await tap.cut();
+  await alice.sees('No connection');
+  await alice.send('written offline');
+  await alice.act('written offline', '👍');
+  await alice.button(`${alice.login}: 👍`).waitFor();
+  await bob.clearHistory();
+  await bob.hasSentEverything();
+  tap.restore();
+  await alice.hasMark('written offline', 'Read');
+  for (const person of [alice, phone, bob]) {
+    await eventually(() => person.bubble('written offline').locator('.reaction').allTextContents(), ['👍']);
+  }
+});
+
 test('a message that was accepted unheard and then cleared does not come back by itself', async (t) => {
   const tap = new Tap();
   const [alice, bob] = await people(t).pair(tap);

@@ -205,10 +205,7 @@ test('a second open device follows a block, an unblock and an accepted request, 
   const { user, visitor } = cast(t, browser, server.url);
   const programs = clients(t, server);
   const [alice, phone, friend, pest] = await Promise.all([user('Alice'), visitor(), programs.user('friend'), programs.user('pest')]);
-  await alice.settings('Devices', 'Add a device');
   await phone.addDevice(alice.recovery);
-  await alice.sees('has been added');
-  await alice.closeDialogs();
   const requests = (person) => person.page.getByRole('region', { name: 'Message requests' }).locator('.name').allTextContents();
   await say(friend, alice.login, 'hello');
   await say(pest, alice.login, 'buy now');

@@ -6,10 +6,16 @@ import { delimiter, join } from 'node:path';
 import { chromium } from 'playwright-core';
 import { PATIENCE_MS, eventually } from '../waiting.js';
 
+/** The program that an environment variable names, or else the first of these on the PATH. */
+export function findProgram(variable, ...names) {
+  const onPath = process.env.PATH.split(delimiter).flatMap((folder) => names.map((name) => join(folder, name)));
+  const path = process.env[variable] || onPath.find(existsSync);
+  if (!path) throw new Error(`Put ${names[0]} on the PATH, or name it in ${variable}.`);
+  return path;
+}
+
 function launchOptions(moreArgs) {
-  const onPath = process.env.PATH.split(delimiter).flatMap((folder) => ['chromium', 'chromium-browser'].map((name) => join(folder, name)));
-  const executablePath = process.env.CHROMIUM || onPath.find(existsSync);
-  if (!executablePath) throw new Error('Put chromium on the PATH, or name it in CHROMIUM.');
+  const executablePath = findProgram('CHROMIUM', 'chromium', 'chromium-browser');
   // The browser can reach nothing but this machine.
   const args = ['--no-proxy-server', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost'];
   return { executablePath, args: [...args, ...moreArgs] };
@@ -77,6 +83,11 @@ export class Person {
 
   online() {
     return this.page.getByText('Online', { exact: true }).waitFor({ state: 'attached' });
+  }
+
+  /** Waits until the service worker has stored the chat. */
+  hasInstalled() {
+    return eventually(() => this.page.evaluate(() => Boolean(navigator.serviceWorker.controller)), true);
   }
 
   /** Calls a method of the page's own client, to set a scene. */

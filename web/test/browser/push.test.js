@@ -8,12 +8,15 @@ import { createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import { after, test } from 'node:test';
 import { cast, launchBrowser } from './person.js';
+import { serve } from './stories.js';
 import { startServer } from '../servers.js';
 import { eventually } from '../waiting.js';
 
 const server = await startServer('--allow-private-peers');
 const browser = await launchBrowser();
 after(() => Promise.all([browser.close(), server.stop()]));
+
+const FIVE_MINUTES_MS = 300_000;
 
 /** Opens a push of one record, as RFC 8291 lays it out. */
 function decrypt(body, ecdh, auth) {
@@ -50,13 +53,18 @@ function standInForSubscribing(subscription) {
   };
 }
 
-/** Runs in the worker. Chromium forgets a notification if they are listed while it is being shown, so the two take turns. */
+/** Runs in the worker. Chromium forgets a notification if they are listed while it is being shown, so the two take turns. It also notes the last one to be closed. */
 function listBetweenShowings() {
   const { registration } = self;
   const show = registration.showNotification.bind(registration);
   let last = Promise.resolve();
   const inTurn = (step) => (last = last.then(step));
   registration.showNotification = (...args) => inTurn(() => show(...args));
+  const { close } = Notification.prototype;
+  Notification.prototype.close = function () {
+    self.lastClosed = { title: this.title, silent: this.silent, lastedMs: Date.now() - this.timestamp };
+    close.call(this);
+  };
   self.listNotifications = () => inTurn(() => registration.getNotifications());
 }
 
@@ -91,6 +99,12 @@ test('a closed chat gets a push, and a hidden one notifies by itself unless the 
   await devtools.send('ServiceWorker.deliverPushMessage', { origin: server.url, registrationId, data: pushes[0].data });
   await eventually(notifications, [[alice.login, 'New message']]);
 
+  // A push for a message with a timer closes by itself, and leaves the other one.
+  const timed = JSON.stringify({ fromLogin: 'carol', timeMs: 1000, expiresAtMs: 6000 });
+  await devtools.send('ServiceWorker.deliverPushMessage', { origin: server.url, registrationId, data: timed });
+  await eventually(() => worker.evaluate(() => self.lastClosed?.title), 'carol');
+  await eventually(notifications, [[alice.login, 'New message']]);
+
   await page.goto('/');
   await bob.online();
   await worker.evaluate(async () => (await self.listNotifications()).forEach((shown) => shown.close()));
@@ -105,10 +119,42 @@ test('a closed chat gets a push, and a hidden one notifies by itself unless the 
   assert.equal(await page.title(), 'shinedm');
   await devtools.send('ServiceWorker.deliverPushMessage', { origin: server.url, registrationId, data: pushes[0].data });
   await eventually(notifications, []);
+  // Firefox ends the subscription unless a notification is still showing 3 seconds after a push.
+  const { silent, lastedMs } = await worker.evaluate(() => self.lastClosed);
+  assert.ok(silent && lastedMs > 3000, `it showed for ${lastedMs} ms`);
 
   await bob.button('Settings').click();
   await toggle.uncheck();
   await eventually(() => page.evaluate(() => localStorage.subscribed), undefined);
+});
+
+test('a notification has the nickname, and goes when its message expires', async (t) => {
+  const { subscription } = await startPushService(t);
+  async function prepare(context) {
+    await context.addInitScript(standInForSubscribing, subscription);
+    await context.clock.install();
+  }
+  const own = await serve(t, startServer, '--allow-private-peers');
+  const [alice, bob] = await cast(t, browser, own.url).pair({}, { permissions: ['notifications'], serviceWorkers: 'allow', prepare });
+  const toggle = bob.page.getByRole('switch', { name: 'Notifications' });
+  await bob.settings();
+  await toggle.check();
+  await eventually(async () => [await toggle.getAttribute('aria-busy'), await toggle.isChecked()], ['false', true]);
+  const [worker] = bob.page.context().serviceWorkers();
+  await worker.evaluate(listBetweenShowings);
+  const titles = () => worker.evaluate(async () => (await self.listNotifications()).map(({ title }) => title));
+  await bob.client('setNickname', alice.login, 'אליס');
+  await eventually(() => bob.page.evaluate(async () => (await (await caches.match('notices')).json()).nicknames.length), 1);
+  await alice.client('setTimer', bob.login, FIVE_MINUTES_MS);
+  await eventually(async () => (await alice.client('timer', bob.login)).waiting, false);
+
+  await bob.page.evaluate(() => void Object.defineProperty(document, 'hidden', { value: true }));
+  await alice.send('soon gone');
+  await eventually(titles, [`\u2068אליס\u2069 (${alice.login})`]);
+  await own.stop();
+  await bob.page.clock.fastForward(FIVE_MINUTES_MS);
+  await eventually(titles, []);
+  assert.equal(await bob.page.title(), 'shinedm');
 });
 
 test('a browser with no push is told of the home screen', async (t) => {

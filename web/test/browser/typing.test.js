@@ -139,6 +139,40 @@ test('each paragraph has its own direction, and a quotation or a preview is cut 
   await startIsInSight(alice.bubble('fine').locator('.quote span'));
 });
 
+test('a link ends at its address in Chinese text too', async (t) => {
+  const alice = await alone(t);
+  await alice.send('请看 https://example.com/a，然后告诉我。');
+  assert.equal(await alice.bubble('请看').getByRole('link').getAttribute('href'), 'https://example.com/a');
+});
+
+test('a nickname in any script shows on both devices beside the login, is found, and stays private', async (t) => {
+  const [alice, bob] = await people(t).pair();
+  const phone = await people(t).visitor();
+  await phone.addDevice(alice.recovery);
+  await bob.send('hello');
+  async function rename(nickname) {
+    await alice.menu('Nickname');
+    await focusIsIn(alice, 'dialog input');
+    await alice.page.keyboard.press('Control+A');
+    await alice.page.keyboard.press('Delete');
+    await type(alice, nickname);
+  }
+
+  await rename('x'.repeat(65));
+  await alice.sees('at most 64 characters');
+  await alice.closeDialogs();
+  await rename('בוב <b>田中</b>');
+  const name = `בוב <b>田中</b> ${bob.login}`;
+  await alice.page.getByRole('heading', { name, exact: true }).waitFor();
+  await phone.search.fill('田中');
+  await phone.page.getByRole('link', { name }).waitFor();
+  assert.doesNotMatch(JSON.stringify(await bob.stored()), /田中/);
+
+  await phone.search.fill('');
+  await rename('');
+  await eventually(() => phone.page.locator('.row strong').allTextContents(), [bob.login]);
+});
+
 test('a match far down a long message is shown and marked, and results follow an edit', async (t) => {
   const alice = await alone(t);
   await alice.send(`${'a line\n'.repeat(149)}the Needle (c++)\n${'a line\n'.repeat(100)}`);

@@ -173,8 +173,8 @@ test('a download shows progress, can be cancelled, runs once, and outlives a cha
   assert.equal(held.length, 2);
 });
 
-test('a pasted photo opens large, and a video plays in place and can be sought', async (t) => {
-  const [alice, bob] = await people(t).pair();
+test('a pasted photo opens large, and a video plays in place, can be sought, and gives way to a voice', async (t) => {
+  const [alice, bob] = await people(t).pair({ permissions: ['microphone'] });
   await alice.input.evaluate(async (field) => {
     const canvas = Object.assign(document.createElement('canvas'), { width: 320, height: 200 });
     const painting = setInterval(() => canvas.getContext('2d').fillRect(Math.random() * 300, 40, 20, 20), 30);
@@ -202,6 +202,13 @@ test('a pasted photo opens large, and a video plays in place and can be sought',
     return [player.duration / 2, player.currentTime];
   });
   assert.ok(half > 0 && Math.abs(half - reached) < 0.01);
+
+  await video.evaluate((player) => Object.assign(player, { loop: true }).play());
+  await alice.button('Record a voice message').click();
+  await alice.sees(/Recording 0:0[1-9]/);
+  await alice.button('Send').click();
+  await bob.button('Play Voice message').click();
+  await eventually(() => video.evaluate((player) => player.paused), true);
 });
 
 test('a voice message is recorded, sent and played', async (t) => {
@@ -210,7 +217,8 @@ test('a voice message is recorded, sent and played', async (t) => {
   await alice.sees(/Recording 0:0[1-9]/);
   await alice.button('Send').click();
   await bob.sees('Voice message');
-  await bob.page.getByRole('button', { name: /^Play voice/ }).click();
+  await bob.page.getByRole('button', { name: /^Download Voice message \d:\d\d$/ }).waitFor();
+  await bob.button('Play Voice message').click();
   await eventually(() => bob.page.locator('audio').evaluate((player) => player.currentTime > 0), true);
 });
 

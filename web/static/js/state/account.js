@@ -26,6 +26,9 @@ export const withheld = signal([]);
 /** Whether the user signed in with a bare key, although the account had others before it. */
 export const oldKeysMissing = signal(false);
 
+/** Whether the browser has not promised to keep the key and unsent messages. */
+export const mayBeErased = signal(false);
+
 /** @param {string} warning names it and its subject, so that a new subject shows it again */
 export const isDismissed = (warning) => preferences.dismissed.value.split('\n').includes(warning);
 
@@ -54,7 +57,14 @@ function follow(kinds, read) {
   refresh();
 }
 
+async function askToKeepData() {
+  mayBeErased.value = !(await navigator.storage?.persisted());
+  // Firefox asks the user, who may never answer.
+  if (await navigator.storage?.persist()) mayBeErased.value = false;
+}
+
 export function watchAccount() {
+  askToKeepData().catch(console.warn);
   follow(UNFINISHED_KINDS, async () => {
     unfinished.value = await client.unfinished();
     oldKeysMissing.value = client.account.oldKeysMissing;

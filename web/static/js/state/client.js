@@ -1,6 +1,6 @@
 // The signed-in client, and what every screen shows of it.
 
-import { signal, useEffect, useState } from '../libraries.js';
+import { computed, signal, useEffect, useState } from '../libraries.js';
 import { attempt, report } from './notices.js';
 
 /**
@@ -27,6 +27,15 @@ export const status = signal({ state: 'connecting', catchingUp: false, received:
 /** @type {Signal<Chat[] | undefined>} */
 export const chats = signal();
 
+// As text, the list changes only when a nickname does, and not with every message.
+const nicknameList = computed(() =>
+  JSON.stringify((chats.value ?? []).filter(({ nickname }) => nickname).map(({ peer, nickname }) => [peer, nickname]).sort()),
+);
+const nicknames = computed(() => /** @type {Map<string, string>} */ (new Map(JSON.parse(nicknameList.value))));
+
+/** @param {string} login */
+export const nicknameOf = (login) => nicknames.value.get(login.toLowerCase()) ?? '';
+
 /** Gives a function that runs work one call at a time. Calls that come meanwhile make one more run. @param {() => Promise<unknown>} work */
 export function coalesced(work) {
   let [running, wanted] = [false, false];
@@ -47,6 +56,20 @@ export function onChange(listener) {
   const stop = new AbortController();
   client.addEventListener('change', (event) => listener(/** @type {CustomEvent} */ (event).detail), { signal: stop.signal });
   return () => stop.abort();
+}
+
+/**
+ * Calls the listener when messages may have been deleted, or have expired.
+ * @param {() => unknown} listener
+ * @returns {() => void} which stops it
+ */
+export function onRemoval(listener) {
+  const stop = onChange(({ kinds }) => (kinds.includes('tombstone') || kinds.includes('boundary')) && listener());
+  client.addEventListener('expired', listener);
+  return () => {
+    stop();
+    client.removeEventListener('expired', listener);
+  };
 }
 
 /** Whether a change is more than a keystroke in a draft. @param {Change} change */

@@ -6,7 +6,7 @@ import { attempt, report } from './notices.js';
 import { goTo } from './route.js';
 
 /**
- * @import { Draft, FileRef, Message } from '../../sdk/index.js'
+ * @import { Attachable, Draft, FileRef, Message } from '../../sdk/index.js'
  * @import { Signal } from '../libraries.js'
  *
  * @typedef {{peer: string, text: string, replyTo?: string, token: string}} Sending
@@ -26,15 +26,6 @@ let storingFiles = 0;
 
 /** Drops the blank lines around a text, and keeps the indent of its first line. @param {string} text */
 const trimmed = (text) => text.trimEnd().replace(/^\s*\n/, '');
-
-/**
- * A file of a message, to attach again. One that cannot be had comes back empty, and attaching it says so.
- * @param {FileRef} file
- */
-async function copyOf(file) {
-  const content = await client.download(file).then((blob) => blob.arrayBuffer(), () => '');
-  return new File([content], file.name, { type: `${file.kind === 'photo' ? 'image' : file.kind}/*` });
-}
 
 class DraftState {
   /** @type {Signal<Draft>} */
@@ -97,7 +88,7 @@ class DraftState {
   }
 
   /**
-   * @param {File[]} files
+   * @param {Attachable[]} files
    * @param {{originals?: boolean}} [options] originals leaves a photo's place, time and device in it
    */
   async attach(files, options = {}) {
@@ -114,11 +105,12 @@ class DraftState {
 
   /**
    * Gives the problem that kept the file out, unless it is one to ask the user about.
-   * @param {File} file
+   * @param {Attachable} given
    * @param {{originals?: boolean}} options
    */
-  async #attachOne(file, options) {
-    const [problem] = await client.attach(this.#peer, [file], options);
+  async #attachOne(given, options) {
+    const [problem] = await client.attach(this.#peer, [given], options);
+    const file = 'file' in given ? given.file : given;
     if (problem?.code === 'BAD_PHOTO') return this.ask({ file });
     if (problem) return problem;
     const added = (await client.draft(this.#peer)).files.at(-1);
@@ -155,20 +147,27 @@ class DraftState {
    * @param {Message} message
    * @param {FileRef} [unwanted] a file of it that does not come back
    */
-  async takeBack(message, unwanted) {
-    const { id, text, replyTo } = message;
-    // Its files leave the store with it.
-    const wanted = message.edited ? [] : message.files.filter((file) => file !== unwanted);
-    const files = await Promise.all(wanted.map(copyOf));
-    await client.discard(id);
-    const stored = await client.message(id);
-    if (stored) {
-      if (stored.text !== text) this.edit(message);
-      return;
-    }
-    const draft = this.draft.value;
-    this.#change({ text: [text, draft.text].filter(Boolean).join('\n'), replyTo: draft.replyTo ?? replyTo });
-    await this.attach(files, { originals: true });
+  takeBack(message, unwanted) {
+    return this.#enqueue(async () => {
+      try {
+        await client.takeBack(message.id);
+      } catch (error) {
+        if (/** @type {{code?: string}} */ (error).code !== 'ALREADY_SENT') throw error;
+        return this.#takeBackEdit(message);
+      }
+      // The field may be ahead of the store.
+      const { text, replyTo } = this.draft.value;
+      this.#change({ text: [message.text, text].filter(Boolean).join('\n'), replyTo: replyTo ?? message.replyTo });
+      const { files } = await client.draft(this.#peer);
+      if (unwanted) await client.detach(this.#peer, files[message.files.indexOf(unwanted)].id);
+    });
+  }
+
+  /** @param {Message} message */
+  async #takeBackEdit(message) {
+    await client.discard(message.id);
+    const stored = await client.message(message.id);
+    if (stored && stored.text !== message.text) this.edit(message);
   }
 
   submit() {

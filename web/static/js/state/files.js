@@ -1,8 +1,7 @@
 // Transfers, and the files that they have brought. They belong to no view, so they outlive a change of chat.
 
 import { signal } from '../libraries.js';
-import { client, onChange } from './client.js';
-import { attempt } from './notices.js';
+import { client, coalesced, onRemoval } from './client.js';
 
 /**
  * @import { FileRef, Message } from '../../sdk/index.js'
@@ -11,7 +10,8 @@ import { attempt } from './notices.js';
  * @typedef {{fraction?: number, url?: string, error?: any}} FileState It has a fraction while it is being fetched.
  */
 
-const MAX_KEPT_BYTES = 200 << 20;
+// This is for decrypted files in memory. The SDK keeps the encrypted ones on the device.
+const MAX_BYTES_IN_MEMORY = 200 << 20;
 
 // Some browsers play only what has a type. None of these can run as a page.
 /** @type {Record<string, string>} */
@@ -100,7 +100,7 @@ function makeRoom() {
   const kept = [...transfers.values()].filter(({ state, viewers }) => state.peek().url && viewers === 0);
   let bytes = kept.reduce((sum, { file }) => sum + file.size, 0);
   for (const transfer of kept.slice(0, -1)) {
-    if (bytes <= MAX_KEPT_BYTES) return;
+    if (bytes <= MAX_BYTES_IN_MEMORY) return;
     bytes -= transfer.file.size;
     transfer.drop();
   }
@@ -115,8 +115,8 @@ export function transferOf(message, file) {
   return transfer;
 }
 
-/** A deleted message leaves no file in memory. */
-async function dropDeleted() {
+/** A message that was deleted or has expired leaves no file in memory. */
+async function dropGone() {
   for (const [key, transfer] of transfers) {
     if (await client.message(transfer.messageId)) continue;
     transfer.drop();
@@ -136,5 +136,5 @@ export function watchFiles() {
     const { id, fraction } = /** @type {CustomEvent} */ (event).detail;
     uploads.value = { ...uploads.value, [id]: fraction };
   });
-  onChange(({ kinds }) => (kinds.includes('tombstone') || kinds.includes('boundary')) && attempt(dropDeleted));
+  onRemoval(coalesced(dropGone));
 }

@@ -17,6 +17,13 @@ addEventListener('beforeunload', (event) => recording.value && event.preventDefa
 
 export const canRecord = () => 'MediaRecorder' in window && 'mediaDevices' in navigator;
 
+/** @param {Blob} sound */
+function voiceFile(sound) {
+  const extension = /ogg|webm/.exec(sound.type)?.[0] ?? 'm4a';
+  const time = new Date().toJSON().slice(0, 19).replace(/\D/g, '');
+  return new File([sound], `voice-${time}.${extension}`, { type: `audio/${extension}` });
+}
+
 /** @param {string} peer */
 export async function startRecording(peer) {
   const stream = await navigator.mediaDevices.getUserMedia({ audio: true }).catch((cause) => Promise.reject(new ShineError('NO_MICROPHONE', { cause })));
@@ -24,7 +31,15 @@ export async function startRecording(peer) {
   // The user may have left the chat while the browser asked for the microphone.
   if (openPeer.value !== peer) return release();
   await stopRecording(true);
-  const recorder = new MediaRecorder(stream);
+  /** @type {MediaRecorder} */
+  let recorder;
+  try {
+    recorder = new MediaRecorder(stream);
+    recorder.start();
+  } catch (cause) {
+    release();
+    throw new ShineError('NO_RECORDER', { cause });
+  }
   /** @type {Promise<Blob>} */
   const recorded = new Promise((resolve) => (recorder.ondataavailable = ({ data }) => resolve(data)));
   const startMs = performance.now();
@@ -32,13 +47,12 @@ export async function startRecording(peer) {
   const timer = setInterval(tick, 250);
   finish = async (keep) => {
     clearInterval(timer);
+    const durationMs = Math.round(performance.now() - startMs);
     recorder.stop();
     release();
     const sound = await recorded;
-    const extension = /ogg|webm/.exec(sound.type)?.[0] ?? 'm4a';
-    if (keep) await draftOf(peer).attach([new File([sound], `voice-${new Date().toJSON().slice(0, 19).replace(/\D/g, '')}.${extension}`, { type: `audio/${extension}` })]);
+    if (keep) await draftOf(peer).attach([{ file: voiceFile(sound), durationMs }]);
   };
-  recorder.start();
   tick();
 }
 

@@ -1,7 +1,7 @@
 // Searches that follow what the user types.
 
 import { useEffect, useState } from '../libraries.js';
-import { client, onChange, status } from './client.js';
+import { client, onChange, onRemoval, status } from './client.js';
 import { attempt } from './notices.js';
 
 /** @import { Message } from '../../sdk/index.js' */
@@ -25,14 +25,12 @@ export function useMessageSearch(query, limit, user) {
   const nothing = { query, messages: /** @type {Message[]} */ ([]), done: false, more: false };
   const [found, setFound] = useState(nothing);
   const [changes, setChanges] = useState(0);
+  const searchAgain = () => setChanges((count) => count + 1);
+  useEffect(() => onRemoval(searchAgain), []);
   useEffect(() => {
-    // An edit or a deletion in a chat that has results may have outdated them.
-    const peers = new Set(found.messages.map(({ peer }) => peer));
-    return onChange((change) => {
-      const deletes = change.kinds.includes('tombstone') || change.kinds.includes('boundary');
-      const edits = change.kinds.includes('message') && change.peers?.some((peer) => peers.has(peer));
-      if (deletes || edits) setChanges((count) => count + 1);
-    });
+    // An edit in a chat that has results may have outdated them.
+    const shown = new Set(found.messages.map(({ peer }) => peer));
+    return onChange(({ kinds, peers }) => kinds.includes('message') && peers?.some((peer) => shown.has(peer)) && searchAgain());
   }, [found]);
   useAfterPause(
     async (signal) => {

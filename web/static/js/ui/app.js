@@ -10,6 +10,8 @@ import { Conversation } from './conversation.js';
 import { Overlays, openDialog } from './dialogs.js';
 import { Sidebar } from './sidebar.js';
 
+const Announcement = () => announcement.value.text;
+
 export function App() {
   const peer = openPeer.value;
   const link = deviceLink.value;
@@ -24,7 +26,7 @@ export function App() {
     <main class="pane">
       ${peer ? html`<${Conversation} key=${peer} peer=${peer} />` : html`<div class="placeholder"><img src="icon.svg" alt="" width="72" height="72" />${t('pickChat')}</div>`}
     </main>
-    <div class="unseen" role="status">${announcement}</div>
+    <div class="unseen" role="status"><${Announcement} /></div>
     <${Overlays} />
   </div>`;
 }

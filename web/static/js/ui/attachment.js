@@ -1,26 +1,50 @@
 // A file of a message: a photo, a player, or a line to save it from.
 
-import { html, useEffect, useRef, useState } from '../libraries.js';
+import { previewPixels } from '../../sdk/index.js';
+import { html, useEffect, useLayoutEffect, useRef, useState } from '../libraries.js';
 import { status } from '../state/client.js';
 import { draftOf } from '../state/drafts.js';
 import { transferOf, uploads } from '../state/files.js';
-import { explain, fileName, formatSize, t } from '../text.js';
+import { explain, fileExtent, fileName, t } from '../text.js';
 import { Button, IconButton } from './controls.js';
 import { Dialog, openDialog } from './dialogs.js';
 import { icon } from './icons.js';
 
 /**
  * @import { FileRef, Message } from '../../sdk/index.js'
+ * @import { Children } from '../libraries.js'
  * @import { Transfer } from '../state/files.js'
  */
 
-const MAX_PREVIEW_BYTES = 10 << 20;
+const MAX_UNASKED_BYTES = 10 << 20;
+// A frame's width over its height. A picture that is narrower or wider shows whole within it.
+const NARROWEST = 3 / 4;
+const WIDEST = 3;
+
+/** It has the picture's shape before the picture is here, so that the page does not jump. @param {{file: FileRef, children: Children}} props */
+function Frame({ file: { width, height }, children }) {
+  const shape = width && height && Math.min(Math.max(width / height, NARROWEST), WIDEST);
+  return html`<div class="frame" style=${shape ? { '--shape': String(shape) } : {}}>${children}</div>`;
+}
+
+/** The few pixels that travel in the message. @param {{file: FileRef}} props */
+function Preview({ file }) {
+  const canvas = useRef(/** @type {HTMLCanvasElement | null} */ (null));
+  useLayoutEffect(() => {
+    const pixels = previewPixels(file);
+    if (!pixels || !canvas.current) return;
+    const { data, width, height } = pixels;
+    Object.assign(canvas.current, { width, height });
+    canvas.current.getContext('2d')?.putImageData(new ImageData(data, width, height), 0, 0);
+  }, [file.preview]);
+  return file.preview ? html`<canvas ref=${canvas} aria-hidden="true" />` : null;
+}
 
 /** @param {{transfer: Transfer, close: () => void}} props */
 function PhotoDialog({ transfer, close }) {
   const { url } = transfer.state.value;
   const [zoomed, setZoomed] = useState(false);
-  // The message has been deleted.
+  // The message has been deleted, or has expired.
   useEffect(() => void (url || close()), [url]);
   return html`<${Dialog} title=${transfer.file.name} close=${close} wide>
     <${Button} class="enlarged" title=${t('actualSize')} aria-pressed=${zoomed} onClick=${() => setZoomed(!zoomed)}>
@@ -31,7 +55,7 @@ function PhotoDialog({ transfer, close }) {
 }
 
 /** Fetches a small photo when it comes into view, and again when the connection is back. @param {Transfer} transfer @param {boolean} wanted */
-function usePreview(transfer, wanted) {
+function useFetchInView(transfer, wanted) {
   const ref = useRef(/** @type {HTMLElement | null} */ (null));
   useEffect(() => {
     const watcher = new IntersectionObserver((entries) => {
@@ -56,8 +80,8 @@ export function Attachment({ message, file, locked }) {
   const [unshowable, setUnshowable] = useState(false);
   const [play, setPlay] = useState(false);
   const kind = unshowable || locked ? 'file' : file.kind;
-  const { name } = file;
-  const ref = usePreview(transfer, kind === 'photo' && file.size <= MAX_PREVIEW_BYTES);
+  const name = fileName(file);
+  const ref = useFetchInView(transfer, kind === 'photo' && file.size <= MAX_UNASKED_BYTES);
   const goingUp = message.status === 'pending' && !message.edited && !message.error && status.value.state === 'online';
   const uploading = goingUp ? (uploads.value[file.id] ?? 0) : undefined;
   const moving = uploading ?? fraction;
@@ -70,9 +94,11 @@ export function Attachment({ message, file, locked }) {
   const player = { src: url, controls: true, autoplay: play, playsinline: true, 'aria-label': name, onError };
   const opener = html`<${Button} class="opener" aria-label=${t(kind === 'photo' ? 'show' : 'play', { name })} onClick=${open}>${icon(kind === 'photo' ? 'download' : 'play')}<//>`;
   const enlarge = () => openDialog(PhotoDialog, { transfer });
+  const photo = html`<${Button} class="photo" onClick=${enlarge}><img src=${url} alt=${name} onError=${onError} /><//>`;
+  const placeholder = html`<${Preview} file=${file} />${opener}`;
   const view = {
-    photo: html`<div class="frame">${url ? html`<${Button} class="photo" onClick=${enlarge}><img src=${url} alt=${name} onError=${onError} /><//>` : opener}</div>`,
-    video: html`<div class="frame">${url ? html`<video ...${player} />` : opener}</div>`,
+    photo: html`<${Frame} file=${file}>${url ? photo : placeholder}<//>`,
+    video: html`<${Frame} file=${file}>${url ? html`<video ...${player} />` : placeholder}<//>`,
     audio: html`<div class="sound">${url ? html`<audio ...${player} />` : html`${opener}<span class="track"></span>`}</div>`,
   }[kind];
 
@@ -81,7 +107,7 @@ export function Attachment({ message, file, locked }) {
     <div class="file-line">
       <${Button} class="file ${view ? 'brief' : ''}" disabled=${locked} onClick=${() => transfer.save()}>
         ${icon('download')}<span class="unseen">${t('download')}</span>
-        <span class="file-label"><bdi>${fileName(file)}</bdi><small>${locked ? t('acceptToOpen') : formatSize(file.size)}</small></span>
+        <span class="file-label"><bdi>${name}</bdi><small>${locked ? t('acceptToOpen') : fileExtent(file)}</small></span>
       <//>
       ${moving !== undefined &&
       html`<${IconButton} name="close" label=${t('cancelTransfer', { name })} onClick=${() => (uploading === undefined ? transfer.drop() : draftOf(message.peer).takeBack(message, file))} />`}

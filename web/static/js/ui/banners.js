@@ -1,7 +1,7 @@
 // What concerns the whole account, above every screen of the chat.
 
 import { html, useEffect, useState } from '../libraries.js';
-import { dismiss, isDismissed, oldKeysMissing, unfinished, withheld } from '../state/account.js';
+import { dismiss, isDismissed, mayBeErased, oldKeysMissing, unfinished, withheld } from '../state/account.js';
 import { client, status } from '../state/client.js';
 import { applyUpdate, update } from '../state/worker.js';
 import { explain, t } from '../text.js';
@@ -10,6 +10,7 @@ import { Button } from './controls.js';
 import { openDialog } from './dialogs.js';
 import { ProgressDialog, progressText } from './progress.js';
 import { ServersDialog, UnknownAccountDialog } from './servers.js';
+import { RecoveryDialog } from './settings.js';
 import { WithheldDialog } from './withheld.js';
 
 /** @import { TextKey } from '../text.js' */
@@ -85,11 +86,24 @@ function OldKeys() {
   </div>`;
 }
 
+/** Other browsers erase data only when they run out of room, and for them the line in Settings is enough. */
+function SafariWarning() {
+  const isSafari = navigator.vendor.startsWith('Apple');
+  const isInstalled = matchMedia('(display-mode: standalone)').matches;
+  if (!mayBeErased.value || !isSafari || isInstalled || isDismissed('safari')) return null;
+  return html`<div class="banner" role="status">
+    ${t('safariErases')}
+    ${action('recoveryKey', () => openDialog(RecoveryDialog))}
+    ${action('dismiss', () => dismiss('safari'))}
+  </div>`;
+}
+
 export const Banners = () =>
   html`<div class="banners">
     <${Trouble} />
     <${Withheld} />
     <${OldKeys} />
     <${Progress} />
+    <${SafariWarning} />
     ${update.value && html`<div class="banner good" role="status">${t('updateReady')}${action('update', applyUpdate)}</div>`}
   </div>`;

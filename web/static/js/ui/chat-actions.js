@@ -5,9 +5,10 @@ import { client } from '../state/client.js';
 import { saveText } from '../state/files.js';
 import { leaveChat } from '../state/route.js';
 import { t } from '../text.js';
-import { Button, Item } from './controls.js';
-import { Menu, confirm, openDialog } from './dialogs.js';
+import { Button, Field, Form, Item } from './controls.js';
+import { Dialog, Menu, confirm, openDialog } from './dialogs.js';
 import { FingerprintDialog } from './keys.js';
+import { TimerDialog } from './timer.js';
 
 /** @import { Chat } from '../../sdk/index.js' */
 
@@ -41,12 +42,29 @@ export const confirmDeleteChat = (chat) =>
     },
   });
 
+/** @param {{chat: Chat, close: () => void}} props */
+function NicknameDialog({ chat, close }) {
+  /** @param {Record<string, string>} values */
+  async function save({ nickname }) {
+    await client.setNickname(chat.peer, nickname);
+    close();
+  }
+  return html`<${Dialog} title=${t('nickname')} close=${close}>
+    <${Form} action=${t('save')} onSubmit=${save}>
+      <${Field} name="nickname" label=${t('nicknameOf', chat)} hint=${t('nicknameHint')} defaultValue=${chat.nickname}
+        dir="auto" autocapitalize="words" autofocus />
+    <//>
+  <//>`;
+}
+
 /** @param {{chat: Chat, at: {x: number, y: number}, close: () => void}} props */
 export function ChatMenu({ chat, at, close }) {
   const { peer, muted } = chat;
   const confirmClear = () => confirm({ title: t('clearHistory'), text: t('clearText', chat), onConfirm: () => client.clear(peer) });
   return html`<${Menu} label=${t('chatMenu')} at=${at} close=${close}>
     ${chat.unread > 0 && !chat.request && html`<${Item} name="read" onClick=${() => client.markRead(peer)}>${t('markAllRead')}<//>`}
+    ${!chat.blocked && html`<${Item} name="timer" onClick=${() => openDialog(TimerDialog, { chat })}>${t('timer')}<//>`}
+    <${Item} name="edit" onClick=${() => openDialog(NicknameDialog, { chat })}>${t('nickname')}<//>
     <${Item} name="muted" onClick=${() => client.setMuted(peer, !muted)}>${t(muted ? 'unmute' : 'mute')}<//>
     <${Item} name="fingerprint" onClick=${() => openDialog(FingerprintDialog, { chat })}>${t('fingerprint')}<//>
     <${Item} name="download" onClick=${() => saveCopy(chat)}>${t('saveCopy')}<//>

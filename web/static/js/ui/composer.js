@@ -6,7 +6,7 @@ import { draftOf, submitDraft } from '../state/drafts.js';
 import { urlOf } from '../state/files.js';
 import { attempt, notice } from '../state/notices.js';
 import { canRecord, recording, startRecording, stopRecording } from '../state/recorder.js';
-import { fileName, formatSize, summary, t } from '../text.js';
+import { fileExtent, fileName, formatLength, summary, t } from '../text.js';
 import { Button, FilePicker, IconButton } from './controls.js';
 import { focusField, hasKeyboard } from './focus.js';
 import { icon } from './icons.js';
@@ -33,7 +33,7 @@ function DraftFile({ peer, file }) {
   const offerOriginal = () => original && draftOf(peer).ask({ file: original, replaces: file.id });
   const listen = async () => setSound(urlOf(await client.download(file), file));
   return html`<li class="chip">
-    <bdi>${name}</bdi><small>${formatSize(file.size)}</small>
+    <bdi>${name}</bdi><small>${fileExtent(file)}</small>
     ${original && html`<${Button} class="link" onClick=${offerOriginal}>${t('original')}<//>`}
     ${sound && html`<audio src=${sound} controls autoplay aria-label=${name} />`}
     ${file.kind === 'audio' && !sound && html`<${IconButton} name="play" label=${t('play', { name })} onClick=${listen} />`}
@@ -55,7 +55,7 @@ function PhotoQuestion({ peer, question }) {
 const Recorder = ({ peer, seconds }) =>
   html`<div class="entry">
     <${IconButton} name="delete" label=${t('discardRecording')} onClick=${() => stopRecording(false)} />
-    <p class="recording" role="timer">${t('recording')} ${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, '0')}</p>
+    <p class="recording" role="timer">${t('recording')} ${formatLength(seconds * 1000)}</p>
     <${IconButton} name="stop" label=${t('stopRecording')} onClick=${() => stopRecording(true)} />
     <${IconButton} name="send" label=${t('send')} ref=${focusOnce} onClick=${() => stopRecording(true).then(() => submitDraft(peer))} />
   </div>`;

@@ -1,6 +1,7 @@
 // The small parts that every screen is made of.
 
 import { html, useEffect, useId, useRef, useState } from '../libraries.js';
+import { nicknameOf } from '../state/client.js';
 import { attempt, confirmThat, notice } from '../state/notices.js';
 import { preferences } from '../state/preferences.js';
 import { t } from '../text.js';
@@ -84,13 +85,20 @@ export async function copy(text) {
 /** @param {{login: string}} props */
 export function Avatar({ login }) {
   const hue = [...login.toLowerCase()].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 360, 0);
-  return html`<span class="avatar" aria-hidden="true" style=${{ '--hue': hue }}>${login[0].toUpperCase()}</span>`;
+  const [{ segment: initial }] = new Intl.Segmenter().segment(nicknameOf(login) || login);
+  return html`<span class="avatar" aria-hidden="true" style=${{ '--hue': hue }}>${initial.toUpperCase()}</span>`;
 }
 
-/** A login or an address. It wraps and is never cut, so that bob@evil.example cannot pass for bob. @param {{login: string}} props */
+/**
+ * A login or an address, after its nickname if it has one. It wraps and is never cut or left out, so that
+ * bob@evil.example cannot pass for bob.
+ * @param {{login: string}} props
+ */
 export function Name({ login }) {
   const [user, host] = login.split('@');
-  return html`<span class="name">${user}${host && html`<wbr /><span class="host">@${host}</span>`}</span>`;
+  const name = html`<span class="name" dir="ltr">${user}${host && html`<wbr /><span class="host">@${host}</span>`}</span>`;
+  const nickname = nicknameOf(login);
+  return nickname ? html`<span class="nicknamed"><bdi>${nickname}</bdi> ${name}</span>` : name;
 }
 
 /** @param {{name: 'language' | 'theme', options: Record<string, string>}} props */

@@ -14,6 +14,7 @@ import { icon } from './icons.js';
 import { FingerprintDialog } from './keys.js';
 import { connectionText } from './sidebar.js';
 import { Timeline } from './timeline.js';
+import { TimerMark } from './timer.js';
 import { WithheldDialog } from './withheld.js';
 
 /** @import { Chat } from '../../sdk/index.js' */
@@ -56,6 +57,8 @@ function Warnings({ chat }) {
   const goOn = () => (isWithheld ? openDialog(WithheldDialog) : client.retryDeletions(peer));
   return html`${chat.keyChanged &&
     html`<div class="banner" role="alert">${t('keyChanged', { login })}<${Button} onClick=${() => openDialog(FingerprintDialog, { chat })}>${t('checkKey')}<//></div>`}
+    ${chat.timer.ms > 0 && chat.timer.waiting && !chat.request &&
+    html`<div class="banner" role="status">${t('timerWaiting', { login })}</div>`}
     ${waiting && html`<div class="banner" role="status">${t('deletionPending', { login })}</div>`}
     ${deletionError &&
     html`<div class="banner" role="alert">
@@ -67,8 +70,7 @@ function Warnings({ chat }) {
 /** @param {{chat: Chat}} props */
 function Footer({ chat }) {
   const { peer, login } = chat;
-  const contact = useStored(peer, () => client.knownContact(peer));
-  if (contact?.deleted) return html`<div class="request"><p>${t('USER_DELETED')}</p></div>`;
+  if (chat.deleted) return html`<div class="request"><p>${t('USER_DELETED')}</p></div>`;
   if (chat.blocked) return html`<div class="request"><p>${t('youBlocked', { login })}</p><${Button} onClick=${() => client.setBlocked(peer, false)}>${t('unblock')}<//></div>`;
   return html`${chat.request &&
     html`<div class="request">
@@ -101,7 +103,7 @@ export function Conversation({ peer }) {
       <${Avatar} login=${chat.login} />
       <div class="title">
         <h2><${Name} login=${chat.login} /></h2>
-        <small>${connectionText() === t('online') ? t(chat.muted ? 'mutedMark' : 'encrypted') : connectionText()}</small>
+        <small><${TimerMark} timer=${chat.timer} />${connectionText() === t('online') ? t(chat.muted ? 'mutedMark' : 'encrypted') : connectionText()}</small>
       </div>
       <${IconButton} name="search" label=${t('searchChat')} onClick=${() => setSearching(!searching)} />
       <${IconButton} name="more" label=${t('chatMenu')} onClick=${(/** @type {Event} */ event) => openDialog(ChatMenu, { chat, at: below(event) })} />

@@ -3,7 +3,7 @@
 import { keyFingerprint } from '../../sdk/index.js';
 import { html, useEffect } from '../libraries.js';
 import { client, status, useStored } from '../state/client.js';
-import { formatDateTime, t } from '../text.js';
+import { formatRecent, t } from '../text.js';
 import { Button } from './controls.js';
 import { Dialog, openDialog } from './dialogs.js';
 
@@ -48,9 +48,9 @@ export function FingerprintDialog({ chat, close }) {
 /** @param {{chat: Chat, change: KeyChange}} props */
 export function KeyLine({ chat, change: { login, followed, earlier, timeMs } }) {
   const accepted = earlier ? 'earlierKeyAccepted' : 'keyAccepted';
-  return html`<p class="key-line">
+  return html`<p class="event">
     <${Button} onClick=${() => openDialog(FingerprintDialog, { chat })}>
-      ${t(followed ? 'keyFollowed' : accepted, { login })} · ${formatDateTime(timeMs)}
+      ${t(followed ? 'keyFollowed' : accepted, { login })} · ${formatRecent(timeMs)}
     <//>
   </p>`;
 }

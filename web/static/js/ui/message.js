@@ -1,16 +1,17 @@
 // One message, and what can be done with it.
 
-import { html, useRef } from '../libraries.js';
+import { html, useEffect, useRef } from '../libraries.js';
 import { splitLinks } from '../links.js';
-import { client } from '../state/client.js';
+import { client, useStored } from '../state/client.js';
 import { draftOf } from '../state/drafts.js';
 import { goTo } from '../state/route.js';
 import { explain, formatDateTime, formatTime, hostName, summary, t } from '../text.js';
 import { Attachment } from './attachment.js';
-import { Button, IconButton, Item, copy } from './controls.js';
+import { Button, IconButton, Item, Name, copy } from './controls.js';
 import { Menu, below, confirm, openDialog } from './dialogs.js';
 import { focusField } from './focus.js';
 import { icon } from './icons.js';
+import { ExpiryMark } from './timer.js';
 
 /**
  * @import { Message } from '../../sdk/index.js'
@@ -43,7 +44,9 @@ function edit(message) {
 
 /** @param {{message: Message, at: {x: number, y: number}, close: () => void}} props */
 function MessageMenu({ message, at, close }) {
-  const { id, text, status } = message;
+  const { id, peer, text, status } = message;
+  const isGone = useStored(peer, async () => !(await client.message(id)));
+  useEffect(() => void (isGone && close()), [isGone]);
   // The other side may delete it while the question is open.
   const remove = () => client.delete(id).catch((error) => (error.code === 'MESSAGE_GONE' ? undefined : Promise.reject(error)));
   const confirmDelete = () => confirm({ title: t('deleteMessage'), text: t('deleteMessageText'), onConfirm: remove });
@@ -60,7 +63,7 @@ function MessageMenu({ message, at, close }) {
 /** @param {{message: Message}} props */
 function Quote({ message: { peer, quoted } }) {
   if (!quoted) return html`<p class="quote problem">${t('originalGone')}</p>`;
-  return html`<${Button} class="quote" onClick=${() => goTo(peer, quoted.id)}><strong>${quoted.from}</strong><span dir="auto">${summary(quoted)}</span><//>`;
+  return html`<${Button} class="quote" onClick=${() => goTo(peer, quoted.id)}><strong><${Name} login=${quoted.from} /></strong><span dir="auto">${summary(quoted)}</span><//>`;
 }
 
 /** Why a message has not arrived, and the ways on. @param {{message: Message}} props */
@@ -135,6 +138,7 @@ export function MessageRow({ message, isRequest, match, isTabStop }) {
       ${problem ? html`<span class="text problem">${icon('warning')}${t(problem)}</span>` : html`<${Text} text=${text} query=${match?.query} />`}
       <small class="meta">
         ${message.edited && html`<span>${t('edited')}</span>`}
+        ${message.expiresAtMs > 0 && html`<${ExpiryMark} atMs=${message.expiresAtMs} />`}
         <time title=${formatDateTime(timeMs)}>${formatTime(timeMs)}</time>
         ${status !== 'received' && html`<span class="status ${status}" role="img" title=${t(status)} aria-label=${t(status)}>${icon(STATUS_ICONS[status])}</span>`}
       </small>

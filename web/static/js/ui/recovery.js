@@ -12,7 +12,7 @@ const MAX_FILE_SIZE = 100_000;
 
 /** @param {{recovery: string}} props */
 export const RecoveryText = ({ recovery }) =>
-  html`<code class="secret">${recovery}</code>
+  html`<code class="secret long" tabindex="0">${recovery}</code>
     <div class="pair">
       <${Button} onClick=${() => saveText(recovery, `shinedm-${parseRecovery(recovery).login}.txt`)}>${t('saveFile')}<//>
       <${Button} onClick=${() => copy(recovery)}>${t('copy')}<//>

@@ -1,7 +1,7 @@
 // Settings, and the lists of devices and blocked users.
 
 import { html, useEffect, useState } from '../libraries.js';
-import { chatUrl } from '../state/account.js';
+import { chatUrl, mayBeErased } from '../state/account.js';
 import { client, onChange, status } from '../state/client.js';
 import { attempt, confirmThat } from '../state/notices.js';
 import { pushIsOn, pushIsSupported, setPush } from '../state/notifications.js';
@@ -17,6 +17,7 @@ import { ServersDialog } from './servers.js';
 /** @typedef {{close: () => void}} DialogProps */
 
 const NEW_DEVICE_POLL_MS = 3000;
+const KEPT_FILES_LIMITS = [64, 256, 1024, 4096].map((mebibytes) => mebibytes * 2 ** 20);
 
 /** An answer that is fetched when a dialog opens, and when the connection is back. @template T @param {() => Promise<T>} ask @returns {[T | undefined, () => Promise<unknown>]} */
 function useAnswer(ask) {
@@ -26,19 +27,25 @@ function useAnswer(ask) {
   return [answer, refresh];
 }
 
-/** It closes once the new device has signed in. @param {DialogProps & {known: string[], onAdded: () => unknown}} props */
-function AddDeviceDialog({ close, known, onAdded }) {
+/** It closes once the new device has signed in. @param {DialogProps & {onAdded: () => unknown}} props */
+function AddDeviceDialog({ close, onAdded }) {
   const [made, setMade] = useState(/** @type {{link: string, code: string} | undefined} */ (undefined));
-  useEffect(() => void attempt(async () => setMade(await client.account.deviceLink(chatUrl()))), []);
   useEffect(() => {
+    /** @type {string[] | undefined} the devices that there were before the code was shown */
+    let known;
     async function look() {
-      const devices = await client.account.devices().catch(() => []);
-      const added = known.length > 0 && devices.find(({ id }) => !known.includes(id));
+      const devices = await client.account.devices().catch(() => undefined);
+      known ??= devices?.map(({ id }) => id);
+      const added = devices?.find(({ id }) => !known?.includes(id));
       if (!added) return;
       close();
       confirmThat(t('deviceAdded', { device: added.name || t('unnamedDevice') }));
       onAdded();
     }
+    attempt(async () => {
+      const [link] = await Promise.all([client.account.deviceLink(chatUrl()), status.value.state === 'online' && look()]);
+      setMade(link);
+    });
     const timer = setInterval(look, NEW_DEVICE_POLL_MS);
     return () => clearInterval(timer);
   }, []);
@@ -63,7 +70,7 @@ function DevicesDialog({ close }) {
         </li>`,
       )}
     </ul>
-    <${Button} class="button primary" onClick=${() => openDialog(AddDeviceDialog, { known: devices.map(({ id }) => id), onAdded: refresh })}>${t('addDevice')}<//>
+    <${Button} class="button primary" onClick=${() => openDialog(AddDeviceDialog, { onAdded: refresh })}>${t('addDevice')}<//>
     <p class="muted">${t('lostDevice')}</p>
     <${Button} onClick=${() => openDialog(ReplaceKeyDialog, { onDone: refresh })}>${t('replaceKey')}<//>
   <//>`;
@@ -84,7 +91,7 @@ function BlockedDialog({ close }) {
 }
 
 /** @param {DialogProps} props */
-const RecoveryDialog = ({ close }) =>
+export const RecoveryDialog = ({ close }) =>
   html`<${Dialog} title=${t('recoveryKey')} close=${close}><p>${t('saveKeyText')}</p><${RecoveryText} recovery=${client.account.recovery} /><//>`;
 
 function NotificationSwitch() {
@@ -93,11 +100,32 @@ function NotificationSwitch() {
   return html`<label class="setting">${t('notifications')}<input type="checkbox" role="switch" checked=${on !== busy} aria-busy=${busy} onChange=${() => run(() => setPush(!on))} /></label>`;
 }
 
+function KeptFiles() {
+  const [kept, refresh] = useAnswer(() => client.keptFiles());
+  useEffect(() => onChange(({ kinds }) => kinds.includes('kept') && refresh()), []);
+  if (!kept) return null;
+  const { bytes, limitBytes } = kept;
+  const limits = [...new Set([...KEPT_FILES_LIMITS, limitBytes])].sort((a, b) => a - b);
+  /** @param {{currentTarget: HTMLSelectElement}} event */
+  const setLimit = ({ currentTarget: { value } }) => attempt(() => client.setKeptFilesLimit(Number(value)).then(refresh));
+  const empty = () =>
+    confirm({ title: t('emptyKeptFiles'), text: t('emptyKeptFilesText'), onConfirm: () => client.emptyKeptFiles() });
+  return html`<div class="setting">
+      <span>${t('keptFiles')}<small>${t('usedOf', { used: formatSize(bytes), quota: formatSize(limitBytes) })}</small></span>
+      <${Button} disabled=${bytes === 0} onClick=${empty}>${t('empty')}<//>
+    </div>
+    <div class="setting">
+      <span aria-hidden="true">${t('keptFilesLimit')}</span>
+      <select aria-label=${t('keptFilesLimit')} value=${limitBytes} onChange=${setLimit}>
+        ${limits.map((limit) => html`<option value=${limit}>${formatSize(limit)}</option>`)}
+      </select>
+    </div>`;
+}
+
 /** @param {DialogProps} props */
 export function SettingsDialog({ close }) {
   const name = client.address || client.login;
   const [print] = useAnswer(() => client.account.fingerprint());
-  const [isKept = true] = useAnswer(async () => (await navigator.storage?.persisted()) ?? false);
   const [usage] = useAnswer(async () => (status.value.state === 'online' && !client.serverInfo?.plain ? client.account.usage() : undefined));
   return html`<${Dialog} title=${t('settings')} close=${close}>
     <div class="profile"><${Avatar} login=${name} /><div><strong><${Name} login=${name} /></strong><small class="mono">${print}</small></div></div>
@@ -107,7 +135,8 @@ export function SettingsDialog({ close }) {
       ${pushIsSupported() ? html`<${NotificationSwitch} />` : html`<p class="muted">${t('noPush')}</p>`}
       ${usage &&
       html`<p class="setting">${t('storage')}<span class="muted">${usage.quota ? t('usedOf', { used: formatSize(usage.bytes), quota: formatSize(usage.quota) }) : formatSize(usage.bytes)}</span></p>`}
-      ${!isKept && html`<p><small>${t('mayBeErased')}</small></p>`}
+      <${KeptFiles} />
+      ${mayBeErased.value && html`<p><small>${t('mayBeErased')}</small></p>`}
     </div>
     <div class="items">
       <${Item} name="person" onClick=${() => copy(chatUrl() + chatHash(name))}>${t('copyChatLink')}<//>

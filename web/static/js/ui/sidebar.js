@@ -1,5 +1,6 @@
 // The list of chats, and the search for chats, people and messages.
 
+import { matcherOf } from '../../sdk/index.js';
 import { html, useState } from '../libraries.js';
 import { chats, client, status } from '../state/client.js';
 import { chatHash, goTo, openPeer } from '../state/route.js';
@@ -74,7 +75,8 @@ function ChatList() {
 /** @param {{query: string, onChosen: () => void}} props */
 function Results({ query, onChosen }) {
   const [limit, setLimit] = useState(RESULTS);
-  const own = (chats.value ?? []).filter(({ peer }) => peer.includes(query.toLowerCase()));
+  const matches = matcherOf(query);
+  const own = (chats.value ?? []).filter(({ peer, nickname }) => matches?.(`${nickname} ${peer}`));
   const users = useUserSearch(query);
   const found = useMessageSearch(query, limit);
   const people = users.logins

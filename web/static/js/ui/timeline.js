@@ -8,12 +8,14 @@ import { formatDateTime, formatDay, midnight, t, timeOf } from '../text.js';
 import { IconButton, arrowKeys } from './controls.js';
 import { KeyLine } from './keys.js';
 import { MessageRow } from './message.js';
+import { TimerLine } from './timer.js';
 
 /**
- * @import { Chat, KeyChange, Message, Page } from '../../sdk/index.js'
+ * @import { Chat, Message, Page } from '../../sdk/index.js'
  *
  * @typedef {{id?: string, query?: string, as: 'divider' | 'match' | 'end'}} Target Where to scroll once the next page is shown.
- * @typedef {Page & {keyChanges: KeyChange[], loaded: boolean, firstUnread?: string, divider?: string, match?: Target, focused?: string, atEnd: boolean, unreadAbove: boolean}} State
+ * @typedef {{timeMs: number, line: Function, change: object}} ChatEvent What is no message, and has a line among them.
+ * @typedef {Page & {events: ChatEvent[], loaded: boolean, firstUnread?: string, divider?: string, match?: Target, focused?: string, atEnd: boolean, unreadAbove: boolean}} State
  * @typedef {{follow: boolean, anchors: [row: HTMLElement, top: number][]}} Snapshot
  */
 
@@ -25,11 +27,24 @@ const SEEN_PX = 16;
 // What flies past has not been read.
 const SEEN_MS = 200;
 
+/**
+ * The changes of the contact's key and of the timer, oldest first.
+ * @param {string} peer
+ * @returns {Promise<ChatEvent[]>}
+ */
+async function eventsOf(peer) {
+  const [keyChanges, timerChanges] = await Promise.all([client.keyChanges(peer), client.timerChanges(peer)]);
+  return [
+    ...keyChanges.map((change) => ({ timeMs: change.timeMs, line: KeyLine, change })),
+    ...timerChanges.map((change) => ({ timeMs: change.timeMs, line: TimerLine, change })),
+  ].sort((a, b) => a.timeMs - b.timeMs);
+}
+
 const Base = /** @type {typeof Component<{chat: Chat}, State>} */ (Component);
 
 export class Timeline extends Base {
   /** @type {State} */
-  state = { messages: [], keyChanges: [], hasEarlier: false, hasLater: false, loaded: false, atEnd: true, unreadAbove: false };
+  state = { messages: [], events: [], hasEarlier: false, hasLater: false, loaded: false, atEnd: true, unreadAbove: false };
   /** @type {import('preact').RefObject<HTMLElement | null>} */
   #scroller = createRef();
   /** @type {Target | undefined} */
@@ -88,10 +103,10 @@ export class Timeline extends Base {
     }
     const rows = target || this.#follows ? [] : this.#visibleRows();
     const around = target ? target.id : rows[rows.length >> 1]?.dataset.id;
-    const [page, firstUnread, keyChanges] = await Promise.all([
+    const [page, firstUnread, events] = await Promise.all([
       client.history(peer, { around, limit: around ? WINDOW : WINDOW / 2 }),
       client.firstUnread(peer),
-      client.keyChanges(peer),
+      eventsOf(peer),
     ]);
     if (!this.#scroller.current) return;
 
@@ -103,7 +118,7 @@ export class Timeline extends Base {
     const match = target ? (target.as === 'match' ? target : undefined) : this.state.match;
     this.#arriving = target;
     // The next load starts from where this one leaves the screen.
-    await new Promise((resolve) => this.setState({ ...page, messages, keyChanges, firstUnread, divider, match, loaded: true }, () => resolve(undefined)));
+    await new Promise((resolve) => this.setState({ ...page, messages, events, firstUnread, divider, match, loaded: true }, () => resolve(undefined)));
   }
 
   /** Whether new messages move the view. What comes while nobody looks waits below it. */
@@ -178,14 +193,15 @@ export class Timeline extends Base {
   #onFocus = ({ target }) => this.setState({ focused: /** @type {HTMLElement} */ (target).closest('article')?.dataset.id });
 
   /**
-   * The changes of the contact's key between two times.
+   * The lines of the events between two times.
    * @param {number} afterMs
    * @param {number} untilMs
    */
-  #keyLines(afterMs, untilMs) {
-    return this.state.keyChanges
+  #eventLines(afterMs, untilMs) {
+    const { chat } = this.props;
+    return this.state.events
       .filter(({ timeMs }) => timeMs > afterMs && timeMs <= untilMs)
-      .map((change) => html`<${KeyLine} key=${change.timeMs + change.newKey} chat=${this.props.chat} change=${change} />`);
+      .map(({ line, change }) => html`<${line} key=${JSON.stringify(change)} chat=${chat} change=${change} />`);
   }
 
   render() {
@@ -198,7 +214,7 @@ export class Timeline extends Base {
       const startsDay = i > 0 ? day !== midnight(messages[i - 1].timeMs) : !hasEarlier;
       const previousMs = messages[i - 1]?.timeMs ?? (hasEarlier ? Infinity : chat.clearedMs);
       return [
-        ...this.#keyLines(previousMs, message.timeMs),
+        ...this.#eventLines(previousMs, message.timeMs),
         startsDay && html`<p class="day" key=${day}>${formatDay(message.timeMs)}</p>`,
         message.id === divider && html`<p class="divider" key="divider">${t('unreadMessages')}</p>`,
         html`<${MessageRow} key=${message.id} message=${message} isRequest=${chat.request} match=${message.id === match?.id ? match : undefined} isTabStop=${message.id === tabStop} />`,
@@ -210,7 +226,7 @@ export class Timeline extends Base {
           ${loaded && !hasEarlier && chat.clearedMs > 0 && html`<p class="cut">${t('cleared')} · ${formatDateTime(chat.clearedMs)}</p>`}
           ${loaded && messages.length === 0 && html`<p class="hint">${t('noMessages', chat)}</p>`}
           ${rows}
-          ${!hasLater && this.#keyLines(messages.at(-1)?.timeMs ?? chat.clearedMs, Infinity)}
+          ${!hasLater && this.#eventLines(messages.at(-1)?.timeMs ?? chat.clearedMs, Infinity)}
         </div>
       </div>
       <div class="jumps">

@@ -1,6 +1,6 @@
 // The screens before a user is signed in.
 
-import { Client, prepareAccount, registrationAt } from '../../sdk/index.js';
+import { Client, checkInvite, prepareAccount, registrationAt } from '../../sdk/index.js';
 import { html, useEffect, useState } from '../libraries.js';
 import { CLIENT_OPTIONS, SERVER } from '../state/client.js';
 import { attempt, notice } from '../state/notices.js';
@@ -19,6 +19,7 @@ import { SaveKey } from './recovery.js';
 
 // The account that is being made, so that a reload shows its key again.
 const WISH_SLOT = 'shinedm.registering';
+const INVITE_REFUSALS = ['BAD_INVITE', 'MALFORMED_INVITE'];
 
 /** @param {{title: string, children: Children}} props */
 export const Card = ({ title, children }) =>
@@ -38,13 +39,26 @@ export const SaveKeyCard = ({ recovery, onContinue, onBack }) =>
     ${onBack && html`<${Button} class="link" onClick=${onBack}>${t('goBack')}<//>`}
   <//>`;
 
-/** @param {{invite?: string, onWish: (wish: Wish) => unknown}} props */
-function NewAccount({ invite, onWish }) {
+/** Why the server refuses an invitation, if it does. With no answer, registering asks again. @param {string} [invite] */
+function useRefusalOf(invite) {
+  const [checked, setChecked] = useState(/** @type {{invite?: string, error?: unknown}} */ ({}));
+  useEffect(() => {
+    if (!invite) return;
+    checkInvite(SERVER, invite).catch((error) => INVITE_REFUSALS.includes(error.code) && setChecked({ invite, error }));
+  }, [invite]);
+  return checked.invite === invite ? checked.error : undefined;
+}
+
+/** @param {{linked?: string, onWish: (wish: Wish) => unknown}} props linked is the invitation that the page was opened with */
+function NewAccount({ linked, onWish }) {
   const [{ way, error }, setAnswer] = useState(/** @type {{way?: string, error?: unknown}} */ ({}));
   useEffect(() => void registrationAt(SERVER).then((way) => setAnswer({ way }), (error) => setAnswer({ error })), []);
+  const refusal = useRefusalOf(linked);
+  const invite = refusal ? undefined : linked;
   if (way === 'closed' || way === 'chain') return html`<p class="notice">${t(way === 'closed' ? 'REGISTRATION_CLOSED' : 'registerOnChain')}</p>`;
   return html`<${Form} action=${t('createAccount')} onSubmit=${(/** @type {Wish} */ values) => onWish({ invite, ...values })}>
     ${Boolean(error) && !notice.value && html`<p class="notice">${explain(error)}</p>`}
+    ${Boolean(refusal) && html`<p class="notice" role="alert">${explain(refusal)}</p>`}
     ${invite && html`<p class="notice good">${t('invited')}</p>`}
     <${Field} name="login" label=${t('login')} hint=${t('loginHint')} required autofocus />
     ${way === 'invite' && !invite && html`<${Field} name="invite" label=${t('invitation')} hint=${t('invitationHint')} required />`}
@@ -109,6 +123,6 @@ export function Welcome({ store, revoked, onDone }) {
       <${Button} aria-pressed=${!hasAccount} onClick=${() => setHasAccount(false)}>${t('newHere')}<//>
       <${Button} aria-pressed=${hasAccount} onClick=${() => setHasAccount(true)}>${t('haveAccount')}<//>
     </div>
-    ${hasAccount ? keyEntry : html`<${NewAccount} invite=${invitationIn(hash)} onWish=${prepare} />`}
+    ${hasAccount ? keyEntry : html`<${NewAccount} linked=${invitationIn(hash)} onWish=${prepare} />`}
   <//>`;
 }
