@@ -197,9 +197,7 @@ export async function cleanPhoto(file) {
   if (!clean && !isHeif) return file;
   const parts = clean?.(new Uint8Array(await file.arrayBuffer()));
   if (!parts) throw new ShineError('BAD_PHOTO', { details: { name, reason: clean ? 'damaged' : 'heic' } });
-  return new File(
-    parts.map((part) => (part instanceof Uint8Array ? /** @type {Bytes} */ (part) : Uint8Array.from(part))),
-    name,
-    { type },
-  );
+  const pieces = parts.map((part) => (part instanceof Uint8Array ? /** @type {Bytes} */ (part) : Uint8Array.from(part)));
+  // Firefox cannot make a bitmap from a file that is in many pieces.
+  return new File([await new Blob(pieces).arrayBuffer()], name, { type });
 }
