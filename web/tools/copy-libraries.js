@@ -18,7 +18,9 @@ const FILES = {
   'qr-decode.js': ['qr/decode.js', '{ decodeQR }'],
   'hpke.js': ['hpke', '{ CipherSuite, KEM_DHKEM_X25519_HKDF_SHA256, KDF_HKDF_SHA256, AEAD_AES_256_GCM }'],
   'curves.js': ['@noble/curves/ed25519.js', '{ ed25519 }'],
-  'idb.js': ['idb', '{ deleteDB, openDB }'],
+  'hkdf.js': ['@noble/hashes/hkdf.js', '{ expand, extract }'],
+  'sha2.js': ['@noble/hashes/sha2.js', '{ sha256 }'],
+  'idb.js': ['idb', '{ deleteDB, openDB, unwrap }'],
 };
 
 // A page must have only one copy of these. They are imported by path, because package names would need an

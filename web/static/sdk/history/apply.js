@@ -72,7 +72,7 @@ export async function mark(tx, chat, id, change) {
   }
   const [deleted, marks = {}] = await Promise.all([tx.get(Key.tombstone(peer, id)), tx.get(Key.marks(peer, id))]);
   change(marks);
-  if (!deleted) tx.put(Key.marks(peer, id), marks);
+  if (!deleted) tx.put(Key.marks(peer, id), { ...marks, nonce: id.nonce });
 }
 
 /** @param {Transaction} tx @param {ChatRecord} chat @param {Reply[]} ids */

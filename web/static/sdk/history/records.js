@@ -33,7 +33,7 @@ import { Type, baseKey, idOf, newBlock } from '../protocol/block.js';
  *
  * @typedef {{emoji: string, timeMs: number, nonce: number}} Reaction The time and nonce are those of its note.
  *
- * @typedef {object} Marks What other blocks say about a message. They are kept alone until the message arrives.
+ * @typedef {object} Marks What other blocks say about a message. They are kept alone, with its nonce, until it arrives.
  * @property {boolean} [read] by its recipient
  * @property {{mine?: Reaction, theirs?: Reaction}} [reactions]
  *
@@ -220,6 +220,19 @@ export const following = (key, range) => [`${key} `, range[1]];
 
 /** @param {string} kind @param {string} peer @param {number} timeMs @returns {Range} */
 export const olderThan = (kind, peer, timeMs) => [`${kind}/${peer}/${newestFirst(timeMs)}${END}`, under(kind, peer)[1]];
+
+/**
+ * The records of a chat from one time to another, both included.
+ * @param {string} kind
+ * @param {string} peer
+ * @param {number} firstMs
+ * @param {number} lastMs
+ * @returns {Range}
+ */
+export const between = (kind, peer, firstMs, lastMs) => [
+  `${kind}/${peer}/${newestFirst(lastMs)}`,
+  olderThan(kind, peer, firstMs)[0],
+];
 
 /** @param {string} login @returns {ChatRecord} */
 export const newChat = (login) => ({ peer: login.toLowerCase(), login, boundaryMs: 0, listed: false, openedMs: 0, unread: 0 });

@@ -3,6 +3,7 @@
 
 import { ShineError, causeOf } from '../errors.js';
 import { applyBlock } from '../history/apply.js';
+import { inBatch } from '../history/batch.js';
 import { addEvents } from '../history/events.js';
 import { endFirstSync } from '../history/facts.js';
 import {
@@ -24,6 +25,7 @@ import { openDelivery } from './open.js';
  * @import { Change, Opened } from '../history/apply.js'
  * @import { Server } from '../link/server.js'
  * @import { Version } from '../protocol/block.js'
+ * @import { Transaction } from '../store/store.js'
  *
  * @typedef {Version & {messageKey: string}} Ack
  * @typedef {Ack & {blobB64: string, backlog: boolean}} Delivery
@@ -35,6 +37,8 @@ const PARALLEL_ACKS = 8;
 // While a long backlog pours in, each step of storing waits behind it. Batches start small, so that the first messages
 // show soon.
 const FIRST_BATCH = 5;
+// Each commit waits for the disk and has the screen drawn again, and a larger one would hold up the page.
+const LARGEST_BATCH = 400;
 
 export class Inbox {
   /** How many blocks of the backlog have been stored. */
@@ -211,7 +215,8 @@ export class Inbox {
 
   async #storeQueue() {
     while (this.#queue.length > 0 && this.#server.socket.isOpen) {
-      const batch = this.#queue.slice(0, this.#queue[0].backlog ? Math.min(FIRST_BATCH + this.received, BATCH) : BATCH);
+      const size = this.#queue[0].backlog ? Math.min(FIRST_BATCH + this.received, LARGEST_BATCH) : BATCH;
+      const batch = this.#queue.slice(0, size);
       const waiting = await this.#store(batch);
       this.#queue.splice(0, batch.length);
       for (const delivery of waiting) this.#postponed.set(delivery.blobB64, delivery);
@@ -267,7 +272,8 @@ export class Inbox {
     const { url, info } = this.#server;
     /** @type {Change[]} */
     const live = [];
-    const committed = device.store.write(async (tx) => {
+    /** @param {Transaction} tx */
+    const apply = async (tx) => {
       const [keys, news, changes] = /** @type {[string[], string[], Change[]]} */ ([[], [], []]);
       for (const { delivery, opened } of judged) {
         const { key, isNew, change } = opened ? await applyBlock(tx, device.me, opened, device.clientKey) : {};
@@ -280,7 +286,9 @@ export class Inbox {
       if (!this.#isFormer) await noteArrivals(tx, url, keys);
       await enqueueElsewhere(tx, device, url, news, 'move');
       return journal(tx, url, this.#isFormer || info.plain ? [] : keys);
-    });
+    };
+    const blocks = judged.flatMap(({ opened }) => opened?.block ?? []);
+    const committed = device.store.write((tx) => inBatch(tx, device.me, blocks, apply));
     const checkpoint = await committed.catch((error) => {
       device.emit('fault', causeOf(error));
       throw error;

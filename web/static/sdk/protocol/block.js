@@ -1,7 +1,7 @@
 // Signed blocks: formats 1.0 to 1.2, and the legacy receipt.
 
 import { areUsers, sameLogin } from './address.js';
-import { Reader, concat, fromBase64, fromUtf8, toBase64Url, uint, utf8 } from './bytes.js';
+import { Reader, concat, fromBase64, fromUtf8, toBase64, toBase64Url, uint, utf8 } from './bytes.js';
 
 /** @import { Bytes } from './bytes.js' */
 
@@ -34,6 +34,7 @@ export const Type = Object.freeze({
 export const MAX_BODY = 16384;
 export const MAX_ATTACHMENTS = 12;
 const SIGNATURE_SIZE = 64;
+const MAX_VERIFYING_KEYS = 256;
 
 /** @type {Record<Format, {prefix: string, minType: number, maxType: number}>} */
 const FORMATS = {
@@ -205,8 +206,20 @@ export async function signBlock(block, signingKey) {
   return concat(unsigned, new Uint8Array(await crypto.subtle.sign('Ed25519', signingKey, unsigned)));
 }
 
+/** @type {Map<string, Promise<CryptoKey>>} */
+const verifyingKeys = new Map();
+
+/** A backlog has few signers, so their keys are imported once. @param {Bytes} clientKey */
+function verifyingKey(clientKey) {
+  const name = toBase64(clientKey);
+  const key = verifyingKeys.get(name) ?? crypto.subtle.importKey('raw', clientKey, 'Ed25519', false, ['verify']);
+  if (verifyingKeys.size >= MAX_VERIFYING_KEYS) verifyingKeys.clear();
+  verifyingKeys.set(name, key);
+  return key;
+}
+
 /** @param {Bytes} blob @param {Bytes} clientKey */
 export async function verifyBlock(blob, clientKey) {
-  const key = await crypto.subtle.importKey('raw', clientKey, 'Ed25519', false, ['verify']);
+  const key = await verifyingKey(clientKey);
   return crypto.subtle.verify('Ed25519', key, blob.subarray(-SIGNATURE_SIZE), blob.subarray(0, -SIGNATURE_SIZE));
 }

@@ -1,7 +1,7 @@
 // The encrypted body of a message: single-shot HPKE (RFC 9180) in base mode, with
 // DHKEM(X25519, HKDF-SHA256), HKDF-SHA256 and AES-256-GCM.
 
-import { hpke } from '../libraries.js';
+import { hkdf, hpke, sha256 } from '../libraries.js';
 import { MAX_BODY, messageKey } from './block.js';
 import { concat, fromUtf8, utf8 } from './bytes.js';
 
@@ -19,7 +19,17 @@ const CIPHERTEXT_START = PREFIX.length + 32;
 export const TAG_SIZE = 16;
 export const MAX_PLAINTEXT = MAX_BODY - CIPHERTEXT_START - TAG_SIZE;
 
-const suite = new hpke.CipherSuite(hpke.KEM_DHKEM_X25519_HKDF_SHA256, hpke.KDF_HKDF_SHA256, hpke.AEAD_AES_256_GCM);
+/**
+ * A body needs eight small HMACs, and each call to WebCrypto costs several times more than computing one here.
+ * @type {import('hpke').KDFFactory}
+ */
+const kdf = () => ({
+  ...hpke.KDF_HKDF_SHA256(),
+  Extract: async (salt, ikm) => hkdf.extract(sha256, ikm, salt),
+  Expand: async (prk, info, length) => hkdf.expand(sha256, prk, info, length),
+});
+const kem = () => ({ ...hpke.KEM_DHKEM_X25519_HKDF_SHA256(), kdf: kdf() });
+const suite = new hpke.CipherSuite(kem, kdf, hpke.AEAD_AES_256_GCM);
 
 /** @param {Binding} binding */
 const infoOf = (binding) => utf8(`SHiNE_DM body|${messageKey(binding)}|${binding.revisionTimeMs}`);

@@ -2,11 +2,14 @@
 
 /** @typedef {Uint8Array<ArrayBuffer>} Bytes */
 
+const encoder = new TextEncoder();
+const decoder = new TextDecoder('utf-8', { fatal: true, ignoreBOM: true });
+
 /** @param {string} text @returns {Bytes} */
-export const utf8 = (text) => new TextEncoder().encode(text);
+export const utf8 = (text) => encoder.encode(text);
 
 /** Throws on anything but UTF-8. @param {Bytes} bytes */
-export const fromUtf8 = (bytes) => new TextDecoder('utf-8', { fatal: true, ignoreBOM: true }).decode(bytes);
+export const fromUtf8 = (bytes) => decoder.decode(bytes);
 
 /** @param {Bytes} bytes */
 export const toBase64 = (bytes) => btoa(String.fromCharCode(...bytes));
@@ -15,8 +18,12 @@ export const toBase64 = (bytes) => btoa(String.fromCharCode(...bytes));
 export const toBase64Url = (bytes) => toBase64(bytes).replaceAll('+', '-').replaceAll('/', '_').replaceAll('=', '');
 
 /** Takes either alphabet, padded or not. @param {string} text @returns {Bytes} */
-export const fromBase64 = (text) =>
-  Uint8Array.from(atob(text.replaceAll('-', '+').replaceAll('_', '/')), (c) => c.charCodeAt(0));
+export function fromBase64(text) {
+  const binary = atob(text.replaceAll('-', '+').replaceAll('_', '/'));
+  const bytes = new Uint8Array(binary.length);
+  for (let i = 0; i < bytes.length; i++) bytes[i] = binary.charCodeAt(i);
+  return bytes;
+}
 
 /** Whether a text is a public key in padded base64. @param {string} text */
 export const isClientKey = (text) => /^[A-Za-z0-9+/]{42}[AEIMQUYcgkosw048]=$/.test(text);
@@ -50,29 +57,35 @@ export function uint(width, value) {
 
 /** Reads fields in order, and throws when the bytes do not hold them. */
 export class Reader {
-  #rest;
+  #bytes;
+  #at = 0;
 
   /** @param {Bytes} bytes */
   constructor(bytes) {
-    this.#rest = bytes;
+    this.#bytes = bytes;
+  }
+
+  /** @param {number} length @returns {number} where those bytes begin */
+  #skip(length) {
+    if (length > this.#bytes.length - this.#at) throw new Error('truncated');
+    this.#at += length;
+    return this.#at - length;
   }
 
   /** @param {number} length @returns {Bytes} */
   bytes(length) {
-    if (length > this.#rest.length) throw new Error('truncated');
-    const taken = this.#rest.slice(0, length);
-    this.#rest = this.#rest.subarray(length);
-    return taken;
+    return this.#bytes.slice(this.#skip(length), this.#at);
   }
 
   /** @param {number} width in bytes */
   uint(width) {
-    const value = this.bytes(width).reduce((sum, byte) => sum * 256 + byte, 0);
+    let value = 0;
+    for (let i = this.#skip(width); i < this.#at; i++) value = value * 256 + this.#bytes[i];
     if (!Number.isSafeInteger(value)) throw new Error('number out of range');
     return value;
   }
 
   end() {
-    if (this.#rest.length > 0) throw new Error('trailing bytes');
+    if (this.#at < this.#bytes.length) throw new Error('trailing bytes');
   }
 }

@@ -1,7 +1,7 @@
 // The browser's store, shared by all its tabs.
 
 import { ShineError } from '../errors.js';
-import { deleteDB, openDB } from '../libraries.js';
+import { deleteDB, openDB, unwrap } from '../libraries.js';
 import { RECORDS, STEPS } from './indexeddb-steps.js';
 import { Store } from './store.js';
 
@@ -21,15 +21,16 @@ function explained(error) {
 const ignore = () => {};
 
 /**
+ * Nobody awaits a write, so it gets no promise. If it fails, so does the transaction.
  * @param {import('idb').IDBPObjectStore<any, ['records'], 'records', 'readwrite'>} records
- * @param {(error: unknown) => void} failed hears of a failed write, which nobody awaits
+ * @param {IDBObjectStore} plain the same table
  * @returns {Transaction}
  */
-const transactionOn = (records, failed) => ({
+const transactionOn = (records, plain) => ({
   get: (key) => records.get(key).then((value) => (value instanceof ArrayBuffer ? new Blob([value]) : value)),
-  put: (key, value) => records.put(value, key).catch(failed),
-  delete: (key) => records.delete(key).catch(failed),
-  deleteRange: (range) => records.delete(keyRange(range)).catch(failed),
+  put: (key, value) => plain.put(value, key),
+  delete: (key) => plain.delete(key),
+  deleteRange: (range) => plain.delete(keyRange(range)),
   async scan(range, { limit, reverse } = {}) {
     if (range[0] >= range[1]) return [];
     if (!reverse) return records.getAll(keyRange(range), limit);
@@ -99,7 +100,8 @@ export class IndexedDbStore extends Store {
       const open = this.#db.transaction(RECORDS, access, { durability: 'strict' });
       tx = open;
       open.done.catch(ignore);
-      const result = work(transactionOn(open.store, (error) => (firstFailure ??= error)));
+      open.addEventListener('error', ({ target }) => (firstFailure ??= /** @type {IDBRequest} */ (target).error));
+      const result = work(transactionOn(open.store, unwrap(open.store)));
       if (mode === 'read') return await result;
       result.catch(() => open.error || open.abort());
       return (await Promise.all([result, open.done]))[0];
