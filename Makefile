@@ -12,13 +12,19 @@ CHROMIUM ?= $(shell command -v chromium || command -v chromium-browser || comman
 NPM := $(shell command -v npm)
 BENCH_FLAGS = -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x
 
-.PHONY: run stack build bin/stack demo test test-all test-go test-js test-browser test-localstack lint soak mutants bench bench-web cost deploy release clean
+.PHONY: run stack build bin/stack chain program demo demo-solana test test-all test-go test-js test-browser test-localstack lint soak mutants bench bench-web cost deploy release clean
 
 run: build ## Start the single binary on 127.0.0.1:7070
 	exec bin/shinedm serve $(ARGS)
 
 stack: build bin/stack $(EMULATOR) ## Start the Lambda stack on 127.0.0.1:7071
 	exec bin/stack $(ARGS)
+
+chain: $(EMULATOR) ## Start a local Solana chain; each file in ARGS becomes a wallet with 100 SOL
+	exec .tools/venv/bin/python -I localstack/chain/serve.py $(ARGS)
+
+program: ## Rebuild the Solana program (docs/solana.md)
+	infra/build-program.sh
 
 build: ## Build bin/shinedm
 	CGO_ENABLED=0 go build -ldflags "-X main.version=$(VERSION)" -o bin/shinedm ./cmd/shinedm
@@ -58,11 +64,16 @@ lint: $(GOLANGCI) $(PYTHON_LINTERS) $(WEB_TOOLS) ## Check all code and the templ
 	.tools/lint/bin/cfn-lint template.yaml
 	.tools/lint/bin/ruff check --no-cache localstack
 	.tools/lint/bin/mypy --cache-dir .tools/mypy --ignore-missing-imports localstack/emulator/serve.py
+	.tools/lint/bin/mypy --cache-dir .tools/mypy --ignore-missing-imports localstack/chain/serve.py
 	shellcheck .ci/run e2e/*.sh infra/*.sh localstack/*.sh
 	cd web && npm run lint
+	cd infra/program && cargo fmt --check && cargo clippy --locked --target-dir ../../.tools/clippy -- -D warnings
 
 demo: build ## Show two servers federating
 	@e2e/demo.sh bin/shinedm
+
+demo-solana: build $(EMULATOR) ## Show users on a local Solana chain, and a move from a server that is gone
+	@e2e/demo-solana.sh bin/shinedm
 
 soak: ## Run 20,000 schedules of each simulation, and kill the server 100 times
 	go test ./e2e/sim ./e2e/sim/faults -count=1 -timeout 0 -v -run TestSeeds -seeds 20000

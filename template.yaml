@@ -4,7 +4,7 @@ Description: shinedm, a federated server for SHiNE's end-to-end encrypted direct
 
 Parameters:
   Registration:
-    Description: Whether anyone may register. auto is closed, but open on the local stack with no directory.
+    Description: Whether anyone may register. auto is closed, but open on the local stack unless a directory is only read.
     Type: String
     Default: auto
     AllowedValues: [auto, open, closed]
@@ -30,6 +30,18 @@ Parameters:
     Default: ""
     AllowedPattern: "([1-9A-HJ-NP-Za-km-z]{32,44})?"
     ConstraintDescription: must be empty or a base58 address
+  SolanaPayer:
+    Description: The name or ARN of a secret in Secrets Manager that holds a Solana keypair file. With it, registrations and changes are written on chain.
+    Type: String
+    Default: ""
+    AllowedPattern: "[A-Za-z0-9/_+=.@:-]*"
+    ConstraintDescription: must be a secret's name or ARN, and never the keypair itself
+  SolanaBudget:
+    Description: The transactions a day that SolanaPayer pays for.
+    Type: String
+    Default: "500"
+    AllowedPattern: "[1-9][0-9]{0,4}"
+    ConstraintDescription: must be a whole number above 0
   RateLimit:
     Description: Messages a second for one signer, on each function instance. 0 turns all of shinedm's own rate limits off.
     Type: String # a Number may be a fraction
@@ -149,6 +161,11 @@ Rules:
         AssertDescription: SolanaRpc needs SolanaProgram.
       - Assert: !Equals [!Ref Directory, ""]
         AssertDescription: Set Directory or SolanaRpc, not both.
+  PayerHasAChain:
+    RuleCondition: !Not [!Equals [!Ref SolanaPayer, ""]]
+    Assertions:
+      - Assert: !Not [!Equals [!Ref SolanaRpc, ""]]
+        AssertDescription: SolanaPayer needs SolanaRpc and SolanaProgram.
 
 Conditions:
   HasDomain: !Not [!Equals [!Ref DomainName, ""]]
@@ -156,6 +173,7 @@ Conditions:
   HasPublicUrl: !Not [!Equals [!Ref PublicUrl, ""]]
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, ""]]
   HasPush: !Equals [!Ref Push, "true"]
+  HasPayer: !Not [!Equals [!Ref SolanaPayer, ""]]
   HasDashboard: !Equals [!Ref CreateDashboard, "true"]
 
 Globals:
@@ -191,6 +209,7 @@ Globals:
         SHINEDM_ALLOW_PRIVATE_PEERS: !Ref AllowPrivatePeers
         SHINEDM_DIRECTORY: !Ref Directory
         SHINEDM_SOLANA_PROGRAM: !Ref SolanaProgram
+        SHINEDM_SOLANA_BUDGET: !If [HasPayer, !Ref SolanaBudget, ""]
         SHINEDM_QUOTA: !Ref Quota
         SHINEDM_HOST_QUOTA: !Ref HostQuota
         SHINEDM_ANONYMOUS_UPLOADS: !Ref AnonymousUploads
@@ -359,6 +378,7 @@ Resources:
       Environment:
         Variables:
           SHINEDM_SOLANA_RPC: !Ref SolanaRpc
+          SHINEDM_SOLANA_KEYPAIR: !If [HasPayer, !Sub "{{resolve:secretsmanager:${SolanaPayer}}}", ""]
           SHINEDM_OUTBOUND_PROXY: !Ref OutboundProxy
           SHINEDM_PUSH_SECRET: !If [HasPush, !Sub "{{resolve:secretsmanager:${PushSecret}}}", ""]
 
@@ -410,6 +430,7 @@ Resources:
       Environment:
         Variables:
           SHINEDM_SOLANA_RPC: !Ref SolanaRpc
+          SHINEDM_SOLANA_KEYPAIR: !If [HasPayer, !Sub "{{resolve:secretsmanager:${SolanaPayer}}}", ""]
           SHINEDM_OUTBOUND_PROXY: !Ref OutboundProxy
           SHINEDM_PUSH_SECRET: !If [HasPush, !Sub "{{resolve:secretsmanager:${PushSecret}}}", ""]
 
@@ -1211,6 +1232,21 @@ Resources:
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 1
       TreatMissingData: notBreaching
+      AlarmActions: [!Ref Alarms]
+
+  PayerLowAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Condition: HasPayer
+    Properties:
+      AlarmDescription: The wallet that pays on Solana has less than 0.1 SOL. "shinedm doctor" shows its address.
+      Namespace: !Sub shinedm/${AWS::StackName}
+      MetricName: PayerLamports
+      Statistic: Minimum
+      Period: 900
+      EvaluationPeriods: 1
+      ComparisonOperator: LessThanThreshold
+      Threshold: 100000000
+      TreatMissingData: ignore # It is reported only with a write.
       AlarmActions: [!Ref Alarms]
 
   Dashboard:

@@ -111,9 +111,9 @@ until go run ./cmd/shinedm check "wss://$(output EdgeDomain)/ws" --only "Ping te
 	sleep 10
 done
 
-# A closed server that keeps its own users needs a first invitation. The command prints none once there is a user.
+# A closed server that keeps its own users, or pays for them on Solana, needs a first invitation. The command prints none once there is a user.
 info=$(curl --fail --silent --show-error --data '{"op":"GetServerInfo","requestId":"1","payload":{}}' "https://$(output EdgeDomain)/rpc")
-if echo "$info" | grep -Fq '"registration":"closed"' && echo "$info" | grep -Fq '"directory":""'; then
+if echo "$info" | grep -Fq '"registration":"closed"' && echo "$info" | grep -Eq '"directory":""|"solanaPayer":'; then
 	echo 'Registration is closed. Invite people with "shinedm admin invite", or let anyone in with ARGS="Registration=open".'
 	AWS_REGION=$region SHINEDM_DATA='' go run ./cmd/shinedm admin invite first \
 		--server "$(output ServerUrl)" --table "$(output TableName)" --bucket "$(output FilesBucket)" ||

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
@@ -59,7 +60,11 @@ func (s *Stack) createFunction(id, dir string) error {
 	}
 	var variables []string
 	for name, value := range p.Environment.Variables {
-		variables = append(variables, name+"="+s.localize(fmt.Sprint(value)))
+		local, err := s.localize(fmt.Sprint(value))
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		variables = append(variables, name+"="+local)
 	}
 	s.functions[id] = lambda.New(lambda.Config{
 		Name: id, Binary: binary, Output: s.options.Output, Observe: s.observeInvocation,
@@ -74,13 +79,18 @@ func (s *Stack) createFunction(id, dir string) error {
 
 var (
 	apiEndpoint = regexp.MustCompile(`^https://[\w-]+\.execute-api\.[\w.-]+`)
-	secret      = regexp.MustCompile(`\{\{resolve:secretsmanager:[^}]*\}\}`)
+	secret      = regexp.MustCompile(`\{\{resolve:secretsmanager:([^}]*)\}\}`)
 )
 
-// localize points a variable that names API Gateway at the proxy, and gives a secret a fixed value.
-func (s *Stack) localize(value string) string {
+// localize points a variable that names API Gateway at the proxy, and fills a secret in.
+// A secret whose name is an absolute path is that file, and any other has a fixed value.
+func (s *Stack) localize(value string) (string, error) {
 	value = apiEndpoint.ReplaceAllLiteralString(value, "http://"+s.back.Host())
-	return secret.ReplaceAllLiteralString(value, strings.Repeat("localstk", 8))
+	if name := secret.FindStringSubmatch(value); name != nil && filepath.IsAbs(name[1]) {
+		content, err := os.ReadFile(name[1])
+		return string(content), err
+	}
+	return secret.ReplaceAllLiteralString(value, strings.Repeat("localstk", 8)), nil
 }
 
 func (s *Stack) observeInvocation(i lambda.Invocation) {

@@ -23,7 +23,7 @@ type accountCmd struct {
 type deleteAccountCmd struct {
 	Yes   bool `short:"y" help:"Do not ask first."`
 	Force bool `help:"Go ahead although some of what you sent has not reached other servers. That is then lost."`
-	home
+	payingHome
 }
 
 func (*deleteAccountCmd) Help() string {

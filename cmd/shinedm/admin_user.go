@@ -88,17 +88,19 @@ func (c *adminUserAddCmd) Run(ctx context.Context, at *adminCmd) error {
 		return err
 	}
 	return at.withData(ctx, mustExist, func(data admin.Data) error {
-		if err := data.Store.AddUser(ctx, user); errors.Is(err, store.ErrConflict) {
-			return fmt.Errorf("the login %s is taken", user.Login)
-		} else if err != nil {
+		hasDirectory, err := data.AddUser(ctx, user)
+		if err != nil {
 			return err
 		}
 		fmt.Fprintf(os.Stderr, "Added %s.\n", user.Login)
+		if hasDirectory {
+			fmt.Fprintln(os.Stderr, "Only this server knows them: they are not in its directory, where anyone may still take the login.")
+		}
 		if made == nil {
 			return nil
 		}
 		fmt.Fprintln(os.Stderr, "Give them this recovery key, for the web chat or `shinedm login`, and keep no copy:")
-		_, err := fmt.Println(wire.EncodeBase64(made.Seed()))
+		_, err = fmt.Println(wire.EncodeBase64(made.Seed()))
 		return err
 	})
 }

@@ -93,6 +93,7 @@ var refusalAdvice = map[string]string{
 	wire.CodeTimeInFuture:   "This computer's clock and the server's disagree. Set the clock and try again.",
 	wire.CodeRateLimited:    "Wait a while, or give --retry-for a longer time.",
 	wire.CodeBadInvite:      "Ask whoever invited you for a new link.",
+	wire.CodePayerEmpty:     "Whoever owns that wallet must fill it. To pay from another, see --wallet in this command's --help.",
 	wire.CodeQuotaExceeded:  `"shinedm usage" shows your room. Deleting messages that you sent, above all those with files, gives it back.`,
 	wire.CodeUserSuspended:  "Only the server's operator can lift a suspension.",
 	wire.CodeHostNotAllowed: "The server's operator chooses its partners, with --federate-with.",
@@ -117,7 +118,7 @@ var errorAdvice = []struct {
 	{client.ErrForwardsWaiting, "Try again later, or give those up with --force."},
 	{client.ErrWithheld, "To send or drop it, run: shinedm unsent"},
 	{client.ErrUnfinished, "Nothing is lost, and any command that catches up goes on with it. To go on now and see what is left, run: shinedm account servers"},
-	{client.ErrOnChain, "Change the record with the wallet that owns it. Servers follow within 5 minutes."},
+	{client.ErrOnChain, "To pay for it yourself, add: --wallet KEYPAIR.json --solana-rpc URL --solana-program ID"},
 	{client.ErrTooOld, "Ask the server's operator to upgrade it."},
 	{client.ErrUnreachable, "Check that the server is running and that its address is right. One without TLS needs ws:// in front."},
 }

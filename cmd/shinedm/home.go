@@ -37,6 +37,8 @@ type home struct {
 	bar     progress
 	// passphrase is kept so that it is asked for only once.
 	passphrase string
+	// wallet is set by a [payingHome].
+	wallet client.Wallet
 	// warned has the changes of key that have been told of. hidesHeldKeys is set while one is being trusted.
 	warned        sync.Map
 	hidesHeldKeys atomic.Bool
@@ -132,6 +134,7 @@ func (h *home) useClient(ctx context.Context, account client.Account, store clie
 		RetryFor:   h.retryFor(),
 		Warn:       h.warnOnce,
 		FromNow:    h.fromNow,
+		Wallet:     h.wallet,
 	}
 	if !h.unattended {
 		options.Progress, options.Fetched = h.bar.show, h.bar.count

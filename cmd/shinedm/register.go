@@ -21,7 +21,7 @@ type registerCmd struct {
 	AccessServer []string `placeholder:"URL" help:"A server that your messages are sent to; repeat it for up to 8. Default: the server that you register on."`
 	File         string   `placeholder:"PATH" help:"Use the key in this recovery file, for an account that its server has lost."`
 	Lock         bool     `help:"Lock the key file with a passphrase."`
-	home
+	payingHome
 }
 
 func (*registerCmd) Help() string {
@@ -107,7 +107,7 @@ func (r *registerCmd) register(ctx context.Context, keys *heldKeys, account clie
 	})
 	refusal, refused := errors.AsType[*client.ServerError](err)
 	switch {
-	case refused && refusal.Code == wire.CodeRegistrationClosed && !errors.Is(err, client.ErrTooOld):
+	case refused && refusal.Code == wire.CodeRegistrationClosed && !errors.Is(err, client.ErrTooOld) && !errors.Is(err, client.ErrOnChain):
 		return r.askOperator(account)
 	case refused && fresh && noHistory != nil && !refusal.Retryable():
 		// The server has said that this key is nobody's, and it would stand in the way of the next try.

@@ -11,7 +11,7 @@ import (
 
 type replaceKeyCmd struct {
 	Yes bool `short:"y" help:"Do not ask first."`
-	home
+	payingHome
 }
 
 func (*replaceKeyCmd) Help() string {

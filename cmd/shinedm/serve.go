@@ -24,7 +24,7 @@ type serveCmd struct {
 	Domain       string   `env:"SHINEDM_DOMAIN" placeholder:"NAME" help:"Serve HTTPS for this name, with a certificate from Let's Encrypt, whose terms you thereby accept."`
 	TrustedProxy []string `env:"SHINEDM_TRUSTED_PROXY" placeholder:"RANGE" help:"Believe X-Forwarded-For from this address or range. Repeatable."`
 
-	Registration      registration `env:"SHINEDM_REGISTRATION" placeholder:"open|closed" help:"Whether anyone may register (default: closed, but open on loopback with no directory)."`
+	Registration      registration `env:"SHINEDM_REGISTRATION" placeholder:"open|closed" help:"Whether anyone may register (default: closed, but open on loopback unless a directory is only read)."`
 	Serve             served       `env:"SHINEDM_SERVE" placeholder:"all|own-users" help:"Whose messages to take: all (default), or only those of users who list this server."`
 	RateLimit         uint16       `env:"SHINEDM_RATE_LIMIT" default:"20" placeholder:"N" help:"Messages a second for one signer (default: ${default}). 0 turns all rate and connection limits off."`
 	MaxFileSize       byteSize     `env:"SHINEDM_MAX_FILE_SIZE" placeholder:"SIZE" help:"The largest encrypted file, in bytes or as in 20MiB (default: a 100 MiB file fits)."`
@@ -44,6 +44,8 @@ type serveCmd struct {
 	Directory     string `env:"SHINEDM_DIRECTORY" placeholder:"URL" help:"Take users from another server."`
 	SolanaRPC     string `env:"SHINEDM_SOLANA_RPC" name:"solana-rpc" placeholder:"URL" help:"Take users from Solana, through this JSON-RPC node."`
 	SolanaProgram string `env:"SHINEDM_SOLANA_PROGRAM" placeholder:"ID" help:"The Solana program that owns the users' records."`
+	SolanaPayer   string `env:"SHINEDM_SOLANA_PAYER" placeholder:"FILE" help:"Write registrations and changes on Solana, and pay for them from this keypair file."`
+	SolanaBudget  uint16 `env:"SHINEDM_SOLANA_BUDGET" default:"500" placeholder:"N" help:"The transactions a day that --solana-payer pays for (default: ${default})."`
 
 	MetricsListen string     `env:"SHINEDM_METRICS_LISTEN" placeholder:"HOST:PORT" help:"Serve Prometheus metrics and profiles here. Keep it private."`
 	LogLevel      slog.Level `env:"SHINEDM_LOG_LEVEL" default:"info" placeholder:"LEVEL" help:"debug, info (default), warn or error."`
@@ -67,6 +69,7 @@ func (c *serveCmd) Run(ctx context.Context) error {
 		RateLimit: int(c.RateLimit), MaxFileSize: int64(c.MaxFileSize),
 		Registration: string(c.Registration), OwnUsersOnly: c.Serve == "own-users", AllowPrivatePeers: c.AllowPrivatePeers,
 		Directory: c.Directory, SolanaRPC: c.SolanaRPC, SolanaProgram: c.SolanaProgram,
+		SolanaPayer: c.SolanaPayer, SolanaBudget: int(c.SolanaBudget),
 		Limits: upkeep.Limits{
 			Quota: int64(c.Quota), HostQuota: int64(c.HostQuota), Retention: time.Duration(c.Retention), CollectAfter: time.Duration(c.CollectAfter),
 		},

@@ -14,7 +14,7 @@ import (
 
 type serversCmd struct {
 	URLs []string `arg:"" optional:"" name:"url" help:"Up to 8 servers that share the account's directory. With none, it shows the present ones."`
-	home
+	payingHome
 }
 
 func (*serversCmd) Help() string {

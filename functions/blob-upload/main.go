@@ -13,6 +13,6 @@ import (
 func main() { cloud.Start(build) }
 
 func build(env *cloud.Env) (apigateway.HTTPHandler, error) {
-	warrants, uploads, err := requests.NewCore(env, dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table), nil, nil)
+	warrants, uploads, err := requests.NewCore(env, dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table), requests.Parts{})
 	return apigateway.HTTP(env, uploads.Handler(warrants)), err
 }

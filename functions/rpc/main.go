@@ -20,7 +20,7 @@ func main() { cloud.Start(build) }
 
 func build(env *cloud.Env) (apigateway.HTTPHandler, error) {
 	table := dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table)
-	c, _, err := requests.NewCore(env, table, sockets.New(env), nil)
+	c, _, err := requests.NewCore(env, table, requests.Parts{Sockets: sockets.New(env), Payer: requests.NewPayer})
 	mux := http.NewServeMux()
 	mux.Handle("POST /rpc", rpc.Handler(c))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {

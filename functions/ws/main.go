@@ -17,6 +17,6 @@ func main() { cloud.Start(build) }
 func build(env *cloud.Env) (apigateway.SocketHandler, error) {
 	table := dynamo.New(dynamodb.NewFromConfig(env.AWS), env.Table)
 	posts := sockets.New(env)
-	c, _, err := requests.NewCore(env, table, posts, queue.NewSender(env).Defer)
+	c, _, err := requests.NewCore(env, table, requests.Parts{Sockets: posts, Defer: queue.NewSender(env).Defer, Payer: requests.NewPayer})
 	return apigateway.Requests(env, c, posts), err
 }

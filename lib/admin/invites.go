@@ -34,6 +34,9 @@ func inviteOf(stored store.Invite) Invite {
 
 // Invite makes an invitation. Given the server's address, it also makes a link.
 func (d Data) Invite(ctx context.Context, uses int64, expires time.Time, server string, note store.InviteNote) (Invite, error) {
+	if err := d.checkTakesInvites(ctx); err != nil {
+		return Invite{}, err
+	}
 	note, err := d.checkNote(ctx, note)
 	if err != nil {
 		return Invite{}, err

@@ -67,11 +67,11 @@ func (d Data) Users(ctx context.Context) ([]User, error) {
 	return users, err
 }
 
-// HasUsers reports whether anybody has registered here.
+// HasUsers reports whether anybody has registered here, or on Solana with an invitation from here.
 func (d Data) HasUsers(ctx context.Context) (bool, error) {
 	errFound := errors.New("found a user")
 	err := d.Store.EachUser(ctx, func(u store.User) error {
-		if u.FetchedMs == 0 {
+		if u.FetchedMs == 0 || u.Joined.ID != "" {
 			return errFound
 		}
 		return nil

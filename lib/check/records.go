@@ -23,6 +23,12 @@ var recordCases = []Case{
 			t.require(t.info.Number("retentionMs") > 0, "retentionMs is %.40s", spell(t.info["retentionMs"]))
 		}
 	}},
+	{Name: "GetPayer names the wallet that GetServerInfo does, or none", run: func(t *trial) {
+		payer := t.ok(t.anonymous(), op("GetPayer", nil))
+		t.expect(payer, object{"address": t.info.Text("solanaPayer")})
+		hasPayer := t.info.Text("solanaPayer") != ""
+		t.require(hasPayer == (payer.Number("budget") > 0), "the reply is %.200s", spell(payer))
+	}},
 	{Name: "a version is any higher number, up to 5 minutes ahead of the clock", run: func(t *trial) {
 		u, now := t.newUser(), probe.NowMs()
 		update := func(version uint64) probe.Request {

@@ -56,6 +56,18 @@ type Options struct {
 	// ConfirmKey is asked when a call would fail for a held key, unless the Store is strict.
 	// If it returns nil the key is trusted from then on. It returns ErrKeyChanged to refuse.
 	ConfirmKey func(context.Context, *KeyChange) error
+	// Wallet pays for registering and for changes to the account where users are on Solana. With nil, the server does.
+	Wallet Wallet
+}
+
+// Wallet writes a user's record on Solana, and returns once that is confirmed.
+// OpenWallet in lib/service/directory/solana returns one. This package does not link Solana's library.
+type Wallet interface {
+	// Program returns the id of the registry program.
+	Program() string
+	AddUser(ctx context.Context, record wire.User) error
+	// UpdateUser takes the key that has signed the update.
+	UpdateUser(ctx context.Context, present ed25519.PublicKey, update wire.UpdateUser) error
 }
 
 func (o Options) withDefaults() Options {
@@ -130,7 +142,7 @@ func (c *Client) joinRooms() {
 	c.outbox = &outbox.Outbox{Me: c.me, Link: c.link, DB: c.db, Keys: c.keys, Warn: o.Warn}
 	c.loop = &reconcile.Loop{
 		Me: c.me, Link: c.link, DB: c.db, Keys: c.keys, Inbox: in, Outbox: c.outbox,
-		Warn: o.Warn, Progress: o.Progress, SharesPins: o.Store != nil,
+		Warn: o.Warn, Progress: o.Progress, SharesPins: o.Store != nil, Wallet: o.Wallet,
 	}
 	c.link.Keeper, c.outbox.Fetch = c.loop, c.loop.Fetch
 }

@@ -53,6 +53,8 @@ var (
 	ErrKeyReused = outbox.ErrKeyReused
 	// ErrWithheld is the Err of a Ticket whose message a thief may have written. See [Client.Unsent].
 	ErrWithheld = outbox.ErrWithheld
+	// ErrWaitsHere is a warning: the recipient lists no server, and has no device on the one that took the message.
+	ErrWaitsHere = outbox.ErrWaitsHere
 )
 
 // Errors of TrustFingerprint.
@@ -67,7 +69,7 @@ var (
 var (
 	// ErrUnfinished says that a server still lacks something. Nothing is lost: see [Client.Unfinished].
 	ErrUnfinished = errors.New("not everything has reached your servers yet")
-	// ErrOnChain says that the user's record is on Solana, where this package cannot change it.
+	// ErrOnChain says that the user's record is on Solana, and that neither a server nor [Options.Wallet] pays for it.
 	ErrOnChain = reconcile.ErrOnChain
 	// ErrKeyNotEverywhere says that ReplaceKey has worked, but that an access server may still take the old key.
 	ErrKeyNotEverywhere = reconcile.ErrKeyNotEverywhere

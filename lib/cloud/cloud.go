@@ -60,9 +60,13 @@ func Sparing(ctx context.Context, margin time.Duration) (context.Context, contex
 // Count logs a figure in CloudWatch's embedded metric format. A zero is left out: a
 // metric is billed by the hours in which it has data, and the alarms take silence for zero.
 func (e *Env) Count(metric string, n int) {
-	if n == 0 {
-		return
+	if n != 0 {
+		e.Measure(metric, n)
 	}
+}
+
+// Measure is Count for a level, of which zero is worth knowing.
+func (e *Env) Measure(metric string, n int) {
 	type object = map[string]any
 	e.Log.Info("metric", metric, n, "_aws", object{
 		"Timestamp": time.Now().UnixMilli(),
@@ -78,6 +82,7 @@ func (e *Env) Count(metric string, n int) {
 var countedRefusals = map[string]string{
 	wire.CodeNotAccepted: "RefusedBlocked", wire.CodeUserSuspended: "RefusedSuspended", wire.CodeQuotaExceeded: "RefusedOverQuota",
 	wire.CodeExpired: "RefusedExpired", wire.CodeWarrantRequired: "RefusedNoWarrant", wire.CodeHostNotAllowed: "RefusedHost", wire.CodeBadInvite: "RefusedInvite",
+	wire.CodePayerEmpty: "RefusedPayerEmpty",
 }
 
 // CountRefusal takes the code of any reply.

@@ -64,9 +64,10 @@ func deploy(t *testing.T, behaviour string, arguments ...string) (calls, output 
 
 func TestDeployScriptInvitesOnlyToAClosedServerThatKeepsItsUsers(t *testing.T) {
 	for info, want := range map[string]bool{
-		`"registration":"closed","directory":""`:       true,
-		`"registration":"closed","directory":"solana"`: false,
-		`"registration":"open","directory":""`:         false,
+		`"registration":"closed","directory":""`:                         true,
+		`"registration":"closed","directory":"solana"`:                   false,
+		`"registration":"closed","directory":"solana","solanaPayer":"A"`: true,
+		`"registration":"open","directory":""`:                           false,
 	} {
 		calls, output, err := deploy(t, "\ncase $* in *GetServerInfo*) echo '"+info+"';; esac\n", "--yes")
 		invite := "admin invite first --server theServerUrl --table theTableName --bucket theFilesBucket"

@@ -35,9 +35,11 @@ type Settings struct {
 	Limits                                            upkeep.Limits
 	Hosts                                             directory.Hosts
 	Directory, SolanaProgram                          string
+	SolanaBudget                                      int // 0 if the stack has no payer
 
 	// These may hold secrets, and are given only to the functions that use them.
 	SolanaRPC     string
+	SolanaKeypair string // the payer's, as JSON
 	PushSecret    string // empty if push is off
 	OutboundProxy *url.URL
 }
@@ -86,11 +88,15 @@ func readSettings(getenv func(string) string) (Settings, error) {
 		OwnUsersOnly: text("SERVE") == "own-users", AllowPrivatePeers: text("ALLOW_PRIVATE_PEERS") == "true",
 		RateLimit: int(number("RATE_LIMIT")), MaxFileSize: size("MAX_FILE_SIZE"),
 		Directory: text("DIRECTORY"), SolanaRPC: text("SOLANA_RPC"), SolanaProgram: text("SOLANA_PROGRAM"),
-		PushSecret: text("PUSH_SECRET"), AnonymousUploads: size("ANONYMOUS_UPLOADS"),
+		SolanaKeypair: text("SOLANA_KEYPAIR"),
+		PushSecret:    text("PUSH_SECRET"), AnonymousUploads: size("ANONYMOUS_UPLOADS"),
 		Limits: upkeep.Limits{
 			Quota: size("QUOTA"), HostQuota: size("HOST_QUOTA"),
 			Retention: days("RETENTION_DAYS"), CollectAfter: days("COLLECT_AFTER_DAYS"),
 		},
+	}
+	if text("SOLANA_BUDGET") != "" {
+		s.SolanaBudget = int(number("SOLANA_BUDGET"))
 	}
 	if s.MaxFileSize < 1 || s.MaxFileSize > largestPut {
 		problems = append(problems, errors.New("SHINEDM_MAX_FILE_SIZE must be between 1 byte and 5GiB"))
@@ -99,8 +105,8 @@ func readSettings(getenv func(string) string) (Settings, error) {
 	if s.PublicURL, err = wire.ServerURL(text("PUBLIC_URL")); err != nil {
 		problems = append(problems, fmt.Errorf("SHINEDM_PUBLIC_URL: %w", err))
 	}
-	// Beside a directory, open registration would let anyone take a name that is listed there.
-	isTrial := wire.IsLoopback(s.PublicURL) && s.Directory == "" && s.SolanaRPC == ""
+	// Beside a directory that is only read, open registration would let anyone take a name that is listed there.
+	isTrial := wire.IsLoopback(s.PublicURL) && s.Directory == "" && (s.SolanaRPC == "" || s.SolanaKeypair != "")
 	s.RegistrationOpen = text("REGISTRATION") == "open" || text("REGISTRATION") == "auto" && isTrial
 	if s.Hosts, err = directory.ParseHosts([]string{text("FEDERATE_WITH")}, text("ADDRESS_HOST"), s.recordKeeper()); err != nil {
 		problems = append(problems, err)

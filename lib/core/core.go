@@ -54,6 +54,8 @@ type Config struct {
 	RateLimit int
 	Hosts     directory.Hosts
 	Limits    upkeep.Limits
+	// PayerBudget is how many transactions a day [Deps.Payer] may pay for.
+	PayerBudget int
 }
 
 // Deps is what a deployment gives the core. Even a function that only serves /rpc needs
@@ -68,6 +70,8 @@ type Deps struct {
 	Now         func() time.Time
 	Log         *slog.Logger
 
+	// Payer, if set, writes users' records on Solana, which must then be the directory.
+	Payer directory.Payer
 	// Wake, if set, is told of each lane that has a new job. It must not block.
 	Wake func(store.Lane)
 	// Defer, if set, takes over a long backlog and must see that Resume gets it.
@@ -107,6 +111,8 @@ type Core struct {
 	drains sync.Map
 	// hostPinned says that the store is known to hold this address host.
 	hostPinned atomic.Bool
+	// directoryNoted says that the store is known to hold [store.DirectoryRow].
+	directoryNoted atomic.Bool
 }
 
 // New returns a core.

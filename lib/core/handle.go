@@ -31,6 +31,7 @@ var ops = map[string]op{
 	wire.OpSearchUsers:             withPayload((*Core).searchUsers),
 	wire.OpUpdateUser:              withPayload((*Core).updateUser),
 	wire.OpRefreshUser:             withPayload((*Core).refreshUser),
+	wire.OpGetPayer:                (*Core).getPayer,
 	wire.OpAuthChallenge:           onSocket(withPayload((*Core).authChallenge)),
 	wire.OpCreateAuthSession:       onSocket(withPayload((*Core).createSession)),
 	wire.OpSessionChallenge:        onSocket(withPayload((*Core).sessionChallenge)),

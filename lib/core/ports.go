@@ -29,6 +29,9 @@ type Directory interface {
 	Lookup(ctx context.Context, login string) (store.User, error)
 	// Reload is Lookup for a record as the store has it now, and as fresh from the directory's source as is asked.
 	Reload(ctx context.Context, login string, freshness directory.Freshness) (store.User, error)
+	// Accept stores a record that this server has just written at the directory's source, and returns what is then
+	// stored. It ends no session, since the caller's reply must go first.
+	Accept(ctx context.Context, written store.User) (store.User, error)
 	// Name returns where imported records are kept, as wire.ServerInfo names it.
 	Name() string
 }

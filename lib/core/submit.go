@@ -78,12 +78,23 @@ func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed
 		return result, c.repair(ctx, route, sub, change.Outcome)
 	}
 	c.wake(change.Jobs)
-	result.ForwardedServers = forwards
+	result.ForwardedServers, result.WaitsHere = forwards, c.waitsHere(ctx, users, blocks[0])
 	posts := c.announce(ctx, call, change, subscribers, result)
 	call.afterReply = func(ctx context.Context) error {
 		return errors.Join(c.post(ctx, posts), c.charge(ctx, change, signer), c.noteAnswer(ctx, users, blocks[0]))
 	}
 	return result, nil
+}
+
+// waitsHere reports whether b is a message to a directory's user who lists no server, as in Solana's format 1,
+// and has no session here. They may well use another of the directory's servers.
+func (c *Core) waitsHere(ctx context.Context, users parties, b *envelope.Signed) bool {
+	unlisted := users.to.FetchedMs != 0 && len(users.to.AccessServers) == 0
+	if !unlisted || b.Type != envelope.MessageIncoming || isHidden(b) || users.names.From == users.names.To {
+		return false
+	}
+	sessions, err := c.deps.Store.Sessions(ctx, users.names.To)
+	return err == nil && len(sessions) == 0 // The message is stored, so a failure here must not fail the request.
 }
 
 // previewUnderPreviousKey returns the refusal, unless a replaced key signed the blocks and they would change nothing.

@@ -27,23 +27,25 @@ func (c *Core) updateUser(ctx context.Context, call *call, p *wire.UpdateUser) (
 	if store.IsForeign(c.localName(strings.TrimSpace(p.Login))) {
 		return nil, wire.Refuse(wire.CodeRecordElsewhere, "the record of a user of another host is changed at their own server")
 	}
-	user, err := findParty(ctx, c.lookup, strings.TrimSpace(p.Login))
+	find := c.lookup
+	if c.deps.Payer != nil { // Any other server may have changed the record a moment ago.
+		find = c.newest
+	}
+	user, err := findParty(ctx, find, strings.TrimSpace(p.Login))
 	if err != nil {
 		return nil, err
 	}
-	if where := c.deps.Directory.Name(); where != "" && user.FetchedMs != 0 {
-		return nil, recordElsewhere(user, where)
-	}
 	var jobs []store.Job
-	err = c.deps.Store.ChangeUser(ctx, strings.ToLower(user.Login), func(u *store.User) ([]store.Job, error) {
-		old, now := *u, c.deps.Now()
-		if err := c.applyUpdate(u, p, now); err != nil {
-			return nil, err
-		}
-		jobs = append(store.AccountJobs(old, *u, now), store.RefreshJobs(old, *u, c.config.Info.URL, now)...)
-		return jobs, nil
-	})
-	if err != nil && !errors.Is(err, errRepeated) {
+	where := c.deps.Directory.Name()
+	switch {
+	case where == "" || user.FetchedMs == 0:
+		jobs, err = c.updateHere(ctx, user, p)
+	case c.deps.Payer != nil:
+		jobs, err = c.updateOnChain(ctx, user, p)
+	default:
+		err = recordElsewhere(user, where)
+	}
+	if err != nil {
 		return nil, doing("changing the user", err)
 	}
 	// The caller may use a new key at once, so this instance must forget the old record before it replies.
@@ -58,10 +60,27 @@ func (c *Core) updateUser(ctx context.Context, call *call, p *wire.UpdateUser) (
 	return wire.Empty{}, nil
 }
 
+// updateHere changes a record that this server keeps, and returns the jobs that it has stored with the change.
+func (c *Core) updateHere(ctx context.Context, user store.User, p *wire.UpdateUser) (jobs []store.Job, err error) {
+	err = c.deps.Store.ChangeUser(ctx, strings.ToLower(user.Login), func(u *store.User) ([]store.Job, error) {
+		old, now := *u, c.deps.Now()
+		if err := c.applyUpdate(u, p, now); err != nil {
+			return nil, err
+		}
+		jobs = append(store.AccountJobs(old, *u, now), store.RefreshJobs(old, *u, c.config.Info.URL, now)...)
+		return jobs, nil
+	})
+	if errors.Is(err, errRepeated) {
+		return jobs, nil
+	}
+	return jobs, err
+}
+
 func recordElsewhere(user store.User, where string) *wire.Error {
 	refusal := wire.Refuse(wire.CodeRecordElsewhere, "the record of %s is kept at %s; change it there", user.Login, where)
 	if where == wire.DirectorySolana {
-		refusal = wire.Refuse(wire.CodeRecordElsewhere, "the record of %s is kept on Solana; change it on chain", user.Login)
+		refusal = wire.Refuse(wire.CodeRecordElsewhere,
+			"the record of %s is kept on Solana, and this server pays for no changes; change it on chain", user.Login)
 	}
 	refusal.Directory = where
 	return refusal

@@ -29,12 +29,8 @@ type userStore interface {
 var errBadInvite = wire.Refuse(wire.CodeBadInvite, "the invitation is unknown, used up or expired; ask the server's operator for a new one")
 
 func (c *Core) addUser(ctx context.Context, call *call, p *wire.AddUser) (any, error) {
-	invited := !c.config.RegistrationOpen && !blank(p.Invite)
-	switch {
-	case invited && c.deps.Directory.Name() != "":
-		return nil, wire.Refuse(wire.CodeBadInvite, "this server takes its users from a directory, so it has no invitations; register there")
-	case !invited && !c.config.RegistrationOpen:
-		return nil, wire.Refuse(wire.CodeRegistrationClosed, "this server takes no registrations; ask its operator for an invitation")
+	if err := c.checkRegistration(p); err != nil {
+		return nil, err
 	}
 	user, err := directory.ParseUser(&p.User)
 	if err != nil {
@@ -59,9 +55,19 @@ func (c *Core) addUser(ctx context.Context, call *call, p *wire.AddUser) (any, e
 	if err := c.allowRegistration(ctx, call); err != nil {
 		return nil, err
 	}
-	if invited {
-		err = c.addInvitedUser(ctx, user, p.Invite)
-	} else {
+	invite, err := c.findInvite(ctx, p.Invite)
+	if err != nil {
+		return nil, err
+	}
+	if invite != nil {
+		user.Joined = store.Joined{ID: invite.ID(), InviteNote: invite.InviteNote}
+	}
+	switch {
+	case c.deps.Payer != nil:
+		err = c.addOnChain(ctx, user, invite)
+	case invite != nil:
+		err = refuseIf(c.deps.Store.AddInvitedUser(ctx, user, store.InviteRow(invite.Hash)), store.ErrNotFound, errBadInvite)
+	default:
 		err = c.deps.Store.AddUser(ctx, user)
 	}
 	return wire.Empty{}, doing("adding the user", refuseIf(err, store.ErrConflict, taken))
@@ -72,34 +78,46 @@ func (c *Core) checkInvite(ctx context.Context, _ *call, p *wire.CheckInvite) (a
 	if blank(p.Invite) {
 		return nil, wire.Missing("invite")
 	}
-	if c.config.RegistrationOpen { // AddUser does not look at an invitation then.
-		return wire.Empty{}, nil
+	invite, err := c.findInvite(ctx, p.Invite)
+	if invite != nil && invite.UsesLeft <= 0 {
+		return nil, errBadInvite
 	}
-	_, err := c.openInvite(ctx, store.InviteRow(store.InviteHash(p.Invite)))
-	return wire.Empty{}, doing("reading the invitation", err)
+	return wire.Empty{}, err
 }
 
-// openInvite returns an invitation that can still be used, or errBadInvite.
-func (c *Core) openInvite(ctx context.Context, key store.RowKey) (store.Invite, error) {
-	rows, err := c.deps.Store.Rows(ctx, key)
+// checkRegistration refuses unless the server is open, or the request has an invitation that it could take.
+func (c *Core) checkRegistration(p *wire.AddUser) error {
+	if c.config.RegistrationOpen {
+		return nil
+	}
+	where := c.deps.Directory.Name()
+	if where == wire.DirectorySolana && c.deps.Payer == nil {
+		return wire.Refuse(wire.CodeRegistrationClosed, "this server's users are on Solana, and it pays for no registration; "+
+			"register on a server that does, or pay from your own wallet")
+	}
+	if blank(p.Invite) {
+		return wire.Refuse(wire.CodeRegistrationClosed, "this server takes no registrations; ask its operator for an invitation")
+	}
+	if where != "" && c.deps.Payer == nil {
+		return wire.Refuse(wire.CodeBadInvite, "this server takes its users from a directory, so it has no invitations; register there")
+	}
+	return nil
+}
+
+// findInvite returns nil on an open server. Whether a use is left is decided where it is taken.
+func (c *Core) findInvite(ctx context.Context, code string) (*store.Invite, error) {
+	if c.config.RegistrationOpen {
+		return nil, nil
+	}
+	rows, err := c.deps.Store.Rows(ctx, store.InviteRow(store.InviteHash(code)))
 	if err != nil {
-		return store.Invite{}, err
+		return nil, doing("reading the invitation", err)
 	}
 	invite := store.ParseInvite(rows[0])
-	if !invite.Open(c.deps.Now().UnixMilli()) {
-		return store.Invite{}, errBadInvite
+	if c.deps.Now().UnixMilli() >= invite.ExpiresMs {
+		return nil, errBadInvite
 	}
-	return invite, nil
-}
-
-func (c *Core) addInvitedUser(ctx context.Context, user store.User, code string) error {
-	key := store.InviteRow(store.InviteHash(code))
-	invite, err := c.openInvite(ctx, key)
-	if err != nil {
-		return err
-	}
-	user.Joined = store.Joined{ID: invite.ID(), InviteNote: invite.InviteNote}
-	return refuseIf(c.deps.Store.AddInvitedUser(ctx, user, key), store.ErrNotFound, errBadInvite)
+	return &invite, nil
 }
 
 func (c *Core) allowRegistration(ctx context.Context, call *call) error {

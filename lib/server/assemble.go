@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/core"
@@ -40,10 +41,10 @@ func (s *Server) assemble() (*core.Core, *files.Uploads) {
 	deps := core.Deps{
 		Store: db, Connections: table, Sockets: s.hub, Now: time.Now, Log: o.Log, Verify: verify.NewCache().Verify,
 		Files: files.Catalog{Store: db, Blobs: s.data.blobs, Now: time.Now}, Wake: s.workers.wake, DiskFull: room.full,
-		Overlap: limit.Overlap,
+		Overlap: limit.Overlap, Payer: s.payer,
 	}
 	if s.metricsListener != nil {
-		m := newMetrics(s.hub, s.data)
+		m := newMetrics(s.hub, s.data, s.payer)
 		deps.Observe, uploadConfig.Refused = m.observe, m.refused
 		s.serve(s.metricsListener, m.routes())
 	}
@@ -51,13 +52,15 @@ func (s *Server) assemble() (*core.Core, *files.Uploads) {
 	deps.Uploads = uploads
 	deps.Directory = directory.New(directory.Config{
 		Store: db, Source: s.source, Hosts: s.hosts, Foreign: remote.Hosts(s.outside), SignOut: deps.SignOut, Now: time.Now, Log: o.Log, Limited: o.limited(),
+		NeverForgets: s.payer != nil,
 	})
 	s.startBackgroundWork(deps)
 	return core.New(core.Config{
 		RegistrationOpen: o.registrationOpen(s.url), OwnUsersOnly: o.OwnUsersOnly, RateLimit: o.RateLimit, Hosts: s.hosts, Limits: o.Limits,
+		PayerBudget: o.SolanaBudget,
 		Info: wire.ServerInfo{
 			URL: s.url, HTTPURL: s.HTTPURL(), Version: o.Version, VAPIDPublicKey: s.data.keys.Public, MaxFileSize: o.MaxFileSize,
-			PingIntervalMs: pingInterval.Milliseconds(),
+			PingIntervalMs: pingInterval.Milliseconds(), SolanaProgram: strings.TrimSpace(o.SolanaProgram),
 		},
 	}, deps), uploads
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/shine-dm/shinedm/lib/server/sockets"
+	"github.com/shine-dm/shinedm/lib/service/directory"
 	"github.com/shine-dm/shinedm/lib/service/files"
 )
 
@@ -24,7 +25,7 @@ type metrics struct {
 	durations *prometheus.HistogramVec
 }
 
-func newMetrics(hub *sockets.Hub, d *data) *metrics {
+func newMetrics(hub *sockets.Hub, d *data, payer directory.Payer) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add := promauto.With(registry)
@@ -54,6 +55,12 @@ func newMetrics(hub *sockets.Hub, d *data) *metrics {
 		return size, err
 	})
 	gauge("shinedm_free_bytes", "Free space on the data directory's disk.", nil, func(context.Context) (int64, error) { return d.blobs.FreeSpace() })
+	if payer != nil {
+		gauge("shinedm_payer_lamports", "The balance of the wallet that pays on Solana.", nil, func(ctx context.Context) (int64, error) {
+			lamports, err := payer.Balance(ctx)
+			return int64(lamports), err
+		})
+	}
 	return &metrics{
 		registry: registry,
 		requests: add.NewCounterVec(prometheus.CounterOpts{Name: "shinedm_requests_total", Help: "Replies, by op and status."}, []string{"op", "status"}),

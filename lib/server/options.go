@@ -39,7 +39,7 @@ type Options struct {
 
 	RateLimit   int
 	MaxFileSize int64
-	// Registration is "open" or "closed". If empty it is open only on loopback, with no directory.
+	// Registration is "open" or "closed". If empty it is open only on loopback, with no directory or with a payer.
 	Registration      string
 	OwnUsersOnly      bool
 	AllowPrivatePeers bool
@@ -57,6 +57,9 @@ type Options struct {
 	Directory     string
 	SolanaRPC     string
 	SolanaProgram string
+	// SolanaPayer is the path of a keypair file. SolanaBudget is the transactions a day that it pays for.
+	SolanaPayer  string
+	SolanaBudget int
 
 	Version string
 	Log     *slog.Logger
@@ -134,6 +137,8 @@ func (o *Options) source(self string) (directory.Source, error) {
 		return nil, errors.New("give --directory or --solana-rpc, not both")
 	case (o.SolanaRPC == "") != (o.SolanaProgram == ""):
 		return nil, errors.New("--solana-rpc and --solana-program go together")
+	case o.SolanaPayer != "" && o.SolanaRPC == "":
+		return nil, errors.New("--solana-payer needs --solana-rpc and --solana-program")
 	case o.SolanaRPC != "":
 		return solana.New(o.SolanaRPC, o.SolanaProgram)
 	case o.Directory != "" && o.Simulated != nil:
@@ -142,6 +147,19 @@ func (o *Options) source(self string) (directory.Source, error) {
 		return remote.New(o.Directory, self)
 	}
 	return nil, nil
+}
+
+// payer returns nil if the server writes nothing on Solana.
+func (o *Options) payer(source directory.Source) (directory.Payer, error) {
+	chain, ok := source.(*solana.Source)
+	if !ok || o.SolanaPayer == "" {
+		return nil, nil
+	}
+	payer, err := solana.OpenPayer(chain, o.SolanaPayer)
+	if err != nil {
+		return nil, fmt.Errorf("--solana-payer: %w", err)
+	}
+	return payer, nil
 }
 
 // hosts takes the default address host from the server that keeps the users' records.
@@ -170,12 +188,16 @@ func (o *Options) outside() (*http.Client, error) {
 	return guard.ClientVia(proxy, o.AllowPrivatePeers), nil
 }
 
-// registrationOpen is by default true only for a trial on one machine. With a directory, anyone could take a name that is in it.
+// registrationOpen is by default true only for a trial on one machine.
 func (o *Options) registrationOpen(url string) bool {
 	if o.Registration != "" {
 		return o.Registration == "open"
 	}
-	return wire.IsLoopback(url) && !o.hasDirectory()
+	return wire.IsLoopback(url) && o.addsUsers()
 }
 
-func (o *Options) hasDirectory() bool { return o.Directory != "" || o.SolanaRPC != "" }
+// addsUsers reports whether AddUser makes a record that counts. Beside a directory that the server
+// only reads, anyone could take a name that is in it.
+func (o *Options) addsUsers() bool {
+	return o.Directory == "" && (o.SolanaRPC == "" || o.SolanaPayer != "")
+}

@@ -30,6 +30,7 @@ type Server struct {
 	metricsListener net.Listener
 
 	source  directory.Source // nil if there is no directory
+	payer   directory.Payer  // nil unless the server writes on Solana
 	hosts   directory.Hosts
 	outside *http.Client
 
@@ -69,6 +70,9 @@ func Start(options Options) (_ *Server, err error) {
 	if s.data, err = openData(options.Data, s.hosts.Own); err != nil {
 		return nil, err
 	}
+	if err := s.noteDirectory(); err != nil {
+		return nil, errors.Join(err, s.data.close())
+	}
 	if options.MinFree > 0 {
 		if err := s.data.store.LimitLog(context.Background(), messageFloor(options.MinFree)/logsInTheFloor); err != nil {
 			return nil, errors.Join(err, s.data.close())
@@ -83,6 +87,9 @@ func (s *Server) readNetworkOptions() (err error) {
 	if s.source, err = s.options.source(s.url); err != nil {
 		return err
 	}
+	if s.payer, err = s.options.payer(s.source); err != nil {
+		return err
+	}
 	if s.hosts, err = s.options.hosts(s.source, s.url); err != nil {
 		return err
 	}
@@ -90,6 +97,15 @@ func (s *Server) readNetworkOptions() (err error) {
 		s.options.HostQuota = 0
 	}
 	s.outside, err = s.options.outside()
+	return err
+}
+
+func (s *Server) noteDirectory() (err error) {
+	if s.source == nil {
+		_, err = s.data.store.RemoveRow(context.Background(), store.DirectoryRow)
+	} else {
+		_, err = s.data.store.PutRow(context.Background(), store.Row{RowKey: store.DirectoryRow, Value: s.url})
+	}
 	return err
 }
 
@@ -103,6 +119,7 @@ func (s *Server) listen() (err error) {
 		if s.metricsListener, err = net.Listen("tcp", s.options.MetricsListen); err != nil {
 			return fmt.Errorf("%w; choose another address with --metrics-listen", err)
 		}
+		s.options.Log.Info("metrics are on", "metrics", s.metricsListener.Addr().String())
 	}
 	s.url, err = s.options.publicURL(s.listener.Addr().(*net.TCPAddr))
 	return err
@@ -134,7 +151,7 @@ func (s *Server) HTTPURL() string { return wire.HTTPURL(s.url) }
 
 // TakesInvites reports whether people need an invitation to register, and can use one.
 func (s *Server) TakesInvites() bool {
-	return !s.options.registrationOpen(s.url) && !s.options.hasDirectory()
+	return !s.options.registrationOpen(s.url) && s.options.addsUsers()
 }
 
 // Store returns the server's store, which is open until Close.

@@ -11,6 +11,10 @@ const HostList = "hosts"
 // AddressHostRow holds the address host, from the first block that names its users by address.
 var AddressHostRow = ServerRow("addressHost")
 
+// DirectoryRow holds the public URL of a server that has a directory. The operator's commands do not have the
+// server's settings, so they ask it there.
+var DirectoryRow = ServerRow("hasDirectory")
+
 // HostRows is the part of Rows that keeps the address host.
 type HostRows interface {
 	Rows(ctx context.Context, keys ...RowKey) ([]Row, error)

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"strings"
+	"time"
 )
 
 // InviteList is the list of invitations.
@@ -63,3 +64,14 @@ func ParseInvite(r Row) Invite {
 
 // Open reports whether the invitation can still be used.
 func (i Invite) Open(nowMs int64) bool { return i.UsesLeft > 0 && nowMs < i.ExpiresMs }
+
+// AddUses returns the row that [Rows.Add] takes to change the uses that are left.
+func (i Invite) AddUses(delta int64) Row {
+	return Row{RowKey: InviteRow(i.Hash), Count: delta, ExpiresMs: i.ExpiresMs}
+}
+
+// Reservation returns the row which says that one use has gone to a user whose record may still be on its way to Solana.
+func (i Invite) Reservation(u User, now time.Time) Row {
+	name := strings.ToLower(u.Login) + " " + hex.EncodeToString(u.ClientKey)
+	return Row{RowKey: RowKey{"reserved " + i.Hash, name}, Count: 1, ExpiresMs: now.Add(24 * time.Hour).UnixMilli()}
+}

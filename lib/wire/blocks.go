@@ -30,6 +30,8 @@ type Submitted struct {
 	Applied                  bool          `json:"applied"`
 	Outcome                  rules.Outcome `json:"outcome"`
 	BoundaryMs               uint64        `json:"boundaryMs,omitempty"`
+	// WaitsHere says that the recipient lists no server and has no device on this one, so the message may never reach them.
+	WaitsHere bool `json:"waitsHere,omitempty"`
 }
 
 // Ack names one delivered block. With either time set it covers that version only.

@@ -34,6 +34,7 @@ var (
 	CodeBadLogin           = row(400, "BAD_LOGIN")
 	CodeBadKeyFormat       = row(400, "BAD_KEY_FORMAT")
 	CodeTooManyBlocked     = row(400, "TOO_MANY_BLOCKED")
+	CodePayerEmpty         = row(402, "PAYER_EMPTY")
 	CodeRegistrationClosed = row(403, "REGISTRATION_CLOSED")
 	CodeBadInvite          = row(403, "BAD_INVITE")
 	CodeRecordElsewhere    = row(403, "RECORD_ELSEWHERE")

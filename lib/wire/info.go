@@ -21,6 +21,10 @@ type ServerInfo struct {
 	Features []string `json:"features"`
 	// Directory is where users' records are changed: another server's URL, or DirectorySolana. It is empty if that is here.
 	Directory string `json:"directory"`
+	// SolanaProgram is the id of the program that keeps the users' records, if Directory is DirectorySolana.
+	SolanaProgram string `json:"solanaProgram,omitempty"`
+	// SolanaPayer is the address of the wallet with which the server writes AddUser and UpdateUser on chain, if it does.
+	SolanaPayer string `json:"solanaPayer,omitempty"`
 	// Identity is made once for a store, and an export and import keep it. It tells two names of one server from two servers.
 	Identity string `json:"identity"`
 	// Generation changes with every import. A client that sees it change knows that the server may have lost data.
@@ -31,6 +35,15 @@ type ServerInfo struct {
 	RetentionMs int64 `json:"retentionMs,omitempty"`
 	// RateLimit is how many blocks a second one signer may store, or 0 if all rates are unlimited.
 	RateLimit int `json:"rateLimit,omitempty"`
+}
+
+// Payer answers GetPayer. It is zero on a server that has none.
+type Payer struct {
+	Address  string `json:"address"`
+	Lamports uint64 `json:"lamports"`
+	// Budget is how many transactions the server pays for in a day, and Spent how many it has today.
+	Budget int64 `json:"budget"`
+	Spent  int64 `json:"spent"`
 }
 
 // MaxFormerURLs is how many former URLs a server names.

@@ -26,6 +26,7 @@ const (
 	OpListBlocked             = "ListBlocked"
 	OpGetUsage                = "GetUsage"
 	OpUpdateUser              = "UpdateUser"
+	OpGetPayer                = "GetPayer"
 	OpRefreshUser             = "RefreshUser"
 	OpRestoreHistory          = "RestoreHistory"
 	OpListUndelivered         = "ListUndelivered"

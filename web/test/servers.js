@@ -66,6 +66,18 @@ async function start(command, args) {
   };
 }
 
+/** A local Solana chain, with the flags of a server that pays on it. It ends when its standard input closes. */
+export async function startChain() {
+  const payer = join(scratch(), 'payer.json');
+  const child = spawn('.tools/venv/bin/python', ['-I', 'localstack/chain/serve.py', payer], { cwd: ROOT, stdio: ['pipe', 'pipe', 'inherit'] });
+  const failed = once(child, 'exit').then(() => ['']);
+  const [line] = await Promise.race([once(createInterface(child.stdout), 'line'), failed]);
+  if (!line) throw new Error('The chain did not start. `make test` installs what it needs.');
+  const [url, id] = line.split(' ');
+  const reading = [`--solana-rpc=${url}`, `--solana-program=${id}`, '--allow-private-peers=true'];
+  return { reading, paying: [...reading, `--solana-payer=${payer}`], stop: () => child.stdin.end() };
+}
+
 /** Exports a running server or stack, and gives the file. Its putBack(file) loses all data, and imports that. */
 export async function backUp(server) {
   const file = join(scratch(), 'backup.jsonl');

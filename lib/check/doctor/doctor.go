@@ -52,6 +52,7 @@ func Examine(ctx context.Context, transport http.RoundTripper, urls []string, re
 		s.examineRPC(ctx)
 		s.examineUploads(ctx)
 		s.examineAddressHost()
+		s.examineSolana(ctx)
 		servers = append(servers, s)
 	}
 	for _, from := range servers {

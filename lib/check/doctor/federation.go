@@ -20,6 +20,9 @@ func (s *server) examineAddressHost() {
 
 // examineLinkTo has s look up a user whom the other server does not have. Only that server can say so.
 func (s *server) examineLinkTo(ctx context.Context, other *server) {
+	if s.examineSharedChain(other) {
+		return
+	}
 	own, host := s.info.Text("addressHost"), other.info.Text("addressHost")
 	switch {
 	case own == "":

@@ -24,9 +24,22 @@ import (
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-// NewCore returns a core on the stack's table and bucket, and the uploads that go with it. deferBacklog is
-// nil where nobody logs in. sockets is nil where the core only judges warrants.
-func NewCore(env *cloud.Env, table *dynamo.Store, sockets core.Sockets, deferBacklog func(context.Context, core.Backlog) error) (*core.Core, *files.Uploads, error) {
+// Parts are what only some functions give their core.
+type Parts struct {
+	// Sockets is nil where the core only judges warrants.
+	Sockets core.Sockets
+	// Defer is nil where nobody logs in.
+	Defer func(context.Context, core.Backlog) error
+	// Payer is [NewPayer] where the core takes AddUser and UpdateUser. Other functions so do not link it.
+	Payer func(*cloud.Env, directory.Source) (directory.Payer, error)
+}
+
+// NewCore returns a core on the stack's table and bucket, and the uploads that go with it.
+func NewCore(env *cloud.Env, table *dynamo.Store, parts Parts) (*core.Core, *files.Uploads, error) {
+	source, err := userSource(env)
+	if err != nil {
+		return nil, nil, err
+	}
 	blobs := bucket.New(s3.NewFromConfig(env.AWS), env.Bucket)
 	uploads := files.NewUploads(files.UploadConfig{
 		Blobs: blobs, Presigner: blobs, MaxSize: env.MaxFileSize, Limited: env.Limited(), Now: time.Now, Log: env.Log,
@@ -37,8 +50,8 @@ func NewCore(env *cloud.Env, table *dynamo.Store, sockets core.Sockets, deferBac
 		Files:       files.Catalog{Store: table, Blobs: blobs, Now: time.Now},
 		Uploads:     uploads,
 		Connections: table.Connections(time.Now),
-		Sockets:     sockets,
-		Defer:       deferBacklog,
+		Sockets:     parts.Sockets,
+		Defer:       parts.Defer,
 		Together:    together,
 		Overlap:     limit.Overlap,
 		Observe:     func(_ string, _ int, code string, _ time.Duration) { env.CountRefusal(code) },
@@ -46,16 +59,21 @@ func NewCore(env *cloud.Env, table *dynamo.Store, sockets core.Sockets, deferBac
 		Log:         env.Log,
 	}
 	signOut := deps.SignOut
-	if sockets == nil {
+	if parts.Sockets == nil {
 		signOut = nil
 	}
-	info, infoErr := serverInfo(env)
-	users, usersErr := NewDirectory(env, table, signOut)
-	deps.Directory = users
+	deps.Directory = newCache(env, table, source, signOut)
+	if parts.Payer != nil {
+		if deps.Payer, err = parts.Payer(env, source); err != nil {
+			return nil, nil, err
+		}
+	}
+	info, err := serverInfo(env)
 	config := core.Config{
 		Info: info, RegistrationOpen: env.RegistrationOpen, OwnUsersOnly: env.OwnUsersOnly, RateLimit: env.RateLimit, Hosts: env.Hosts, Limits: env.Limits,
+		PayerBudget: env.SolanaBudget,
 	}
-	return core.New(config, deps), uploads, errors.Join(infoErr, usersErr)
+	return core.New(config, deps), uploads, err
 }
 
 // NewDirectory returns the look-up of users. signOut may be nil.
@@ -64,10 +82,16 @@ func NewDirectory(env *cloud.Env, table *dynamo.Store, signOut func(context.Cont
 	if err != nil {
 		return nil, err
 	}
+	return newCache(env, table, source, signOut), nil
+}
+
+func newCache(
+	env *cloud.Env, table *dynamo.Store, source directory.Source, signOut func(context.Context, store.User) error,
+) *directory.Cache {
 	return directory.New(directory.Config{
 		Store: table, Source: source, Hosts: env.Hosts, Foreign: remote.Hosts(env.GuardedClient()),
-		SignOut: signOut, Now: time.Now, Log: env.Log, Limited: env.Limited(),
-	}), nil
+		SignOut: signOut, Now: time.Now, Log: env.Log, Limited: env.Limited(), NeverForgets: env.SolanaBudget > 0,
+	})
 }
 
 func together(reads ...func() error) error {
@@ -83,7 +107,7 @@ const pingInterval = 5 * time.Minute
 
 func serverInfo(env *cloud.Env) (wire.ServerInfo, error) {
 	info := wire.ServerInfo{URL: env.PublicURL, HTTPURL: wire.HTTPURL(env.PublicURL), PhysicalRegion: env.AWS.Region, MaxFileSize: env.MaxFileSize}
-	info.PingIntervalMs = pingInterval.Milliseconds()
+	info.PingIntervalMs, info.SolanaProgram = pingInterval.Milliseconds(), env.SolanaProgram
 	if build, ok := debug.ReadBuildInfo(); ok {
 		info.Version = build.Main.Version
 	}

@@ -49,7 +49,9 @@ type Config struct {
 	Store Store
 	// Source is nil on a server that knows only those who registered there.
 	Source Source
-	Hosts  Hosts
+	// NeverForgets says that no record ever leaves the Source, as with the registry program on Solana.
+	NeverForgets bool
+	Hosts        Hosts
 	// Foreign returns the Source of a host that Hosts allows.
 	Foreign func(host string) Source
 	// SignOut, if set, ends the sessions of a user whom the Source has given a new key or deleted.
@@ -160,6 +162,8 @@ func (c *Cache) refresh(ctx context.Context, stored store.User, q query, now tim
 	case errors.Is(err, store.ErrNotFound) && q.origin.host != "":
 		// A host that forgets a user must not stop the other side from deleting their messages.
 		return stored, nil
+	case errors.Is(err, store.ErrNotFound) && c.config.NeverForgets:
+		return stored, nil // The node that answered is behind.
 	case limited && q.freshness == Usual: // Otherwise a flood of look-ups would let a replaced key delete.
 		return stored, nil
 	}

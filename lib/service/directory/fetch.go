@@ -99,7 +99,7 @@ func (c *Cache) fetchAndSave(ctx context.Context, q query, now time.Time) (store
 	if err != nil {
 		return store.User{}, err
 	}
-	user, err := c.save(ctx, q, fetched)
+	user, signOut, err := c.save(ctx, q, fetched)
 	if errors.Is(err, errLocalAccount) {
 		c.misses.Add(q.login, miss{errLocalAccount, now, time.Duration(Usual)})
 		c.config.Log.Error("the directory has another account under the login of a user who registered here, and the local one is kept; "+
@@ -108,6 +108,9 @@ func (c *Cache) fetchAndSave(ctx context.Context, q query, now time.Time) (store
 	}
 	if err != nil {
 		return store.User{}, fmt.Errorf("saving the directory's record of %s: %w", q.login, err)
+	}
+	if signOut {
+		c.signOut(ctx, q.login, user)
 	}
 	c.misses.Remove(q.login)
 	return user, nil
@@ -140,12 +143,10 @@ func (c *Cache) fetch(ctx context.Context, q query, now time.Time) (store.User, 
 
 // save merges a fetched record into the store. The same write records the work that a
 // change calls for, such as ending the sessions of a replaced key.
-func (c *Cache) save(ctx context.Context, q query, fetched store.User) (store.User, error) {
+func (c *Cache) save(ctx context.Context, q query, fetched store.User) (saved store.User, signOut bool, err error) {
 	login := q.login
 	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
 	defer cancel()
-	var saved store.User
-	var signOut bool
 	change := func(u *store.User) ([]store.Job, error) {
 		old, now := *u, c.config.Now()
 		if err := merge(u, fetched, now); err != nil {
@@ -154,21 +155,27 @@ func (c *Cache) save(ctx context.Context, q query, fetched store.User) (store.Us
 		saved, signOut = *u, u.Epoch != old.Epoch
 		return store.AccountJobs(old, *u, now), nil
 	}
-	err := c.config.Store.ChangeUser(ctx, login, change)
+	err = c.config.Store.ChangeUser(ctx, login, change)
 	if errors.Is(err, store.ErrNotFound) {
 		// A user who is new here has no sessions and no copies, so there is no work.
 		if err := c.add(ctx, q.origin.host, fetched); !errors.Is(err, store.ErrConflict) {
-			return fetched, err
+			return fetched, false, err
 		}
 		err = c.config.Store.ChangeUser(ctx, login, change)
 	}
-	if err == nil && signOut && c.config.SignOut != nil {
-		c.config.Log.Info("the directory says that a user has a new key or is deleted, which ends their sessions", "login", login)
-		if err := c.config.SignOut(ctx, saved); err != nil {
-			c.config.Log.Warn("the sessions will be ended later", "login", login, "error", err)
-		}
+	return saved, signOut, err
+}
+
+func (c *Cache) signOut(ctx context.Context, login string, user store.User) {
+	if c.config.SignOut == nil {
+		return
 	}
-	return saved, err
+	ctx, cancel := context.WithTimeout(ctx, saveTimeout)
+	defer cancel()
+	c.config.Log.Info("the directory says that a user has a new key or is deleted, which ends their sessions", "login", login)
+	if err := c.config.SignOut(ctx, user); err != nil {
+		c.config.Log.Warn("the sessions will be ended later", "login", login, "error", err)
+	}
 }
 
 // add stores the record of a user who is new here.

@@ -48,7 +48,8 @@ const CLOCK_ERROR_MS = 1000;
  * Emits "change" with {peers, kinds, remote} after any write to the store, "status", "message" with {peer, id} when one
  * arrives live, "expired" with {peer, id} when one has been erased, "timer" with {peer, timer}, "key-changed"
  * with a KeyChange, "account-changed", "progress" with {id, fraction} as a file goes up, "fault" with {code, details}
- * when work in the background fails, and "close".
+ * when work in the background fails, "waits-here" with {login, server} when a recipient lists no server and has no
+ * device on this one, and "close".
  */
 export class Client extends Chats {
   #device;

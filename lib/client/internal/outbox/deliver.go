@@ -166,6 +166,10 @@ func (d *delivery) checkFitsQuota(ctx context.Context, route link.Route, it *ite
 func (d *delivery) submitItem(ctx context.Context, route link.Route, it *item, p pair) (err error) {
 	it.answer, err = d.submit(ctx, route, p, it.files)
 	it.maybeSeen = it.maybeSeen || it.answer.maybeSeen
+	if it.answer.WaitsHere {
+		d.Warn(link.Errorf(ErrWaitsHere, "%s lists no server, and has not signed in to %s; the message waits there until they do",
+			d.peer, it.answer.server))
+	}
 	switch {
 	case err != nil:
 		return err

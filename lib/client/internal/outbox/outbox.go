@@ -26,6 +26,7 @@ var (
 	ErrKeyReused = errors.New("the idempotency key was already used for another message")
 	ErrBadDraft  = errors.New("the message cannot be sent")
 	ErrBadPhoto  = link.Errorf(ErrBadDraft, "the picture cannot be cleaned")
+	ErrWaitsHere = errors.New("the recipient lists no server, so the message waits on the sender's")
 	ErrWithheld  = errors.New("the message was written under a key that was then replaced on another device, " +
 		"so it waits for you to send or drop it")
 

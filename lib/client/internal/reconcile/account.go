@@ -30,7 +30,7 @@ const lastForwardsWait = 3 * time.Second
 // CheckChangeable returns the error with which a change to the record would fail from the start.
 func (l *Loop) CheckChangeable(ctx context.Context) error {
 	return l.atHolder(ctx, nil, func(holder *link.Conn) error {
-		if !keepsRecords(holder) {
+		if !l.canChange(holder) {
 			return ErrOnChain
 		}
 		return l.Check(ctx, holder)

@@ -42,6 +42,8 @@ type Loop struct {
 	Progress func(server string, done, total int64)
 	// SharesPins says that the store outlasts the process, so its pins are worth telling the user's other devices.
 	SharesPins bool
+	// Wallet, if set, pays for changes to a record on Solana.
+	Wallet Wallet
 }
 
 // round is one run of the Loop.

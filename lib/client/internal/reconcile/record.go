@@ -19,7 +19,7 @@ import (
 
 // Package client documents these errors.
 var (
-	ErrOnChain     = errors.New("the account's record is on Solana, and is changed on chain")
+	ErrOnChain     = errors.New("the account's record is changed on chain, and no server within reach pays for that")
 	ErrKeyNotTaken = link.Errorf(link.ErrWrongKey, "the server still has an earlier key of this account: "+
 		"either the replacement was never made, or the server was put back from a backup")
 	ErrOldKeysMissing = errors.New("this account has had earlier keys, and what was encrypted to them cannot be read " +
@@ -124,7 +124,7 @@ func (l *Loop) mend(ctx context.Context, holder *link.Conn) (link.Record, error)
 		err := l.DB.View(ctx, func(tx *history.Tx) {
 			confirmed, begunHere = tx.Account().Confirmed, tx.ReplacedHere(l.Me.PublicKey()) != nil
 		})
-		if err != nil || record.Deleted || l.Me.SecretOf(record.Key) == nil || !keepsRecords(holder) {
+		if err != nil || record.Deleted || l.Me.SecretOf(record.Key) == nil || !l.canChange(holder) {
 			return nil, err
 		}
 		own := l.Me.PublicKey()
@@ -184,7 +184,7 @@ func holderNamedBy(cn *link.Conn) string {
 	if keepsRecords(cn) {
 		return cn.Server
 	}
-	if cn.Info.Directory == wire.DirectorySolana {
+	if onChain(cn) {
 		return ""
 	}
 	directory, _ := wire.ServerURL(cn.Info.Directory) // One that cannot be read is none.
@@ -262,7 +262,7 @@ func (l *Loop) updateRecord(ctx context.Context, holder *link.Conn, want func(li
 		if err != nil || next == nil {
 			return record, err
 		}
-		if !keepsRecords(holder) {
+		if !l.canChange(holder) {
 			return record, ErrOnChain
 		}
 		if err := l.publish(ctx, holder, record, next); err != nil && link.Code(err) != wire.CodeVersionConflict {
@@ -286,7 +286,7 @@ func (l *Loop) publish(ctx context.Context, holder *link.Conn, record link.Recor
 		update.PassedKeys, update.Retired = steps[:len(steps)-1], &steps[len(steps)-1].Retired
 	}
 	update.SignatureB64 = wire.EncodeBase64(ed25519.Sign(signer, update.SignedText()))
-	if err := holder.Call(ctx, wire.OpUpdateUser, update, nil); err != nil {
+	if err := l.sendUpdate(ctx, holder, record.Key, update); err != nil {
 		return err
 	}
 	return l.confirm(ctx, holder, next.Record)
@@ -300,7 +300,7 @@ func (l *Loop) confirm(ctx context.Context, holder *link.Conn, record link.Recor
 			return
 		}
 		if record.Version > account.Confirmed.Version {
-			account.Holder = holder.Server
+			account.Holder = holderNamedBy(holder)
 		}
 		account.Confirmed = record
 		storeRecord(tx, account, record)
@@ -315,6 +315,7 @@ func (l *Loop) atHolder(ctx context.Context, others []string, do func(*link.Conn
 		if err != nil {
 			return err
 		}
+		var unpaid bool
 		for _, server := range link.Distinct(known, []string{l.Me.Server}, others) {
 			var reached bool
 			err := l.Link.Reach(ctx, link.Route{Server: server, Once: true}, func(cn *link.Conn) error {
@@ -323,10 +324,14 @@ func (l *Loop) atHolder(ctx context.Context, others []string, do func(*link.Conn
 					return do(holder)
 				})
 			})
-			if reached && !errors.Is(err, link.ErrUnknownAccount) {
+			// On Solana any server will do, and the next one may have a payer.
+			if reached && !errors.Is(err, link.ErrUnknownAccount) && !errors.Is(err, ErrOnChain) {
 				return err
 			}
-			failure = link.MostHopeful(failure, err)
+			failure, unpaid = link.MostHopeful(failure, err), unpaid || errors.Is(err, ErrOnChain)
+		}
+		if unpaid && !errors.Is(failure, ErrOnChain) { // The user need not wait for a server that may be gone.
+			return errors.Join(failure, ErrOnChain)
 		}
 		return failure
 	})
@@ -337,7 +342,7 @@ func (l *Loop) atHolderOf(ctx context.Context, cn *link.Conn, hops int, do func(
 	if err := cn.NeedAdditions("change an account"); err != nil {
 		return err
 	}
-	if keepsRecords(cn) || cn.Info.Directory == wire.DirectorySolana {
+	if keepsRecords(cn) || onChain(cn) {
 		return do(cn)
 	}
 	directory := holderNamedBy(cn)

@@ -56,7 +56,13 @@ func (l *Loop) Register(ctx context.Context, invite string, servers []string) er
 
 // addUser goes to the directory of a server that takes no users itself.
 func (l *Loop) addUser(ctx context.Context, cn *link.Conn, request wire.AddUser) error {
-	add := func(at *link.Conn) error { return at.Call(ctx, wire.OpAddUser, request, nil) }
+	add := func(at *link.Conn) error {
+		err := l.sendAddUser(ctx, at, request)
+		if link.Code(err) == wire.CodeRegistrationClosed && onChain(at) && !l.canChange(at) {
+			return link.Errorf(ErrOnChain, "%w", err)
+		}
+		return err
+	}
 	err := add(cn)
 	if link.Code(err) == wire.CodeRegistrationClosed && !keepsRecords(cn) {
 		return l.atHolderOf(ctx, cn, 0, add)

@@ -1,4 +1,5 @@
-// Package solana reads users' records from a Solana program's accounts, through a JSON-RPC node.
+// Package solana keeps users' records in a Solana program's accounts, through a JSON-RPC node.
+// A [Source] reads them. A [Payer] changes them by means of the program in infra/program.
 package solana
 
 import (
@@ -9,6 +10,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gagliardetto/solana-go"
@@ -20,12 +22,23 @@ import (
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-const maxReplySize = 1 << 20
+const (
+	maxReplySize = 1 << 20
+	// pollEvery is about the time between two blocks.
+	pollEvery = 400 * time.Millisecond
+	// longestLag is how long after a transaction a node may still be without it.
+	longestLag = time.Minute
+	// codeBehind is the JSON-RPC error of a node that has not reached minContextSlot.
+	codeBehind = -32016
+)
 
 // Source is a directory.Source.
 type Source struct {
 	client  *rpc.Client
 	program solana.PublicKey
+
+	mu     sync.Mutex
+	latest landing
 }
 
 // New returns the directory that the program with this base58 id keeps. It does not call the node.
@@ -49,34 +62,108 @@ func (*Source) Name() string { return wire.DirectorySolana }
 
 // Fetch implements directory.Source.
 func (s *Source) Fetch(ctx context.Context, login string) (store.User, error) {
-	if len(login) > solana.MaxSeedLength {
-		return store.User{}, store.ErrNotFound
-	}
-	address, _, err := solana.FindProgramAddress([][]byte{[]byte("login="), []byte(login)}, s.program)
+	address, err := s.userAddress(login)
 	if err != nil {
-		return store.User{}, fmt.Errorf("finding the address of the user's account: %w", err)
+		return store.User{}, err
 	}
+	data, err := s.read(ctx, address)
+	if err != nil {
+		return store.User{}, err
+	}
+	return parseRecord(login, data)
+}
+
+// userAddress cuts a long login in two, since a seed has at most 32 bytes. Seeds are hashed end to end, so
+// that changes no address.
+func (s *Source) userAddress(login string) (solana.PublicKey, error) {
+	lower := []byte(strings.ToLower(login))
+	cut := min(len(lower), solana.MaxSeedLength)
+	address, _, err := solana.FindProgramAddress([][]byte{[]byte("login="), lower[:cut], lower[cut:]}, s.program)
+	if err != nil {
+		return address, fmt.Errorf("finding the address of the user's account: %w", err)
+	}
+	return address, nil
+}
+
+// read returns the data of one of the program's accounts, or store.ErrNotFound.
+func (s *Source) read(ctx context.Context, address solana.PublicKey) ([]byte, error) {
 	// GetAccountInfo is not used, because it takes any result that lacks a value for "no such account".
 	var account rpc.GetAccountInfoResult
-	options := rpc.M{"encoding": solana.EncodingBase64, "commitment": rpc.CommitmentConfirmed}
-	err = s.client.RPCCallForInto(ctx, &account, "getAccountInfo", []any{address, options})
-	switch refusal, refused := errors.AsType[*jsonrpc.RPCError](err); {
-	case refused && refusal.Code == http.StatusTooManyRequests:
-		return store.User{}, directory.Busy{}
-	case refused: // Its message is left out, as it may quote the access key.
-		return store.User{}, fmt.Errorf("the Solana node answered with JSON-RPC error %d", refusal.Code)
-	case err != nil:
-		return store.User{}, fmt.Errorf("asking the Solana node: %w", err)
-	case account.Context.Slot == 0:
-		return store.User{}, errors.New("the Solana node's answer is not that of getAccountInfo")
-	case account.Value == nil || account.Value.Owner != s.program: // Anyone can create an account by paying into it.
-		return store.User{}, store.ErrNotFound
+	options := s.options(rpc.M{"encoding": solana.EncodingBase64, "commitment": rpc.CommitmentConfirmed})
+	if err := s.call(ctx, &account, "getAccountInfo", address, options); err != nil {
+		return nil, err
 	}
-	record, err := decode(account.GetBinary())
-	if err != nil {
-		return store.User{}, fmt.Errorf("%w: %w", directory.ErrBadRecord, err)
+	if account.Context.Slot == 0 {
+		return nil, errors.New("the Solana node's answer is not that of getAccountInfo")
 	}
-	return directory.Check(login, record)
+	if account.Value == nil || account.Value.Owner != s.program { // Anyone can create an account by paying into it.
+		return nil, store.ErrNotFound
+	}
+	return account.GetBinary(), nil
+}
+
+// landing is when a transaction of this process was confirmed.
+type landing struct {
+	slot uint64
+	at   time.Time
+}
+
+func (s *Source) noteLanding(slot uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if slot > s.latest.slot || time.Since(s.latest.at) > longestLag {
+		s.latest = landing{slot, time.Now()}
+	}
+}
+
+// options adds that only a node which has seen this process's transactions may answer. One URL often
+// stands for many nodes.
+func (s *Source) options(options rpc.M) rpc.M {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Since(s.latest.at) < longestLag {
+		options["minContextSlot"] = s.latest.slot
+	}
+	return options
+}
+
+// nodeError is a node's refusal. The node's own message is left out, as it may quote the access key.
+type nodeError struct {
+	code int
+	data any
+}
+
+func (e nodeError) Error() string {
+	return fmt.Sprintf("the Solana node answered with JSON-RPC error %d", e.code)
+}
+
+// call asks the node, and waits for one that is behind.
+func (s *Source) call(ctx context.Context, result any, method string, params ...any) error {
+	for {
+		err := s.client.RPCCallForInto(ctx, result, method, params)
+		if err == nil {
+			return nil
+		}
+		refusal, refused := errors.AsType[*jsonrpc.RPCError](err)
+		if !refused {
+			return fmt.Errorf("asking the Solana node: %w", err)
+		}
+		if refusal.Code == http.StatusTooManyRequests {
+			return directory.Busy{}
+		}
+		if refusal.Code != codeBehind || sleep(ctx, pollEvery) != nil {
+			return nodeError{refusal.Code, refusal.Data}
+		}
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
 }
 
 // node carries solana-go's requests. Only it knows the node's URL, which often holds an

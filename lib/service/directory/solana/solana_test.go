@@ -76,7 +76,7 @@ func TestWhatCountsAsAUsersRecord(t *testing.T) {
 		"other bytes":       {node.Program, append(slices.Clone(good), 0, 1), directory.ErrBadRecord},
 		"cut short":         {node.Program, good[:len(good)-1], directory.ErrBadRecord},
 		"empty":             {node.Program, []byte{}, directory.ErrBadRecord},
-		"later format":      {node.Program, append([]byte{3}, good[1:]...), directory.ErrBadRecord},
+		"later format":      {node.Program, append([]byte{4}, good[1:]...), directory.ErrBadRecord},
 		"small-order key":   {node.Program, solanatest.Record("alice", make([]byte, 32)), directory.ErrBadRecord},
 		"bad access server": {node.Program, solanatest.Record("alice", key, "ftp://a.example"), directory.ErrBadRecord},
 	} {
@@ -88,18 +88,6 @@ func TestWhatCountsAsAUsersRecord(t *testing.T) {
 	node.Remove("alice")
 	if _, err := source.Fetch(t.Context(), "alice"); !errors.Is(err, store.ErrNotFound) {
 		t.Errorf("null account: %v", err)
-	}
-}
-
-func TestALoginLongerThanASeedIsNotAskedFor(t *testing.T) {
-	node, longest := solanatest.Start(t), strings.Repeat("a", 32)
-	node.Add(longest, probe.NewKey().Public())
-	source := open(t, node.URL, node.Program)
-	if _, err := source.Fetch(t.Context(), longest); err != nil {
-		t.Error(err)
-	}
-	if _, err := source.Fetch(t.Context(), longest+"a"); !errors.Is(err, store.ErrNotFound) || node.Calls() != 1 {
-		t.Errorf("%v after %d calls", err, node.Calls())
 	}
 }
 
@@ -163,7 +151,7 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		user, err := decode(data)
-		if err != nil {
+		if err != nil || data[0] == 3 { // TestTheProgramKeepsAServersRules holds format 3 to its writer.
 			return
 		}
 		key, _ := wire.DecodeBase64(user.ClientKey)

@@ -98,6 +98,7 @@ export const refreshChats = coalesced(async () => {
 export function startClient(opened) {
   client = opened;
   client.addEventListener('status', () => JSON.stringify(client.status) === JSON.stringify(status.peek()) || (status.value = client.status));
+  client.addEventListener('waits-here', (event) => report({ code: 'WAITS_HERE', details: /** @type {CustomEvent} */ (event).detail }));
   client.addEventListener('fault', (event) => report(/** @type {CustomEvent} */ (event).detail));
   onChange((change) => change.peers?.length !== 0 && (isBeyondTyping(change) || change.remote) && refreshChats());
   addEventListener('online', () => client.wake());

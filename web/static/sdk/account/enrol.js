@@ -7,7 +7,7 @@ import { Key } from '../history/records.js';
 import { FORMAT } from '../history/upgrade.js';
 import { isPassing } from '../link/failures.js';
 import { createSession } from '../link/login.js';
-import { SOLANA, changeRecord, checkRecord, withHolder } from '../link/record.js';
+import { changeRecord, checkRecord, onlyReads, withHolder } from '../link/record.js';
 import { Server } from '../link/server.js';
 import { distinctServers, isLogin, plainLogin, sameServer, serverUrl } from '../protocol/address.js';
 import { randomBytes, toBase64 } from '../protocol/bytes.js';
@@ -56,7 +56,7 @@ const withRecordHolder = (typed, work) =>
 export const registrationAt = (server) =>
   withRecordHolder(server, async (_, holder) => {
     if (holder.info.registration !== 'closed') return 'open';
-    if (holder.info.directory === SOLANA) return 'chain';
+    if (onlyReads(holder)) return 'chain';
     return holder.info.plain ? 'closed' : 'invite';
   });
 

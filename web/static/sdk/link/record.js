@@ -23,12 +23,18 @@ import { Server } from './server.js';
  * be.
  */
 
-export const SOLANA = 'solana';
+const SOLANA = 'solana';
 const MAX_DIRECTORY_HOPS = 4;
 const MAX_CONFLICTS = 4;
 // A replaced key counts this much longer, since a block may be dated that far ahead.
 const RETIRED_LEAD_MS = 5 * 60_000;
 const NOTICE_MS = 5000;
+
+/**
+ * Whether a server reads its users from Solana, and has no payer with which to write there.
+ * @param {Server} server
+ */
+export const onlyReads = ({ info }) => info.directory === SOLANA && !info.solanaPayer;
 
 /**
  * Follows a server's directory to the server that holds its users' records, or reads them from Solana.
@@ -54,7 +60,16 @@ export async function withHolder(servers, work) {
   let failure;
   for (const url of servers) {
     const holder = await dialHolder(url).catch((error) => void (failure ??= error));
-    if (holder) return work(holder).finally(() => holder.close());
+    if (!holder) continue;
+    try {
+      return await work(holder);
+    } catch (error) {
+      // On Solana any server will do, and the next one may have a payer.
+      if (codeOf(error) !== 'ON_CHAIN') throw error;
+      failure = error;
+    } finally {
+      holder.close();
+    }
   }
   throw failure;
 }
@@ -95,7 +110,7 @@ export function signChain(holder, login, { keys, untilMs = {} }) {
  * @returns {Promise<User>} the record as it then is
  */
 async function submitUpdate(holder, user, update) {
-  if (holder.info.directory === SOLANA) throw new ShineError('ON_CHAIN');
+  if (onlyReads(holder)) throw new ShineError('ON_CHAIN');
   const { login } = user;
   const { keys, accessServers, deleted = false, version = Math.max(holder.now(), user.version + 1) } = update;
   const clientKey = toBase64(keys[0].publicKey);

@@ -20,6 +20,7 @@ import { SILENCE_MS, Socket } from './socket.js';
  * @property {'open' | 'closed'} [registration]
  * @property {number} [pingIntervalMs]
  * @property {string} [directory] the server that holds its users' records, or "solana"; empty if it holds them itself
+ * @property {string} [solanaPayer] the wallet with which it writes its users' records on Solana, if it does
  * @property {string} [identity] that of its store, whatever its address
  * @property {string} [generation] new with each import
  * @property {string[]} [formerUrls]

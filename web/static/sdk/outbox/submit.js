@@ -74,4 +74,5 @@ export async function submit(device, { server, inbox }, blocks, meaning = {}, fi
     return journal(tx, server.url, server.info.plain ? [] : keys);
   });
   inbox?.acknowledge(checkpoint, 1);
+  if (reply.waitsHere) device.emit('waits-here', { login: blocks[0].to, server: server.url });
 }
