@@ -209,7 +209,7 @@ Globals:
         SHINEDM_ALLOW_PRIVATE_PEERS: !Ref AllowPrivatePeers
         SHINEDM_DIRECTORY: !Ref Directory
         SHINEDM_SOLANA_PROGRAM: !Ref SolanaProgram
-        SHINEDM_SOLANA_BUDGET: !If [HasPayer, !Ref SolanaBudget, ""]
+        SHINEDM_SOLANA_BUDGET: !Ref SolanaBudget
         SHINEDM_QUOTA: !Ref Quota
         SHINEDM_HOST_QUOTA: !Ref HostQuota
         SHINEDM_ANONYMOUS_UPLOADS: !Ref AnonymousUploads

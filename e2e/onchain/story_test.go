@@ -125,7 +125,7 @@ func TestAUserPaysFromTheirOwnWallet(t *testing.T) {
 
 	a.Kill()
 	alice.Exits(4, "(?s)cannot reach.*--wallet KEYPAIR", "account", "servers", b.URL(), "--retry-for=0")
-	c.SetFaults(chain.Faults{Lag: 6})
+	c.SetFaults(chain.Faults{Lag: 6}) // The node is first without her account, and then without her move.
 	alice.Says(b.URL(), pay("account", "servers", b.URL())...)
 	alice.Says("is replaced", pay("account", "replace-key", "--yes")...)
 	alice.Says("A note", "history", "alice")

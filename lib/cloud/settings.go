@@ -35,7 +35,7 @@ type Settings struct {
 	Limits                                            upkeep.Limits
 	Hosts                                             directory.Hosts
 	Directory, SolanaProgram                          string
-	SolanaBudget                                      int // 0 if the stack has no payer
+	SolanaBudget                                      int
 
 	// These may hold secrets, and are given only to the functions that use them.
 	SolanaRPC     string
@@ -95,7 +95,7 @@ func readSettings(getenv func(string) string) (Settings, error) {
 			Retention: days("RETENTION_DAYS"), CollectAfter: days("COLLECT_AFTER_DAYS"),
 		},
 	}
-	if text("SOLANA_BUDGET") != "" {
+	if s.SolanaKeypair != "" {
 		s.SolanaBudget = int(number("SOLANA_BUDGET"))
 	}
 	if s.MaxFileSize < 1 || s.MaxFileSize > largestPut {

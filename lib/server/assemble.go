@@ -52,7 +52,6 @@ func (s *Server) assemble() (*core.Core, *files.Uploads) {
 	deps.Uploads = uploads
 	deps.Directory = directory.New(directory.Config{
 		Store: db, Source: s.source, Hosts: s.hosts, Foreign: remote.Hosts(s.outside), SignOut: deps.SignOut, Now: time.Now, Log: o.Log, Limited: o.limited(),
-		NeverForgets: s.payer != nil,
 	})
 	s.startBackgroundWork(deps)
 	return core.New(core.Config{

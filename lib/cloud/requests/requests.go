@@ -90,7 +90,7 @@ func newCache(
 ) *directory.Cache {
 	return directory.New(directory.Config{
 		Store: table, Source: source, Hosts: env.Hosts, Foreign: remote.Hosts(env.GuardedClient()),
-		SignOut: signOut, Now: time.Now, Log: env.Log, Limited: env.Limited(), NeverForgets: env.SolanaBudget > 0,
+		SignOut: signOut, Now: time.Now, Log: env.Log, Limited: env.Limited(),
 	})
 }
 

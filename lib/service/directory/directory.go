@@ -16,6 +16,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/service/limit"
 	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 const (
@@ -49,9 +50,7 @@ type Config struct {
 	Store Store
 	// Source is nil on a server that knows only those who registered there.
 	Source Source
-	// NeverForgets says that no record ever leaves the Source, as with the registry program on Solana.
-	NeverForgets bool
-	Hosts        Hosts
+	Hosts  Hosts
 	// Foreign returns the Source of a host that Hosts allows.
 	Foreign func(host string) Source
 	// SignOut, if set, ends the sessions of a user whom the Source has given a new key or deleted.
@@ -162,8 +161,9 @@ func (c *Cache) refresh(ctx context.Context, stored store.User, q query, now tim
 	case errors.Is(err, store.ErrNotFound) && q.origin.host != "":
 		// A host that forgets a user must not stop the other side from deleting their messages.
 		return stored, nil
-	case errors.Is(err, store.ErrNotFound) && c.config.NeverForgets:
-		return stored, nil // The node that answered is behind.
+	case errors.Is(err, store.ErrNotFound) && c.Name() == wire.DirectorySolana && isFresh(stored, Usual, now):
+		// A Solana node that is behind has not seen a new account yet.
+		return stored, nil
 	case limited && q.freshness == Usual: // Otherwise a flood of look-ups would let a replaced key delete.
 		return stored, nil
 	}
