@@ -299,7 +299,7 @@ test("a nickname in any script reaches the user's own devices, and nobody else",
   const { friends, device } = clients(t, server);
   const [alice, bob] = await friends();
   const phone = await device(alice);
-  for (const text of ['x'.repeat(65), 'two\nlines', 'turned\u202e']) {
+  for (const text of ['x'.repeat(65), 'two\nlines', 'half \ud83d']) {
     await assert.rejects(alice.setNickname(bob.login, text), { code: 'BAD_NICKNAME' });
   }
   for (const text of ['ボブ 👨‍👩‍👧', '', '😀'.repeat(64), 'בוב']) {

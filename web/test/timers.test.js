@@ -8,7 +8,7 @@ import { after, before, test } from 'node:test';
 import { Client, MIN_TIMER_MS, SqliteStore } from 'shinedm';
 import { parseBlock } from '../static/sdk/protocol/block.js';
 import { fromBase64 } from '../static/sdk/protocol/bytes.js';
-import { clients, closeAll, everything, messages, reads, say, settle, tap } from './clients.js';
+import { clients, closeAll, everything, messages, reads, replaceKey, say, settle, tap } from './clients.js';
 import { scratch, startServer } from './servers.js';
 import { eventually } from './waiting.js';
 
@@ -99,6 +99,23 @@ test('a timer that a clear erases before it is answered is written again', async
   await settle(alice);
   (await reopen(bob)).start();
   await hasTimer(alice, bob, [HOUR, alice.login.toLowerCase(), false]);
+});
+
+test('a timer that a thief set on a device whose key is then replaced does not hold', async (t) => {
+  const { friends, device, reopen } = clients(t, server);
+  const [first, bob] = await friends();
+  await agree(bob, first, 2 * HOUR);
+  const phone = await device(first);
+  await settle(first, phone);
+  await first.close();
+  const stolen = await reopen(first);
+  await stolen.setTimer(bob.login, MIN_TIMER_MS);
+  await replaceKey(phone);
+  await stolen.account.useKey(phone.account.recovery);
+  await settle(stolen);
+  const { timeMs, expiresAtMs } = await say(stolen, bob.login, 'mine again');
+  assert.equal(expiresAtMs, timeMs + 2 * HOUR);
+  await hasTimer(bob, stolen, [2 * HOUR, bob.login, false]);
 });
 
 test('a note lasts as long as the messages that it names', async (t) => {
@@ -209,6 +226,7 @@ test('what has expired at the server alone is never sent, and is no loss', async
   const other = await clients(t, server).friends();
   await agree(other[0], other[1], MIN_TIMER_MS);
   const { expiresAtMs } = await other[0].send(other[1].login, 'sent');
+  await other[0].flush();
   await eventually(() => other[0].now() > expiresAtMs && alice.now() > queued.expiresAtMs + 2000, true);
 
   wire.sent.length = 0;

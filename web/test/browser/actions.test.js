@@ -162,7 +162,7 @@ test('files, photos and markup, from a page opened under another loopback name',
   await alice.edit('bold', 'a new caption');
   await bob.reads(['a new caption']);
   await bob.seesPhoto('sky.png');
-  assert.deepEqual(await alice.stored('file/'), []);
+  assert.equal((await alice.stored('file/')).length, 2, 'only the kept ciphertexts are left');
 
   const posted = alice.page.waitForResponse('**/rpc');
   await alice.send('x'.repeat(MAX_PLAINTEXT));

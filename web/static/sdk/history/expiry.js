@@ -92,7 +92,7 @@ export class Eraser {
   constructor(device) {
     this.#device = device;
     const { signal } = device.life;
-    device.store.addEventListener('change', (event) => this.#notice(/** @type {CustomEvent} */ (event).detail), { signal });
+    device.store.addEventListener('change', (event) => this.#notice(/** @type {CustomEvent} */ (event)), { signal });
     signal.addEventListener('abort', () => clearTimeout(this.#timer));
   }
 
@@ -132,8 +132,8 @@ export class Eraser {
     this.#wait();
   }
 
-  /** @param {{keys: string[], remote: boolean}} change */
-  #notice({ keys, remote }) {
+  /** @param {CustomEvent<{keys: string[], remote: boolean}>} change */
+  #notice({ detail: { keys, remote } }) {
     const device = this.#device;
     // Another tab has erased them, and this one may be showing them.
     for (const gone of remote ? expiredIn(device.me, keys, device.expiryTime()) : []) {

@@ -31,8 +31,8 @@ const DATED_KINDS = ['blocked', 'nickname', ...TIMER_KINDS];
 /** @param {Fact} fact @returns {string} its name, in lower case if that is a user's */
 const nameOf = ({ kind, name }) => (USER_KINDS.includes(kind) ? name.toLowerCase() : name);
 
-/** It is one line, which cannot turn the text around it. @param {string} text */
-const isNickname = (text) => [...text].length <= MAX_NICKNAME && !/[\p{Cc}\p{Cs}\u2028-\u202e\u2066-\u2069]/u.test(text);
+/** It has no control character, and no half of a character. @param {string} text */
+const isNickname = (text) => [...text].length <= MAX_NICKNAME && !/[\p{Cc}\p{Cs}]/u.test(text);
 
 /**
  * The later time wins, and then the greater value. Of two timers that differ only in who set them, the user's own
@@ -83,6 +83,13 @@ export async function setFact(tx, fact) {
   await putFact(tx, { ...fact, name, timeMs, own, replaced: old?.note ? old : old?.replaced });
 }
 
+/** Whether the user has said this, and no note carries it yet. @param {FactRecord} fact */
+function isUnshared(fact) {
+  // The time 1 marks what was taken over from a server or an older store.
+  if (fact.note || fact.timeMs <= 1) return false;
+  return !TIMER_KINDS.includes(fact.kind) || timerInFact(fact)?.by !== fact.name;
+}
+
 /**
  * States a timer's fact, which keeps the timer's own time, unless a later one is known.
  * @param {Transaction} tx
@@ -91,7 +98,9 @@ export async function setFact(tx, fact) {
 export async function setTimerFact(tx, fact) {
   /** @type {FactRecord | undefined} */
   const old = await tx.get(Key.fact(fact.kind, fact.name));
-  if (!old || wins(fact, old)) await putFact(tx, fact);
+  if (old && !wins(fact, old)) return;
+  const replaced = old && (isUnshared(old) ? old.replaced : { ...old, replaced: undefined });
+  await putFact(tx, { ...fact, replaced });
 }
 
 /**
@@ -226,10 +235,10 @@ export async function owedFacts(tx, { login, clientKey }, oldestMs = 0) {
   return owed.filter(({ note }, i) => note || !chats[i] || chats[i].accepted);
 }
 
-/** Undoes each block, unblock and nickname of this device's that has reached no other. @param {Transaction} tx */
+/** Undoes each block, nickname and timer of this device's that has reached no other. @param {Transaction} tx */
 export async function forgetUnsentFacts(tx) {
-  for (const fact of [...(await listFacts(tx, 'blocked')), ...(await listFacts(tx, 'nickname'))]) {
-    if (fact.note || fact.timeMs <= 1) continue;
+  for (const fact of await listFacts(tx)) {
+    if (!['blocked', 'nickname', 'timer'].includes(fact.kind) || !isUnshared(fact)) continue;
     await putFact(tx, fact.replaced ?? { ...fact, value: '' });
     if (!fact.replaced) tx.delete(Key.fact(fact.kind, fact.name));
   }

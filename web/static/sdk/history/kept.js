@@ -24,7 +24,8 @@ const USE_STEP_MS = 3600_000;
  * @param {Transaction} tx
  * @returns {Promise<KeptFiles>}
  */
-export const keptFiles = async (tx) => (await tx.get(Key.keptTotal)) ?? { bytes: 0, count: 0, limitBytes: DEFAULT_LIMIT };
+export const keptFiles = async (tx) =>
+  (await tx.get(Key.keptTotal)) ?? { bytes: 0, count: 0, limitBytes: DEFAULT_LIMIT };
 
 /**
  * @param {Transaction} tx

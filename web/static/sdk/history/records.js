@@ -55,8 +55,8 @@ import { Type, baseKey, idOf, newBlock } from '../protocol/block.js';
  * @typedef {UnsentFields & Version} Unsent A new message or an edit that the server has not confirmed.
  * @typedef {Content & Version & {problem?: Problem}} Stored
  * @typedef {{expiresAtMs?: number}} Expiring A record that has a time is listed by noteExpiry.
- * @typedef {MessageId & Marks & Expiring & {peer: string, outgoing: boolean, stored?: Stored, unsent?: Unsent}} MessageRecord
- * It has one of the two, or both.
+ * @typedef {{stored?: Stored, unsent?: Unsent}} Versions A message has one of the two, or both.
+ * @typedef {MessageId & Marks & Expiring & Versions & {peer: string, outgoing: boolean}} MessageRecord
  *
  * @typedef {MessageId & Partial<Version> & Expiring & BlockFields & Origin} BlockRecord
  * A signed block as it came. A deletion that is unsent has no blob, and neither has what the first release stored.

@@ -14,7 +14,11 @@ import { listChats, viewMessage } from './views.js';
 const FIRST_READ = 200;
 const LARGEST_READ = 3200;
 
-/** A chat's messages, newest first, in reads that let other work run between them. @param {Device} device @param {string} peer */
+/**
+ * A chat's messages, newest first, in reads that let other work run between them.
+ * @param {Device} device
+ * @param {string} peer
+ */
 async function* batches(device, peer) {
   let range = under('message', peer);
   for (let limit = FIRST_READ; ; limit = Math.min(limit * 2, LARGEST_READ)) {
@@ -26,7 +30,12 @@ async function* batches(device, peer) {
   }
 }
 
-/** @param {Device} device @param {string} query @param {{peer?: string, signal?: AbortSignal}} options @returns {AsyncGenerator<Message>} */
+/**
+ * @param {Device} device
+ * @param {string} query
+ * @param {{peer?: string, signal?: AbortSignal}} options
+ * @returns {AsyncGenerator<Message>}
+ */
 export async function* search(device, query, { peer, signal }) {
   const hasWords = matcherOf(query);
   if (!hasWords) return;
@@ -60,7 +69,11 @@ export async function lastOwnMessage(device, peer) {
   return undefined;
 }
 
-/** A chat as plain text. A message's further lines are indented, so that they cannot pass for another message. @param {Device} device @param {string} peer */
+/**
+ * A chat as plain text. A message's further lines are indented, so that they cannot pass for another message.
+ * @param {Device} device
+ * @param {string} peer
+ */
 export async function exportChat(device, peer) {
   const entries = [];
   for await (const batch of batches(device, peer)) {

@@ -58,8 +58,10 @@ const notesOf = async (tx, peer) => (await tx.get(Key.timerNotes(peer))) ?? {};
  */
 export async function timerChanges(tx, peer) {
   const [chat, { earlier = [] }] = await Promise.all([chatWith(tx, peer), notesOf(tx, peer)]);
-  const before = earlier.filter(({ timeMs }) => timeMs >= chat.boundaryMs);
-  return chat.timer ? [...before.map((timer) => timerOf({ peer, timer, timerAnswered: timer })), timerOf(chat)] : [];
+  const present = chat.timer;
+  if (!present) return [];
+  const before = earlier.filter((timer) => timer.timeMs >= chat.boundaryMs && compareTimers(timer, present) < 0);
+  return [...before.map((timer) => timerOf({ peer, timer, timerAnswered: timer })), timerOf(chat)];
 }
 
 /**

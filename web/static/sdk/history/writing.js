@@ -138,7 +138,8 @@ async function reactAgain(tx, message) {
   const { emoji } = reactions.mine;
   reactions.mine = { emoji, timeMs, nonce: randomNonce() };
   const id = { from, to, timeMs, nonce: reactions.mine.nonce };
-  await addJob(tx, 'notes', { kind: 'note', peer, ...id, expiresAtMs, note: { react: { from, timeMs, nonce, emoji } } });
+  const note = { react: { from, timeMs, nonce, emoji } };
+  await addJob(tx, 'notes', { kind: 'note', peer, ...id, expiresAtMs, note });
 }
 
 /**

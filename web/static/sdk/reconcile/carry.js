@@ -235,7 +235,8 @@ export class Carrier {
     const { signal } = this.#device.life;
     if (target.exists) return;
     if (file.size > maxFileSize) throw new ShineError('TOO_LARGE');
-    const ciphertext = (await keptCiphertext(this.#device.store, file.hash)) ?? (await this.#sources.find(file, signal));
+    const kept = await keptCiphertext(this.#device.store, file.hash);
+    const ciphertext = kept ?? (await this.#sources.find(file, signal));
     if (!ciphertext) throw new ShineError('FILE_NOT_FOUND');
     await upload(httpUrl, target, ciphertext, signal);
   }
