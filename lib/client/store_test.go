@@ -3,10 +3,13 @@ package client_test
 import (
 	"database/sql"
 	"errors"
+	"maps"
+	"math/rand/v2"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -39,6 +42,43 @@ func TestBothStoresKeepTheContract(t *testing.T) {
 	}
 }
 
+func TestALongTransactionReadsItsOwnWrites(t *testing.T) {
+	file := must(sqlitestore.Open(t.Context(), filepath.Join(t.TempDir(), "history.db")))
+	defer file.Close()
+	random, want := rand.New(rand.NewPCG(1, 2)), map[string]string{}
+	agree := func(tx client.Tx) error {
+		if got := must(tx.Keys("", "z")); !slices.Equal(got, slices.Sorted(maps.Keys(want))) {
+			t.Fatalf("there are %d keys, want %d", len(got), len(want))
+		}
+		for key, value := range want {
+			if got := string(must(tx.Get(key))); got != value {
+				t.Fatalf("%s is %q, want %q", key, got, value)
+			}
+		}
+		return nil
+	}
+	check(t, file.Update(t.Context(), func(tx client.Tx) error {
+		for i := range 3000 {
+			key := strconv.Itoa(random.IntN(700))
+			if got := string(must(tx.Get(key))); got != want[key] {
+				t.Fatalf("%s is %q, want %q", key, got, want[key])
+			}
+			if i%5 == 0 {
+				delete(want, key)
+				check(t, tx.Delete(key))
+			} else {
+				want[key] = strconv.Itoa(i)
+				check(t, tx.Put(key, []byte(want[key])))
+			}
+			if i == 1000 {
+				check(t, agree(tx))
+			}
+		}
+		return nil
+	}))
+	check(t, file.View(t.Context(), agree))
+}
+
 func TestAStoreOfAnotherAccountOrANewerVersionIsRefused(t *testing.T) {
 	ctx, path := t.Context(), filepath.Join(t.TempDir(), "history.db")
 	wantRefusal := func(err error, want string) {
@@ -66,7 +106,8 @@ func TestAStoreOfAnotherAccountOrANewerVersionIsRefused(t *testing.T) {
 }
 
 func TestThePackageLinksNoDatabaseAndNoServer(t *testing.T) {
-	allowed := regexp.MustCompile(`^(github.com/(coder/websocket|cenkalti/backoff|hashicorp/golang-lru)|filippo.io/edwards25519|golang.org/x/(text|net/idna)|` +
+	allowed := regexp.MustCompile(`^(github.com/(coder/websocket|cenkalti/backoff|hashicorp/golang-lru)|filippo.io/edwards25519|golang.org/x/(text|net/idna|sys/cpu)|` +
+		`github.com/oasisprotocol/curve25519-voi|` +
 		`github.com/shine-dm/shinedm/lib/(client|e2ee|envelope|rules|wire))(/|$)`)
 	listed := must(exec.Command("go", "list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}", ".").Output())
 	for _, path := range strings.Fields(string(listed)) {

@@ -8,11 +8,9 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"math"
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	_ "modernc.org/sqlite" // the driver
@@ -37,14 +35,17 @@ type Store struct {
 const (
 	getValue = iota
 	putValue
+	putValues
 	deleteValue
 	firstKeys
 	lastKeys
 )
 
 var statements = [...]string{
-	getValue:    "SELECT value FROM state WHERE key = ?",
-	putValue:    "INSERT INTO state VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
+	getValue: "SELECT value FROM state WHERE key = ?",
+	putValue: "INSERT INTO state VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
+	putValues: "INSERT INTO state VALUES (?, ?)" + strings.Repeat(", (?, ?)", rowsPerPut-1) +
+		" ON CONFLICT DO UPDATE SET value = excluded.value",
 	deleteValue: "DELETE FROM state WHERE key = ?",
 	// The cast keeps SQLite from planning the query anew for each limit.
 	firstKeys: "SELECT key FROM state WHERE key >= ? AND key < ? ORDER BY key LIMIT CAST(? AS INTEGER)",
@@ -103,7 +104,13 @@ func (s *Store) View(ctx context.Context, read func(client.Tx) error) error {
 
 // Update implements client.Store.
 func (s *Store) Update(ctx context.Context, write func(client.Tx) error) error {
-	return s.transact(ctx, false, func(t *sql.Tx) error { return write(&tx{store: s, sql: t}) })
+	return s.transact(ctx, false, func(begun *sql.Tx) error {
+		t := &tx{store: s, sql: begun}
+		if err := write(t); err != nil {
+			return err
+		}
+		return t.flush()
+	})
 }
 
 // transact lets a transaction that has begun run to its end: they are short.
@@ -120,63 +127,4 @@ func (s *Store) transact(ctx context.Context, readOnly bool, use func(*sql.Tx) e
 		return err
 	}
 	return t.Commit()
-}
-
-type tx struct {
-	store *Store
-	sql   *sql.Tx
-	bound [len(statements)]*sql.Stmt
-}
-
-func (t *tx) statement(which int) *sql.Stmt {
-	if t.bound[which] == nil {
-		t.bound[which] = t.sql.Stmt(t.store.prepared[which])
-	}
-	return t.bound[which]
-}
-
-func (t *tx) Get(key string) (value []byte, err error) {
-	err = t.statement(getValue).QueryRow(key).Scan(&value)
-	if errors.Is(err, sql.ErrNoRows) {
-		return nil, nil
-	}
-	return value, err
-}
-
-func (t *tx) Put(key string, value []byte) error {
-	_, err := t.statement(putValue).Exec(key, value)
-	return err
-}
-
-func (t *tx) Delete(key string) error {
-	_, err := t.statement(deleteValue).Exec(key)
-	return err
-}
-
-func (t *tx) Keys(from, to string) ([]string, error) { return t.FirstKeys(from, to, math.MaxInt) }
-
-func (t *tx) FirstKeys(from, to string, limit int) ([]string, error) {
-	return t.keys(firstKeys, from, to, limit)
-}
-
-func (t *tx) LastKeys(from, to string, limit int) ([]string, error) {
-	keys, err := t.keys(lastKeys, from, to, limit)
-	slices.Reverse(keys)
-	return keys, err
-}
-
-func (t *tx) keys(query int, args ...any) (keys []string, err error) {
-	rows, err := t.statement(query).Query(args...)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	for rows.Next() {
-		var key string
-		if err := rows.Scan(&key); err != nil {
-			return nil, err
-		}
-		keys = append(keys, key)
-	}
-	return keys, rows.Err()
 }

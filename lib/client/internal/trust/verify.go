@@ -2,6 +2,7 @@ package trust
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/client/internal/history"
 	"github.com/shine-dm/shinedm/lib/client/internal/link"
 	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/wire/verify"
 )
 
 // longestRest is the most time between two look-ups of a signer whose blocks wait.
@@ -30,6 +32,8 @@ const (
 // Verifier checks the signatures of what one connection brings. It is not safe for concurrent use.
 type Verifier struct {
 	keys *Keys
+	// tables makes a backlog's many signatures by one key cheaper to check.
+	tables *verify.Cache
 	// rests keeps blocks that are tried again and again from having their signer looked up each time.
 	rests  map[string]*rest
 	warned map[string]bool
@@ -53,7 +57,7 @@ type signer struct {
 
 // NewVerifier returns a Verifier for one connection.
 func (k *Keys) NewVerifier() *Verifier {
-	return &Verifier{keys: k, rests: map[string]*rest{}, warned: map[string]bool{}}
+	return &Verifier{keys: k, tables: verify.NewCache(), rests: map[string]*rest{}, warned: map[string]bool{}}
 }
 
 // Verify returns a verdict for each block.
@@ -95,7 +99,7 @@ func (v *Verifier) rest(login string) {
 // check rejects only after a look-up that no cache has answered, since a rejected block is acknowledged.
 func (v *Verifier) check(ctx context.Context, s *signer, b *envelope.Signed) (Verdict, error) {
 	for {
-		verdict := judge(s.pin, b)
+		verdict := v.judge(s.pin, b)
 		switch {
 		case verdict == Accepted:
 			return Accepted, nil
@@ -113,8 +117,9 @@ func (v *Verifier) check(ctx context.Context, s *signer, b *envelope.Signed) (Ve
 }
 
 // judge goes by what is stored alone.
-func judge(pin history.Pin, b *envelope.Signed) Verdict {
-	if pin.Key != nil && b.Verify(pin.Key) {
+func (v *Verifier) judge(pin history.Pin, b *envelope.Signed) Verdict {
+	message, signature := b.Split()
+	if len(pin.Key) == ed25519.PublicKeySize && v.tables.Verify(pin.Key, message, signature) {
 		if pin.Held == nil {
 			return Accepted
 		}
