@@ -2,13 +2,11 @@ package client_test
 
 import (
 	"bytes"
-	"context"
 	"fmt"
 	"io/fs"
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/fstest"
 	"time"
@@ -271,12 +269,9 @@ func TestAQueuedMessageExpiresInTheOutbox(t *testing.T) {
 	// This one has expired by the server's clock alone.
 	overdue := must(alice.later(-2*time.Hour).Queue(ctx, "", client.Draft{Text: "overdue"}, "bob"))[0]
 	behind := alice.later(-2 * time.Hour)
-	running, stop := context.WithCancel(ctx)
-	var outbox sync.WaitGroup
-	outbox.Go(func() { _ = behind.RunOutbox(running) })
+	stop := behind.runOutbox()
 	eventually(t, "the outbox to be empty", func() bool { return must(behind.Queued(ctx)) == 0 })
 	stop()
-	outbox.Wait()
 	wantError(t, must(behind.Ticket(ctx, overdue.ID)).Err, client.ErrExpired)
 	m := must(behind.Message(ctx, must(behind.Ticket(ctx, ticket.ID)).MessageID))
 	if lasts := m.ExpiresAt.Sub(queuedAt); lasts < 59*time.Minute || lasts > 70*time.Minute {

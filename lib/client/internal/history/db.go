@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/client/internal/link"
@@ -14,6 +15,9 @@ import (
 
 // PollInterval is how soon a device notices what another process has stored.
 const PollInterval = time.Second
+
+// linger is how long [DB.UpdateSoon] waits. It is enough for a caller on this machine to make its next request.
+const linger = 5 * time.Millisecond
 
 // DB is one device's store. Other processes may be using the same one.
 type DB struct {
@@ -30,6 +34,8 @@ type DB struct {
 	writing sync.Mutex
 	mu      sync.Mutex
 	next    *sharedCommit
+	// lingering is the latest commit with a write of UpdateSoon's, until it is made.
+	lingering atomic.Pointer[sharedCommit]
 }
 
 // Open marks an empty store as me's, and refuses anyone else's. It brings an older store up to date.
@@ -54,6 +60,9 @@ func Read[T any](ctx context.Context, db *DB, read func(*Tx) T) (value T, err er
 
 // UpdateIfNeeded is Update for a write that seldom has anything to do. It tries it as a read first, so write may run twice.
 func (db *DB) UpdateIfNeeded(ctx context.Context, write func(*Tx)) error {
+	if shared := db.lingering.Load(); shared != nil {
+		_ = db.finish(ctx, shared) // Its writers hear of a failure.
+	}
 	err := db.store.View(ctx, func(kv KV) error { return db.run(readOnly{kv}, write).err })
 	if errors.Is(err, errWouldWrite) {
 		return db.Update(ctx, write)
@@ -72,28 +81,55 @@ func (readOnly) Delete(string) error      { return errWouldWrite }
 // sharedCommit lets writes that wait at the same time share one transaction, and so one sync of the disk.
 type sharedCommit struct {
 	writes []func(*Tx)
-	done   bool
+	done   chan struct{}
 	err    error
 }
 
 // Update makes all of write's changes durable, or none. It cannot be cancelled,
 // because it often records what a server has already done.
 func (db *DB) Update(ctx context.Context, write func(*Tx)) error {
-	db.mu.Lock()
-	if db.next == nil {
-		db.next = &sharedCommit{}
-	}
-	shared := db.next
-	shared.writes = append(shared.writes, write)
-	db.mu.Unlock()
+	return db.finish(ctx, db.join(write, false))
+}
 
+// UpdateSoon is Update for a write that a crash may lose. It waits a moment for another write to share a commit
+// with, and meanwhile runs announce. From then on every transaction of this process sees the write.
+func (db *DB) UpdateSoon(ctx context.Context, write func(*Tx), announce func()) error {
+	shared := db.join(write, true)
+	announce()
+	select {
+	case <-shared.done:
+	case <-time.After(linger):
+	}
+	return db.finish(ctx, shared)
+}
+
+// join adds a write to the next commit.
+func (db *DB) join(write func(*Tx), lingers bool) *sharedCommit {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.next == nil {
+		db.next = &sharedCommit{done: make(chan struct{})}
+	}
+	db.next.writes = append(db.next.writes, write)
+	if lingers {
+		db.lingering.Store(db.next)
+	}
+	return db.next
+}
+
+// finish makes a commit, unless another of its writers has.
+func (db *DB) finish(ctx context.Context, shared *sharedCommit) error {
 	db.writing.Lock()
 	defer db.writing.Unlock()
-	if !shared.done {
+	select {
+	case <-shared.done:
+	default:
 		db.mu.Lock()
 		db.next = nil
 		db.mu.Unlock()
-		shared.done, shared.err = true, db.commit(context.WithoutCancel(ctx), shared.writes)
+		shared.err = db.commit(context.WithoutCancel(ctx), shared.writes)
+		db.lingering.CompareAndSwap(shared, nil)
+		close(shared.done)
 	}
 	return shared.err
 }

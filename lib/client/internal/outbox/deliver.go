@@ -3,7 +3,7 @@ package outbox
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
+	"slices"
 	"sync"
 
 	"github.com/shine-dm/shinedm/lib/client/internal/history"
@@ -13,9 +13,6 @@ import (
 	"github.com/shine-dm/shinedm/lib/rules"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
-
-// maxLeadMs is how far ahead of this clock a message is stamped so that it follows what it answers.
-const maxLeadMs = 60_000
 
 // item is one new message or note on its way.
 type item struct {
@@ -72,6 +69,11 @@ func (o *Outbox) deliver(ctx context.Context, d *delivery) error {
 	if err := o.DB.UpdateIfNeeded(ctx, func(tx *history.Tx) { d.prepare(tx, route.Prefer) }); err != nil {
 		return err
 	}
+	for _, it := range d.items {
+		if it.queued != nil {
+			o.stampedEarly.Delete(it.queued.Ticket)
+		}
+	}
 	var err error
 	if refusal == nil {
 		err = d.submitAll(ctx, route, recipient)
@@ -89,17 +91,13 @@ func (o *Outbox) deliver(ctx context.Context, d *delivery) error {
 	return err
 }
 
-// prepare gives the items times after the conversation's boundary and its messages.
+// prepare stamps the items in order.
 func (d *delivery) prepare(tx *history.Tx, live *link.Conn) {
-	nowMs := d.Me.Clock.NowMs()
-	timeMs := max(d.notBefore, nowMs, tx.AfterLast(d.peer, nowMs, nowMs+maxLeadMs))
-	if boundary := tx.Chat(d.peer).BoundaryMs; boundary != nil {
-		timeMs = max(timeMs, *boundary)
-	}
+	timeMs := max(d.notBefore, d.nextTime(tx, d.peer))
 	d.items = d.load(tx)
-	for _, it := range d.items {
-		if !it.maybeSeen {
-			it.stamp = history.Stamp{TimeMs: timeMs, Nonce: rand.Uint32(), ExpiresAtMs: it.life.expiry(tx, d.peer, timeMs)}
+	for i, it := range d.items {
+		if !it.maybeSeen && (i > 0 || !d.keepsEarlyStamp(tx, it)) {
+			it.stamp = newStamp(tx, d.peer, timeMs, it.life)
 		}
 		timeMs = max(timeMs, it.stamp.TimeMs+1)
 		// With no echo, the store must know of an item beforehand, or a crash would lose this device's copy.
@@ -186,7 +184,7 @@ func (d *delivery) submitItem(ctx context.Context, route link.Route, it *item, p
 // settle stores what became of the items, in one commit.
 func (d *delivery) settle(ctx context.Context, live *link.Conn) error {
 	var checkpoint uint64
-	err := d.DB.UpdateIfNeeded(context.WithoutCancel(ctx), func(tx *history.Tx) {
+	err := d.store(context.WithoutCancel(ctx), func(tx *history.Tx) {
 		stored := map[string][]history.Written{}
 		for _, it := range d.items {
 			if it.sent != nil && it.answer.isStored() {
@@ -214,6 +212,25 @@ func (d *delivery) settle(ctx context.Context, live *link.Conn) error {
 	}
 	if err == nil && checkpoint > 0 { // The server counts what it did not echo as acknowledged.
 		live.Acks.Add(nil, checkpoint)
+	}
+	return err
+}
+
+// store commits what became of the items. Those who wait for a queued one that is sent hear of it first: if the
+// commit is lost, the message is sent again under its stamp. So their next message can share this commit.
+func (d *delivery) store(ctx context.Context, write func(*history.Tx)) error {
+	sent := slices.DeleteFunc(slices.Clone(d.items), func(it *item) bool { return it.queued == nil || it.sent == nil })
+	if len(sent) == 0 {
+		return d.DB.UpdateIfNeeded(ctx, write)
+	}
+	err := d.DB.UpdateSoon(ctx, write, func() {
+		for _, it := range sent {
+			d.justSent.Store(it.queued.Ticket, it.sent.BaseKey())
+		}
+		d.tried.Fire()
+	})
+	for _, it := range sent {
+		d.justSent.Delete(it.queued.Ticket)
 	}
 	return err
 }

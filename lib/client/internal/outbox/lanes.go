@@ -75,6 +75,9 @@ func (o *Outbox) runLane(ctx context.Context, peer string) error {
 			return err
 		}
 		err = o.deliver(ctx, lane)
+		if err != nil {
+			o.takeBackEarlyStamp(ctx, peer)
+		}
 		o.report(lane, err)
 		pauses := other
 		switch {
@@ -128,9 +131,9 @@ func (o *Outbox) loadQueued(ctx context.Context, tx *history.Tx, peer string, li
 			tx.Withhold(message, storedFailure(ErrWithheld))
 			continue
 		}
-		it := &item{queued: &message, plaintext: plaintext, stamp: message.Stamp, maybeSeen: message.Stamp != history.Stamp{}}
+		it := &item{queued: &message, plaintext: plaintext, stamp: message.Stamp, life: lifetimeOfQueued(message)}
+		it.maybeSeen = message.Stamp != history.Stamp{} && !o.hasEarlyStamp(message)
 		it.draft.Attachments = message.Files
-		it.life = lifetime{timed: message.ExpiresAtMs == 0, notBeforeMs: message.ExpiresAtMs}
 		if it.maybeSeen && len(o.Me.Keys) > 1 { // It must replace a copy under the old key, which peers would refuse.
 			it.draft.ReencryptedAtMs = o.Me.Clock.NowMs()
 		}

@@ -45,8 +45,12 @@ type Outbox struct {
 
 	queued, tried history.Signal
 	troubles      sync.Map // login in lower case -> the error of the lane's last try
-	running       atomic.Bool
-	writingTimer  sync.Mutex
+	// stampedEarly has, by ticket, the stamps that Queue has given and that no lane has used yet.
+	stampedEarly sync.Map
+	// justSent has, by ticket, the IDs of the messages that a server has taken, until that is stored.
+	justSent     sync.Map
+	running      atomic.Bool
+	writingTimer sync.Mutex
 }
 
 // pair is the two copies of a message or a note.

@@ -106,6 +106,9 @@ func (o *Outbox) AwaitTicket(ctx context.Context, id string, patience time.Durat
 		}
 		select {
 		case <-tried:
+			if messageID, ok := o.justSent.Load(id); ok { // Asking the store would have it commit that at once.
+				return Ticket{ID: id, To: ticket.To, MessageID: messageID.(string)}, nil
+			}
 		case <-giveUp:
 			return ticket, nil
 		case <-ctx.Done():

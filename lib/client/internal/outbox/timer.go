@@ -75,6 +75,11 @@ func lifetimeOfNote(expiresAtMs uint64) lifetime {
 	return lifetime{timed: expiresAtMs != 0, notBeforeMs: expiresAtMs}
 }
 
+// lifetimeOfQueued keeps the time that a message got when it was queued. One that got none gets it when it is stamped.
+func lifetimeOfQueued(message history.Queued) lifetime {
+	return lifetime{timed: message.ExpiresAtMs == 0, notBeforeMs: message.ExpiresAtMs}
+}
+
 // expiry returns the time for the block of an item that is stamped at timeMs, or 0.
 func (life lifetime) expiry(tx *history.Tx, peer string, timeMs uint64) uint64 {
 	atMs := life.notBeforeMs
