@@ -189,6 +189,7 @@ func (l link) Submit(_ context.Context, requests []federation.Request) []error {
 		if results[i] == nil {
 			reply := l.to.handle(core.Caller{}, r.Op, r.Payload)
 			results[i], l.to.statuses = reply.Err(), append(l.to.statuses, reply.Status)
+			check(l.from.t, json.Unmarshal(reply.Payload, &requests[i].Answer))
 		}
 	}
 	return results

@@ -203,3 +203,33 @@ func TestOnlyADeletionUnderThePresentKeyIsResumed(t *testing.T) {
 	equal(t, "dials", g.b.dialled, 0)
 	equal(t, "forwards that are kept", len(g.a.jobs(g.b.lane())), 2)
 }
+
+func TestASenderHearsOfARefusalBehindAServerThatWasJustLeft(t *testing.T) {
+	onBothStores(t, func(t *testing.T, w *world) {
+		g := newGroup(w)
+		g.a.send("a keeps bob's record")
+		g.bobMoves()
+		g.c.refuse = func(wire.Submit) error { return wire.Refuse(wire.CodeNotAccepted, "bob blocks her") }
+		refused := g.a.send("by the old record")
+		equal(t, "forwards to the server that he left", len(g.a.jobs(g.b.lane())), 1)
+		g.a.work()
+		g.after(2 * time.Minute)
+		g.a.newDevice(w.alice).wantUndelivered(refused.Key(envelope.MessageIncoming) + " NOT_ACCEPTED")
+	})
+}
+
+func TestARefusalStaysListedWhenTheRecipientsCopyIsErased(t *testing.T) {
+	onBothStores(t, func(t *testing.T, w *world) {
+		g := newGroup(w)
+		g.bobMoves()
+		g.users.publish(w.alice, g.b)
+		g.after(10 * time.Minute)
+		g.c.refuse = func(wire.Submit) error { return wire.Refuse(wire.CodeNotAccepted, "bob blocks her") }
+		refused := g.b.send("refused")
+		g.settle()
+		g.after(8 * day)
+		g.after(day)
+		g.b.wantStored(refused.Outgoing())
+		g.b.newDevice(w.alice).wantUndelivered(refused.Key(envelope.MessageIncoming) + " NOT_ACCEPTED")
+	})
+}

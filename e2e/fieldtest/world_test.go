@@ -136,6 +136,7 @@ func (w *world) start(name string) *server {
 		store.LaneExpire:  jobs.Expirer{Store: s.store, Now: w.now},
 		store.LaneAccount: core.Accounts{Deps: deps, Self: s.url},
 		store.LaneMove:    deps.Custodian(s.url),
+		store.LaneReroute: deps.Custodian(s.url),
 		store.LaneResend:  deps.Custodian(s.url),
 		store.LaneRelay:   deps.Custodian(s.url),
 		store.LanePush:    &push.Notifier{Store: s.store, Connections: s.connections, Sockets: s.sockets, Client: client, Keys: keys, Contact: s.url, Now: w.now, Log: log},

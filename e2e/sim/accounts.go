@@ -117,7 +117,7 @@ func (w *world) revoke(random *rand.Rand) {
 	if lost == d || d.user.replacing != nil && d.user.replacing.device == lost {
 		return
 	}
-	lost.lost = true
+	lost.lost, lost.revokedUnder = true, d.account.Key
 	lost.kill()
 	lost.revocation = d.use("revokes "+lost.name, func(ctx context.Context, c *client.Client) error {
 		devices, err := c.Devices(ctx)

@@ -122,13 +122,15 @@ func (s screens) checkVersion(d *device, m *message, shown client.Message) error
 	return nil
 }
 
-// checkMissing wants every accepted message, unless it may have been deleted or its sender was told.
+// checkMissing wants every accepted message, unless it may have been deleted, its time has come, or its sender was told.
 func (s screens) checkMissing(d *device) error {
 	for _, m := range s.messages {
 		_, shown := s.views[d].messages[m.id]
 		switch {
 		case shown || !m.sending.ok || m.forgery != nil || d.user != m.from && d.user != m.to:
 		case d.user == m.to && (s.told[m.id] || s.stranded(m.sending, d.user)):
+		case s.mayHaveExpired(m):
+		case !d.sawOnce[m.id] && s.refusedAndForgotten(m):
 		case s.mayBeDeleted(m, client.Message{ID: m.id, Time: m.time}, d):
 		case s.beyondRepair(m.sending, d.user, func(v view) bool { return v.messages[m.id].ID != "" }):
 		case !d.sawOnce[m.id] && s.fileIsLost(m, d.user):
@@ -139,11 +141,18 @@ func (s screens) checkMissing(d *device) error {
 	return nil
 }
 
-// fileIsLost reports whether reader's server may have lost m's file, with its author none the wiser. Devices keep
-// no files, a server takes no message without them, and nobody but the author can take one off.
+// refusedAndForgotten reports whether m's recipient has blocked its sender, whose device no longer knows of m.
+// If it was handed to a relay, no other device has it to be told about.
+func (s screens) refusedAndForgotten(m *message) bool {
+	blocksSender := func(b *blocking) bool { return b.blocked && b.by == m.to && b.peer == m.from }
+	return slices.ContainsFunc(s.blockings, blocksSender) && !m.sending.device.remembers(m.sending.began)
+}
+
+// fileIsLost reports whether reader's server may have lost m's file, and its author cannot send m again or knows
+// nothing of that. A server takes no message without its files, and nobody but the author can take one off.
 func (s screens) fileIsLost(m *message, reader *user) bool {
-	unknownToAuthor := !m.sending.ok && len(s.losses) > 0
-	return m.hasFile && (unknownToAuthor || s.beyondRepair(m.sending, reader, func(view) bool { return false }))
+	notSentAgain := (!m.sending.ok || s.told[m.id] && reader == m.to) && len(s.losses) > 0
+	return m.hasFile && (notSentAgain || s.beyondRepair(m.sending, reader, func(view) bool { return false }))
 }
 
 // mayBeDeleted counts a lying operator's clear only for a device that did not yet have

@@ -2,12 +2,15 @@ package sim
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/shine-dm/shinedm/lib/client"
 )
@@ -27,7 +30,9 @@ type device struct {
 	// lost says that its user no longer has it, and revocation that they have tried to sign it out.
 	lost       bool
 	revocation *act
-	backup     *deviceBackup
+	// revokedUnder is the key of the device that signed it out.
+	revokedUnder ed25519.PrivateKey
+	backup       *deviceBackup
 	// rewound is when its store was last put back.
 	rewound time.Time
 	// sawOnce holds the ids of all messages that it has been seen to show.
@@ -122,9 +127,11 @@ func (d *device) keepListening() {
 	d.listener = p
 	p.users.Add(1)
 	go func() {
-		stopOutbox := runOutbox(p.ctx, p.Client)
-		err := p.Listen(p.ctx, func(client.Event) error { return nil })
-		stopOutbox()
+		// As in the bridge, the end of either loop ends the other.
+		loops, ctx := errgroup.WithContext(p.ctx)
+		loops.Go(func() error { return p.RunOutbox(ctx) })
+		loops.Go(func() error { return p.Listen(ctx, func(client.Event) error { return nil }) })
+		err := loops.Wait()
 		p.users.Done()
 		d.mu.Lock()
 		defer d.mu.Unlock()
@@ -182,6 +189,7 @@ func (d *device) shown(peer *user) (messages []client.Message, clearedAt time.Ti
 	for _, m := range messages {
 		d.sawOnce[m.ID] = true
 	}
+	d.checkNotExpired(messages)
 	return messages, clearedAt
 }
 

@@ -10,13 +10,14 @@ import (
 
 	"github.com/shine-dm/shinedm/lib/admin"
 	"github.com/shine-dm/shinedm/lib/client"
-	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
 // pauses lie between the times that people open their devices. Servers retry within five minutes and
-// keep a record for as long, and a device visits its user's other servers hourly.
-var pauses = []time.Duration{2 * time.Second, 20 * time.Second, 7 * time.Minute, 7 * time.Minute, 65 * time.Minute, 7 * time.Minute}
+// keep a record for as long, and a device visits its user's other servers hourly. A parked deletion is tried daily.
+var pauses = []time.Duration{
+	2 * time.Second, 20 * time.Second, 7 * time.Minute, 7 * time.Minute, 65 * time.Minute, 7 * time.Minute, 26 * time.Hour,
+}
 
 // judge lets the world heal, and at times lets a week pass, in which servers erase what they think is not theirs.
 func (w *world) judge(random *rand.Rand) {
@@ -37,7 +38,7 @@ func (w *world) judge(random *rand.Rand) {
 			err = errors.Join(err, s.checkData())
 		}
 	}
-	if err = errors.Join(w.tap.check(), err); err != nil {
+	if err = errors.Join(w.tap.check(), w.checkExpiries(), err); err != nil {
 		w.fail("%v", err)
 	}
 }
@@ -153,9 +154,7 @@ func (d *device) sendQueued() error {
 		case err != nil || ticket.Waiting && !errors.Is(ticket.Err, client.ErrWithheld):
 			return fmt.Errorf("stuck: %s still has %s in its outbox: %w", d.name, m.name, errors.Join(err, ticket.Err))
 		case ticket.MessageID != "":
-			id, _, err := envelope.ParseMessageKey(ticket.MessageID + "|1")
-			d.must(err)
-			m.id, m.time, m.sending.ok = ticket.MessageID, time.UnixMilli(int64(id.TimeMs)), true
+			m.id, m.time, m.sending.ok = ticket.MessageID, d.timeOf(ticket.MessageID), true
 		}
 	}
 	return nil

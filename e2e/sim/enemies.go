@@ -30,7 +30,7 @@ func (w *world) steal(random *rand.Rand) {
 	}
 	w.Tally["keys stolen"]++
 	w.tell("a thief copies the key of %s", d.name)
-	u.theft = &theft{victim: u, thief: w.visitor("thief-of-"+u.login, d.account)}
+	u.theft = &theft{victim: u, thief: w.visitor("thief-of-"+u.login, d.withPins(d.account))}
 	w.thefts = append(w.thefts, u.theft)
 	u.theft.thief.sync()
 }

@@ -41,11 +41,17 @@ func (w *world) checkBlocks(d *device) error {
 // checkRevoked wants the devices that were signed out to stay out.
 func (w *world) checkRevoked(u *user) error {
 	for _, d := range u.devices {
-		if d.revocation != nil && d.revocation.ok && !w.forgotten(d.revocation) && d.sync().ok {
+		if d.revocation != nil && d.revocation.ok && !w.forgotten(d.revocation) && d.knowsClosedSession() && d.sync().ok {
 			return fmt.Errorf("revocation undone: %s still syncs", d.name)
 		}
 	}
 	return nil
+}
+
+// knowsClosedSession is false for a device that has the user's key and nothing of the session that was closed. It is
+// then like any new one: its store was put back, or it has a later key than the one which made that session.
+func (d *device) knowsClosedSession() bool {
+	return d.rewound.IsZero() && d.account.Key.Equal(d.revokedUnder)
 }
 
 // checkThieves wants a replaced key to have no session, and to sign nothing that the user's servers take.

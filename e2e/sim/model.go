@@ -18,6 +18,8 @@ type model struct {
 	blockings []*blocking
 	thefts    []*theft
 	losses    []*loss
+	// ages are those of all timers that anybody has tried to set.
+	ages []time.Duration
 }
 
 // act is one command. One that failed may still have had its effect.
@@ -179,6 +181,10 @@ func (w *world) beyondRepair(a *act, reader *user, knows func(view) bool) bool {
 			}
 		}
 		authorSees := author == reader || !l.site.closed && wire.Lists(l.views[a.device].listed, l.site.url)
+		// A server that the author has left since is to them only a peer, whose going back in time nothing shows.
+		if author != reader && slices.Contains(reader.mayList, l.site) && !wire.Lists(a.device.view().listed, l.site.url) {
+			return true
+		}
 		return !authorSees || !a.device.remembers(a.began)
 	})
 }

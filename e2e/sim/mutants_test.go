@@ -81,6 +81,10 @@ var byTroubles = map[string][]mutant{
 	"keys,server-backups": {
 		{"the record is not put back", client + "reconcile/record.go", "record.Version < confirmed.Version && l.Me.SecretOf(confirmed.Key) != nil", "false"},
 	},
+	"timers": {
+		{"a device keeps what has expired", client + "history/expiry.go", "if nowMs < next {", "if true {"},
+		{"a device erases an hour early", client + "history/expiry.go", "tx.localMs(min(0, tx.skew()))", "tx.localMs(time.Hour)"},
+	},
 	"lies": {
 		{"any new key is followed", client + "trust/chain.go", "!strict && signedFor(pin, record)", "!strict"},
 		{"a held key's blocks are accepted", client + "trust/verify.go", "b.Verify)) {\n\t\treturn Undecided", "b.Verify)) {\n\t\treturn Accepted"},

@@ -22,18 +22,19 @@ const (
 	Thieves       Trouble = "thieves"        // somebody else has a key, until its owner replaces it
 	Lies          Trouble = "lies"           // an operator sets a key of their own on an account, for a while
 	Crowds        Trouble = "crowds"         // a user has more contacts than the limits let a server look up at once
+	Timers        Trouble = "timers"         // users have their messages disappear
 )
 
 // AllTroubles lists every trouble.
 var AllTroubles = []Trouble{
-	Outages, Blocks, Revocations, NewKeys, Moves, Leaving, DeviceBackups, ServerBackups, Thieves, Lies, Crowds,
+	Outages, Blocks, Revocations, NewKeys, Moves, Leaving, DeviceBackups, ServerBackups, Thieves, Lies, Crowds, Timers,
 }
 
 func (t Trouble) among(troubles []Trouble) bool { return slices.Contains(troubles, t) }
 
 // likelihood is the share of schedules that have the trouble.
 func (t Trouble) likelihood() float64 {
-	unusual := map[Trouble]float64{Outages: 0.7, ServerBackups: 0.4, Moves: 0.35, Leaving: 0.1, Lies: 0.15, Thieves: 0.15, Crowds: 0.004}
+	unusual := map[Trouble]float64{Outages: 0.7, ServerBackups: 0.4, Moves: 0.35, Leaving: 0.1, Lies: 0.15, Thieves: 0.15, Crowds: 0.004, Timers: 0.15}
 	if p, ok := unusual[t]; ok {
 		return p
 	}
@@ -64,6 +65,7 @@ var plots = map[Trouble][][]action{
 	DeviceBackups: {{(*world).backUpDevice, (*world).putBackDevice}},
 	ServerBackups: {{(*world).backUpServer, (*world).putBackServer}},
 	Thieves:       {{(*world).steal, (*world).actAsThief, (*world).answerTheft, (*world).actAsThief}},
+	Timers:        {{(*world).setTimer}, {(*world).setTimer, (*world).queue, (*world).edit}},
 	Lies:          {{(*world).lie, (*world).actAsLiar, (*world).send, (*world).endLie}},
 }
 

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"os"
 	"runtime/debug"
@@ -108,7 +109,11 @@ func Run(t *testing.T, seed uint64, options Options) Result {
 func (w *world) play(seed uint64) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	for _, trouble := range AllTroubles {
-		if (chance(random, trouble.likelihood()) || w.options.Always) && trouble.among(w.options.Troubles) {
+		dice := random
+		if trouble == Timers { // With dice of their own, a seed that has no timers tells the same story with or without them.
+			dice = rand.New(rand.NewPCG(seed, math.MaxUint64))
+		}
+		if (chance(dice, trouble.likelihood()) || w.options.Always) && trouble.among(w.options.Troubles) {
 			w.troubles = append(w.troubles, trouble)
 		}
 	}

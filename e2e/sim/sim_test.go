@@ -25,6 +25,7 @@ var (
 	first    = flag.Uint64("first", 1, "the first seed")
 	seed     = flag.Uint64("seed", 0, "run this schedule alone, and print its story")
 	troubles = flag.String("troubles", "any", "the troubles that every schedule has, with commas between them; or any")
+	tries    = flag.Int("tries", 20, "with -seed, how often to try for a failure")
 	verbose  = flag.Bool("logs", false, "with -seed, print the servers' logs, the devices' warnings and the requests too")
 	brief    = flag.Bool("brief", false, "stop at the first seed that fails, and tell no story")
 	goOn     = flag.Bool("go-on", false, "go on after a seed has failed, and do not shorten its story")
@@ -67,7 +68,7 @@ func TestSeeds(t *testing.T) {
 // replay tries a seed several times, since a failure may depend on the order of goroutines.
 func replay(t *testing.T, seed uint64, options sim.Options) {
 	var result sim.Result
-	for try := 0; try < 20 && result.Failure == ""; try++ {
+	for try := 0; try < *tries && result.Failure == ""; try++ {
 		result = sim.Run(t, seed, options)
 	}
 	if result.Failure == "" {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/e2ee"
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -17,6 +18,8 @@ type tap struct {
 	mu sync.Mutex
 	// senders has the device that first sent each block, by the block's base64.
 	senders map[string]string
+	// expiries has the time that was first signed into each message, by its id. It is 0 for one with no timer.
+	expiries map[string]uint64
 	// keys are all that each user ever held, newest first.
 	keys map[string][]ed25519.PrivateKey
 	// forgeries has the keys that the writer of each forged message had, by the message's name.
@@ -24,7 +27,10 @@ type tap struct {
 }
 
 func newTap() *tap {
-	return &tap{senders: map[string]string{}, keys: map[string][]ed25519.PrivateKey{}, forgeries: map[string][]ed25519.PrivateKey{}}
+	return &tap{
+		senders: map[string]string{}, expiries: map[string]uint64{},
+		keys: map[string][]ed25519.PrivateKey{}, forgeries: map[string][]ed25519.PrivateKey{},
+	}
 }
 
 func (t *tap) addKey(login string, key ed25519.PrivateKey) {
@@ -38,13 +44,30 @@ func (t *tap) hear(device string, request []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for text := range bytes.SplitSeq(request, []byte(`"`)) {
-		if len(text) > 120 && t.senders[string(text)] == "" {
-			t.senders[string(text)] = device
+		if len(text) <= 120 || t.senders[string(text)] != "" {
+			continue
+		}
+		t.senders[string(text)] = device
+		if b := parseBlock(string(text)); b != nil && b.Type.IsMessage() {
+			if _, known := t.expiries[b.BaseKey()]; !known {
+				t.expiries[b.BaseKey()] = b.ExpiresAtMs
+			}
 		}
 	}
 }
 
-// check wants every body to open with a key of its reader's, and no forgery signed with a key that its writer lacked.
+// expiryOf returns the zero time for a message that has no timer, or that no honest device has sent.
+func (t *tap) expiryOf(id string) time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.expiries[id] == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(int64(t.expiries[id]))
+}
+
+// check wants every body to open with a key of its reader's, no forgery signed with a key that its writer
+// lacked, and one expiry in all versions of a message.
 func (t *tap) check() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -52,6 +75,9 @@ func (t *tap) check() error {
 		b := parseBlock(text)
 		if b == nil || !b.Type.IsMessage() || len(b.Body) == 0 {
 			continue
+		}
+		if b.ExpiresAtMs != t.expiries[b.BaseKey()] {
+			return fmt.Errorf("mistimed: %s gave a version of %s another expiry", device, b.Key())
 		}
 		reader := b.To
 		if b.Type.IsOutgoing() {

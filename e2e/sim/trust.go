@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/client"
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -15,13 +16,17 @@ import (
 
 // recoveryText returns the account as a new device of u's gets it, with the keys that the first one has pinned.
 func (w *world) recoveryText(u *user) client.Account {
-	account := u.account
-	if len(u.devices) > 0 {
-		w.must(u.inUse()[0].read(func(ctx context.Context, c *client.Client) (err error) {
-			account.Contacts, err = c.PinnedKeys(ctx)
-			return err
-		}))
+	if len(u.devices) == 0 {
+		return u.account
 	}
+	return u.inUse()[0].withPins(u.account)
+}
+
+func (d *device) withPins(account client.Account) client.Account {
+	d.must(d.read(func(ctx context.Context, c *client.Client) (err error) {
+		account.Contacts, err = c.PinnedKeys(ctx)
+		return err
+	}))
 	return account
 }
 
@@ -67,14 +72,27 @@ func (d *device) decide(one client.Unsent) {
 		return
 	}
 	what, answer := "sends again", (*client.Client).SendAgain
-	byThief := slices.ContainsFunc(d.deletions, func(x *deletion) bool {
-		return x.forgery != nil && x.by == d.user && x.peer.nameFor(d.user) == one.Peer
-	})
-	if m := d.named(one.Text); m != nil && m.forgery != nil || one.Kind == client.UnsentClear && byThief {
+	if m := d.named(one.Text); m != nil && m.forgery != nil || one.Kind == client.UnsentClear && d.mayBeForged(one) {
 		what, answer = "drops", (*client.Client).Dismiss
 	}
 	a := d.use(what+" the unsent "+string(one.Kind)+" "+one.Text, func(ctx context.Context, c *client.Client) error {
 		return answer(c, ctx, one.ID)
 	})
 	d.count("unsent things decided", a)
+}
+
+// mayBeForged reports whether somebody else cleared the chat in the user's name at about the time of a clear.
+func (d *device) mayBeForged(clear client.Unsent) bool {
+	at := d.timeOf(clear.ID)
+	return slices.ContainsFunc(d.deletions, func(x *deletion) bool {
+		inChat := x.by == d.user && x.peer.nameFor(d.user) == clear.Peer
+		return x.forgery != nil && inChat && at.After(x.began.Add(-clockError)) && at.Before(x.ended.Add(clockError))
+	})
+}
+
+// timeOf returns the time in a block's id.
+func (w *world) timeOf(id string) time.Time {
+	parsed, _, err := envelope.ParseMessageKey(id + "|1")
+	w.must(err)
+	return time.UnixMilli(int64(parsed.TimeMs))
 }

@@ -39,7 +39,7 @@ func build(env *cloud.Env) (cloud.Handler[events.SQSEvent, events.SQSEventRespon
 	handlers := map[string]jobs.Handler{
 		store.LaneErase: jobs.Eraser{Store: table}, store.LaneAccount: core.Accounts{Deps: deps, Self: env.PublicURL}, store.LanePush: lanes.Discard{},
 		store.LaneExpire: jobs.Expirer{Store: table, Now: time.Now},
-		store.LaneMove:   custodian, store.LaneRelay: custodian, store.LaneResend: custodian,
+		store.LaneMove:   custodian, store.LaneRelay: custodian, store.LaneResend: custodian, store.LaneReroute: custodian,
 	}
 	if env.PushSecret != "" {
 		keys, err := push.KeysFromSecret(env.PushSecret)

@@ -70,13 +70,18 @@ func (c *Core) checkHasReturned(ctx context.Context, login string) error {
 
 // relayJobs returns the job that erases blocks which this server only passes on, if they are such.
 func (c *Core) relayJobs(users parties, sub store.Submission) []store.Job {
-	for _, user := range []store.User{users.from, users.to} {
-		if len(user.AccessServers) == 0 || wire.Lists(user.AccessServers, c.config.Info.URL) {
-			return nil
-		}
-	}
-	if isDeletion(sub.Blocks[0]) {
+	if !c.onlyRelays(users) || isDeletion(sub.Blocks[0]) {
 		return nil
 	}
 	return []store.Job{store.RelayJob(sub.Key(), users.from, users.to, len(sub.Blocks) == 2, sub.Now)}
+}
+
+// onlyRelays reports whether neither user lists this server.
+func (c *Core) onlyRelays(users parties) bool {
+	for _, user := range []store.User{users.from, users.to} {
+		if len(user.AccessServers) == 0 || wire.Lists(user.AccessServers, c.config.Info.URL) {
+			return false
+		}
+	}
+	return true
 }

@@ -74,6 +74,7 @@ func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed
 		return nil, err
 	}
 	result := resultOf(blocks, change)
+	result.Relayed = forwarded && c.onlyRelays(users)
 	if !result.Applied {
 		return result, c.repair(ctx, route, sub, change.Outcome)
 	}

@@ -79,6 +79,7 @@ func (s *Server) startBackgroundWork(deps core.Deps) {
 		store.LaneAccount: core.Accounts{Deps: deps, Self: s.url},
 		store.LaneMove:    deps.Custodian(s.url),
 		store.LaneResend:  deps.Custodian(s.url),
+		store.LaneReroute: deps.Custodian(s.url),
 		store.LaneRelay:   deps.Custodian(s.url),
 		store.LanePush: &push.Notifier{
 			Store: db, Connections: deps.Connections, Sockets: s.hub, Client: s.outside, Keys: s.data.keys, Contact: s.HTTPURL(), Now: time.Now, Log: log,

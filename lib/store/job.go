@@ -25,6 +25,8 @@ const (
 	LaneRelay   = "relay" // erasing the copies that this server has only passed on; there is one such lane
 	// LaneResend finds the users of the server at the target URL, which has lost data, and has their blocks passed on again.
 	LaneResend = "resend"
+	// LaneReroute has the records that the server at the target URL has only relayed, and forwards them to the users' own.
+	LaneReroute = "reroute"
 )
 
 // NewLane joins a kind and a target.
@@ -47,7 +49,7 @@ func (l Lane) IsForwarding() bool { return l.Kind() == LanePeer || l.Kind() == L
 
 // WaitsForDays reports whether the lane's jobs are due at set times, which may be days ahead.
 func (l Lane) WaitsForDays() bool {
-	return slices.Contains([]string{LaneExpire, LaneAccount, LaneMove, LaneRelay, LaneResend}, l.Kind())
+	return slices.Contains([]string{LaneExpire, LaneAccount, LaneMove, LaneRelay, LaneResend, LaneReroute}, l.Kind())
 }
 
 // Peer returns the URL of the server that the lane forwards to, or "" for a lane of another kind.

@@ -73,7 +73,7 @@ func (u Undelivered) Holds(r Record, cleared bool, now time.Time) bool {
 	if b := r.Reported(); b != nil {
 		return digest(b) == u.Digest
 	}
-	return r.IsZero() && !cleared // The retention has erased the message here, and it never arrived there.
+	return !cleared // The recipient's copy has been erased here, and it never arrived there.
 }
 
 // Reported returns the record's block whose signer is told if it is not delivered:

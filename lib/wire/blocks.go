@@ -32,6 +32,8 @@ type Submitted struct {
 	BoundaryMs               uint64        `json:"boundaryMs,omitempty"`
 	// WaitsHere says that the recipient lists no server and has no device on this one, so the message may never reach them.
 	WaitsHere bool `json:"waitsHere,omitempty"`
+	// Relayed tells a peer that neither user lists the server, so the peer may have gone by an old record.
+	Relayed bool `json:"relayed,omitempty"`
 }
 
 // Ack names one delivered block. With either time set it covers that version only.

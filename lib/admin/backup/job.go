@@ -48,14 +48,14 @@ func (j *job) stored() store.Job {
 
 func (j *job) validate() error {
 	if _, err := store.ParseKey(j.Key); err != nil || !exported(store.Lane(j.Lane)) {
-		return errors.New("a job needs a key, and a peer, files, push, move or relay lane")
+		return errors.New("a job needs a key, and a peer, files, push, move, relay or reroute lane")
 	}
 	return nil
 }
 
 // exported leaves out erasures and account jobs, since importing a boundary, a block that expires or a user starts its own.
 func exported(lane store.Lane) bool {
-	kinds := []string{store.LanePeer, store.LaneFiles, store.LanePush, store.LaneMove, store.LaneRelay}
+	kinds := []string{store.LanePeer, store.LaneFiles, store.LanePush, store.LaneMove, store.LaneRelay, store.LaneReroute}
 	return lane.Target() != "" && slices.Contains(kinds, lane.Kind())
 }
 

@@ -43,6 +43,13 @@ type Request struct {
 	Op           string
 	Payload      any
 	Conversation string
+	// Answer is set by [Link.Submit].
+	Answer Answer
+}
+
+// Answer is the part of a [wire.Submitted] that a Forwarder acts on.
+type Answer struct {
+	Relayed bool `json:"relayed"`
 }
 
 // File is an attachment, with the block that is its warrant.
@@ -157,8 +164,12 @@ func (r *round) send(ctx context.Context, chosen []int, carried bool) (withFiles
 	for position, result := range r.link.Submit(ctx, requests) {
 		n := sent[position]
 		i := chosen[n]
-		if r.results[i] = r.judge(r.jobs[i], result, records[n].Deletion != nil); r.results[i] == nil {
+		r.results[i] = r.judge(r.jobs[i], result, records[n].Deletion != nil)
+		if r.results[i] == nil {
 			r.results[i] = r.delivered(ctx, r.jobs[i], records[n])
+		}
+		if r.results[i] == nil && requests[position].Answer.Relayed {
+			r.results[i] = r.queueReroute(ctx, r.jobs[i])
 		}
 	}
 	return withFiles, nil
@@ -196,25 +207,26 @@ func (r *round) carry(ctx context.Context, jobs []waiting) (ready []int) {
 // request returns the forward of a job's record, and the files that it lists. Its Op is empty if there is nothing to send.
 func (f Forwarder) request(job store.Job, record store.Record) (Request, []File) {
 	payload, conversation := wire.Submit{SourceServer: f.Self}, job.Key.Conversation()
+	as := func(op string) Request { return Request{Op: op, Payload: payload, Conversation: conversation} }
 	in, out := record.Incoming, record.Outgoing
 	switch {
 	case job.Key.Kind == store.KindUser:
-		return Request{wire.OpRefreshUser, wire.Login{Login: job.Key.From}, conversation}, nil
+		return Request{Op: wire.OpRefreshUser, Payload: wire.Login{Login: job.Key.From}, Conversation: conversation}, nil
 	case record.Deletion != nil:
 		payload.BlobB64 = wire.EncodeBase64(record.Deletion.Raw)
 		if record.Deletion.Type.IsBoundary() {
-			return Request{wire.OpDeleteConversation, payload, conversation}, nil
+			return as(wire.OpDeleteConversation), nil
 		}
-		return Request{wire.OpDeleteMessage, payload, conversation}, nil
+		return as(wire.OpDeleteMessage), nil
 	case in == nil:
 		return Request{}, nil
 	}
 	payload.IncomingBlobB64 = wire.EncodeBase64(in.Raw)
 	if !job.Pair || out == nil || out.RevisionTimeMs != in.RevisionTimeMs || out.ExpiresAtMs != in.ExpiresAtMs {
-		return Request{wire.OpReceiveIncomingMessage, payload, conversation}, distinctFiles(in)
+		return as(wire.OpReceiveIncomingMessage), distinctFiles(in)
 	}
 	payload.OutgoingBlobB64 = wire.EncodeBase64(out.Raw)
-	return Request{wire.OpReceiveOutcomingMessage, payload, conversation}, distinctFiles(in, out)
+	return as(wire.OpReceiveOutcomingMessage), distinctFiles(in, out)
 }
 
 func distinctFiles(blocks ...*envelope.Signed) (files []File) {

@@ -33,7 +33,7 @@ func (r *round) tellOfNewKeys(ctx context.Context, keys []store.Key, records []s
 		}
 		login := blocks[0].Signer()
 		if _, asked := told[login]; !asked {
-			told[login] = r.link.Submit(ctx, []Request{{wire.OpRefreshUser, wire.Login{Login: login}, login}})[0]
+			told[login] = r.link.Submit(ctx, []Request{{Op: wire.OpRefreshUser, Payload: wire.Login{Login: login}, Conversation: login}})[0]
 		}
 		if refusal, refused := errors.AsType[*wire.Error](told[login]); !refused || refusal.Retryable() {
 			waits[i] = told[login]

@@ -87,14 +87,14 @@ func (l *link) Submit(ctx context.Context, requests []Request) []error {
 		for _, queue := range queues {
 			replies.Go(func() {
 				for _, i := range queue {
-					results[i] = l.conn.Call(ctx, requests[i].Op, requests[i].Payload, nil)
+					results[i] = l.conn.Call(ctx, requests[i].Op, requests[i].Payload, &requests[i].Answer)
 				}
 			})
 		}
 	} else {
 		for i, r := range requests {
 			call := l.conn.Start(ctx, r.Op, r.Payload)
-			replies.Go(func() { results[i] = call.Wait(ctx, nil) })
+			replies.Go(func() { results[i] = call.Wait(ctx, &requests[i].Answer) })
 		}
 	}
 	replies.Wait()

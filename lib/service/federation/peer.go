@@ -9,13 +9,15 @@ import (
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
-// This file acts on what a peer says of itself, before anything is forwarded to it.
+// This file acts on what a peer says of itself.
 
 const (
 	// oldestBackup is how far back a peer that was put back from a backup is sent everything again.
 	oldestBackup = 14 * 24 * time.Hour
 	// resendEvery bounds the work that a peer can cause by always claiming to have been put back.
 	resendEvery = time.Hour
+	// rerouteAfter outlasts the age at which a user's record still counts as fresh.
+	rerouteAfter = time.Minute + time.Second
 )
 
 func (f Forwarder) notePeer(ctx context.Context, url string, peer wire.ServerInfo) error {
@@ -82,4 +84,15 @@ func (f Forwarder) resendJobs(url string, peer wire.ServerInfo, old store.Peer, 
 		resends = append(resends, job)
 	}
 	return resends
+}
+
+// queueReroute follows up a forward to a server that a user has just left. That server passes the block on,
+// but if it fails it can tell nobody. So this one forwards it too, once it has the users' present records.
+func (f Forwarder) queueReroute(ctx context.Context, forward store.Job) error {
+	job := store.NewJob(store.NewLane(store.LaneReroute, forward.Lane.Peer()), forward.Key, f.Now())
+	job.DueMs = f.Now().Add(rerouteAfter).UnixMilli()
+	if _, err := f.Store.Enqueue(ctx, "", f.Now(), []store.Job{job}); err != nil {
+		return fmt.Errorf("queueing a reroute: %w", err)
+	}
+	return nil
 }

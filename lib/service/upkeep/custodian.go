@@ -40,7 +40,7 @@ type Directory interface {
 }
 
 // Custodian looks after the copies of users who do not list this server: it passes them on, and erases them once
-// they are safe elsewhere. It is the jobs.Handler of the move, relay and resend lanes. When in doubt, it keeps them.
+// they are safe elsewhere. It is the jobs.Handler of the move, relay, resend and reroute lanes. When in doubt, it keeps them.
 type Custodian struct {
 	Store     CustodyStore
 	Directory Directory
@@ -55,6 +55,13 @@ type Custodian struct {
 func (c Custodian) Do(ctx context.Context, lane store.Lane, batch []store.Job) ([]error, error) {
 	if lane.Kind() == store.LaneRelay {
 		return c.eraseRelayed(ctx, batch)
+	}
+	if lane.Kind() == store.LaneReroute {
+		results := make([]error, len(batch))
+		for i, job := range batch {
+			results[i] = laterIfUnsure(job, c.reroute(ctx, job), c.now(job))
+		}
+		return results, nil
 	}
 	// The other jobs run one at a time, so nothing is erased while it is still to be passed on.
 	results := slices.Repeat([]error{jobs.ErrAgain}, len(batch))

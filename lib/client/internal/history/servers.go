@@ -69,7 +69,7 @@ func (tx *Tx) Former() (former []string) {
 	return former
 }
 
-// ForgetDebts drops what was to be given to a server that is no longer listed. If it is listed again, it gets everything.
+// ForgetDebts drops what was to be given to a server. If it is new on the list again, it gets everything.
 func (tx *Tx) ForgetDebts(url string) {
 	tx.deleteUnder(inCarry + url + " ")
 	tx.deleteUnder(inJournals + url + " ")
@@ -113,17 +113,23 @@ func (tx *Tx) Confirm(url, sessionID string, checkpoint uint64) {
 	})
 }
 
-// Unconfirmed returns the messages that this device has handed to a server since it last logged in there.
-func (tx *Tx) Unconfirmed(url string) (refs []Ref) {
-	section := inJournals + url + " "
-	for _, name := range tx.under(section, "") {
-		for _, ref := range value[[]Ref](tx, section+name) {
-			if b := tx.Block(ref); b != nil && b.Type.IsMessage() && tx.Wrote(b) {
-				refs = append(refs, ref)
-			}
+// HandOver ends the debts of a server that is no longer listed. The messages that this device wrote there, and has not
+// seen it keep, are owed to the listed ones as whole pairs: it may have lost them before it could pass them on.
+func (tx *Tx) HandOver(url string) {
+	tx.OweJournal(url, tx.Server(url).Session.Checkpoint)
+	var refs []Ref
+	for _, name := range tx.under(debtKey(url, ""), "") {
+		ref := Ref(name)
+		if value[Debt](tx, debtKey(url, ref)).Reason == Move {
+			continue
+		}
+		if b := tx.Block(ref); b != nil && b.Type.IsMessage() && tx.WroteAt(url, b) {
+			tx.countAsWrittenAt(tx.Listed(), b)
+			refs = append(refs, ref)
 		}
 	}
-	return refs
+	tx.OweOthers(url, refs, Debt{Reason: Rollback})
+	tx.ForgetDebts(url)
 }
 
 // OweJournal turns the journal, up to a checkpoint, into debts that the server is checked for.

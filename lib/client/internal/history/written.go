@@ -3,6 +3,7 @@ package history
 import (
 	"crypto/ed25519"
 
+	"github.com/shine-dm/shinedm/lib/client/internal/link"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
@@ -45,6 +46,12 @@ func (tx *Tx) Wrote(b *envelope.Signed) bool {
 func (tx *Tx) WroteAt(url string, b *envelope.Signed) bool {
 	w := tx.writing(b)
 	return sameWriting(b, w.TimeMs, w.Version) && wire.Lists(w.Servers, url)
+}
+
+func (tx *Tx) countAsWrittenAt(servers []string, b *envelope.Signed) {
+	w := tx.writing(b)
+	w.Servers = link.Distinct(w.Servers, servers)
+	tx.put(inWritten+string(tx.RefOf(b.ID, b.Type)), w)
 }
 
 // Reader returns the key to which b, which this device wrote, may be encrypted again on a server's word: the one

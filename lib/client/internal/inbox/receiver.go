@@ -20,6 +20,8 @@ const (
 	heldRetry = 5 * time.Second
 	// plainServerQuiet stands in for BacklogDrained on a plain SHiNE server, which never sends it.
 	plainServerQuiet = 2 * time.Second
+	// backlogLinger is how long a backlog's events wait for the rest of it.
+	backlogLinger = 2 * time.Second
 	// lastAcksWait is how long a call that was cancelled still waits for its acks to be answered.
 	lastAcksWait = 5 * time.Second
 )
@@ -162,7 +164,7 @@ func (r *Receiver) run(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case frame := <-r.cn.Events:
-			err = r.handle(ctx, r.gather(frame))
+			err = r.handle(ctx, r.gather(ctx, frame))
 			quietSince = time.Now()
 		case <-r.cn.Done():
 			if len(r.cn.Events) == 0 {
@@ -190,11 +192,31 @@ func (r *Receiver) onTick(ctx context.Context, backlogStopped bool) error {
 	return r.retryHeld(ctx)
 }
 
-// gather adds the events that are already waiting, so that one commit serves them all.
-func (r *Receiver) gather(first wire.Frame) []wire.Frame {
+// gather adds the events that are already waiting, so that one commit serves them all, in the order of their times.
+func (r *Receiver) gather(ctx context.Context, first wire.Frame) []wire.Frame {
 	frames := []wire.Frame{first}
+	if r.inBacklog.Load() && r.cn.BillsRequests() {
+		frames = r.awaitRestOfBacklog(ctx, frames)
+	}
 	for len(frames) < link.MaxWaitingEvents && len(r.cn.Events) > 0 {
 		frames = append(frames, <-r.cn.Events)
+	}
+	return frames
+}
+
+// awaitRestOfBacklog is for the Lambda stack, which posts a backlog's events side by side, and so out of order.
+func (r *Receiver) awaitRestOfBacklog(ctx context.Context, frames []wire.Frame) []wire.Frame {
+	ctx, cancel := context.WithTimeout(ctx, backlogLinger)
+	defer cancel()
+	for len(frames) < link.MaxWaitingEvents && frames[len(frames)-1].Op != wire.EventBacklogDrained {
+		select {
+		case frame := <-r.cn.Events:
+			frames = append(frames, frame)
+		case <-r.cn.Done():
+			return frames
+		case <-ctx.Done():
+			return frames
+		}
 	}
 	return frames
 }

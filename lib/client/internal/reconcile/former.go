@@ -38,8 +38,19 @@ func (r *round) fetchFromFormer(ctx context.Context, _ *link.Conn) error {
 		if err := r.empty(ctx, url); err != nil {
 			return err
 		}
+		if err := r.handOver(ctx, url); err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+func (r *round) handOver(ctx context.Context, url string) error {
+	return r.DB.UpdateIfNeeded(ctx, func(tx *history.Tx) {
+		if !wire.Lists(tx.Listed(), url) {
+			tx.HandOver(url)
+		}
+	})
 }
 
 // empty fetches from one former server, and adds it to the emptied ones if nothing more can come from it.

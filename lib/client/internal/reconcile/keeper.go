@@ -136,9 +136,10 @@ func noteGeneration(tx *history.Tx, cn *link.Conn) (changed bool) {
 	return changed
 }
 
-// oweAll gives nothing to a server that the user does not list.
+// oweAll passes over a server that the user does not list, unless it is a former one that has gone back in time.
+// That is given nothing either, but [history.Tx.HandOver] acts on its debts.
 func oweAll(tx *history.Tx, url string, debt history.Debt) {
-	if wire.Lists(tx.Listed(), url) {
+	if wire.Lists(tx.Listed(), url) || debt == rolledBack && wire.Lists(tx.Former(), url) {
 		tx.OweAll(url, debt)
 	}
 }

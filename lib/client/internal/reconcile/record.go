@@ -132,7 +132,7 @@ func (l *Loop) mend(ctx context.Context, holder *link.Conn) (link.Record, error)
 			wentBack = true
 			// The debts come first, or a kill right after the update would leave no sign of the rollback.
 			keys := l.Me.Keys[slices.IndexFunc(l.Me.Keys, isSecretOf(confirmed.Key)):]
-			return &change{confirmed, keys}, l.DB.Update(ctx, oweRollback)
+			return &change{confirmed, keys}, l.DB.Update(ctx, func(tx *history.Tx) { oweRollback(tx, record) })
 		}
 		if begunHere && !confirmed.Key.Equal(own) && !record.Key.Equal(own) {
 			return l.newKey(record, l.Me.Keys), nil
@@ -150,9 +150,13 @@ func isSecretOf(public ed25519.PublicKey) func(ed25519.PrivateKey) bool {
 	return func(key ed25519.PrivateKey) bool { return public.Equal(key.Public()) }
 }
 
-func oweRollback(tx *history.Tx) {
+// oweRollback is for a holder that has gone back to old. The servers on that list may have been given messages since.
+func oweRollback(tx *history.Tx, old link.Record) {
 	for _, url := range tx.Listed() {
 		tx.OweAll(url, rolledBack)
+	}
+	for _, url := range link.Without(old.Servers, tx.Listed()...) {
+		tx.Leave(url)
 	}
 }
 
@@ -200,11 +204,9 @@ func storeRecord(tx *history.Tx, account history.Account, record link.Record) {
 		tx.OweAll(url, history.Debt{Reason: history.Move})
 	}
 	for _, url := range link.Without(before, tx.Listed()...) {
-		// If another device made the move, this one may have gone on sending there, where nobody will hear of a refusal.
-		if tx.Server(url).Leaving == nil {
-			tx.OweOthers(url, tx.Unconfirmed(url), history.Debt{Reason: history.Check})
+		if tx.Server(url).Leaving == nil { // The device that made the move first asks that server what it has.
+			tx.HandOver(url)
 		}
-		tx.ForgetDebts(url)
 	}
 }
 

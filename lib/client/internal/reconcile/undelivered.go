@@ -99,6 +99,9 @@ func (l *Loop) mark(tx *history.Tx, source string, list []wire.Undelivered) (new
 			continue
 		}
 		news = append(news, unsent)
+		if holder := tx.Account().Holder; unsent.Code == wire.CodeBadSignature && holder != "" { // It may have lost the key.
+			tx.ChangeServer(holder, func(s *history.Server) { s.VisitedMs = 0 })
+		}
 		if !isDeletion(unsent) {
 			tx.Announce(history.Event{Kind: history.EventUndelivered, ID: unsent.ID.BaseKey()})
 		}
