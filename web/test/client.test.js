@@ -309,3 +309,20 @@ test("a nickname in any script reaches the user's own devices, and nobody else",
   await bob.sync();
   assert.equal((await bob.chat(alice.login)).nickname, '');
 });
+
+test('a backlog that comes out of order, as from AWS, gives its events in order', async (t) => {
+  const wire = tap(t);
+  const { friends, reopen } = clients(t, server);
+  const [alice, first] = await friends();
+  await first.close();
+  const texts = Array.from({ length: 8 }, (_, i) => `number ${i}`);
+  for (const text of texts) await say(alice, first.login, text);
+  wire.filter = (frame) => {
+    if (frame.op === 'GetServerInfo') frame.payload.pingIntervalMs = 240_000;
+    return frame;
+  };
+  const events = (await reopen(first, { newestFirst: true })).listen();
+  const heard = [];
+  while (heard.length < texts.length) heard.push((await events.next()).value.message.text);
+  assert.deepEqual(heard, texts);
+});

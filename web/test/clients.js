@@ -24,8 +24,8 @@ export function clients(t, server) {
   const device = (owner, options) => enrol('signIn', { recovery: owner.account.recovery, ...options });
 
   /** Another client on the same store, as after a reload or in a second tab. It has not started. */
-  async function reopen(client) {
-    const again = await Client.open(stores.get(client));
+  async function reopen(client, options) {
+    const again = await Client.open(stores.get(client), options);
     stores.set(again, stores.get(client));
     t.after(() => again.close());
     return again;

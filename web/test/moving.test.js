@@ -8,7 +8,7 @@ import { Client, MemoryStore } from 'shinedm';
 import { Server } from '../static/sdk/link/server.js';
 import { serverUrl } from '../static/sdk/protocol/address.js';
 import { clients, closeAll, messages, reads, replaceKey, say, settle, tap } from './clients.js';
-import { running, startGroup, startServer } from './servers.js';
+import { backUp, running, startGroup, startServer } from './servers.js';
 import { eventually } from './waiting.js';
 
 /** Alice is at old, and bob at the directory. */
@@ -237,4 +237,45 @@ test('what a device sent through a server that another has left is submitted at 
 
   (await reopen(laptop)).start();
   await reads(bob, laptop.login, ['never forwarded']);
+});
+
+test('what a dead former server never passed on is submitted at the new one', async (t) => {
+  const [directory, old, fresh] = await running(t, startGroup());
+  const { friends, reopen } = clients(t, old);
+  const [laptop, bob] = await friends({}, { server: fresh.url });
+  await loseForward({ old, fresh, laptop, bob });
+  assert.equal((await (await reopen(laptop)).account.setAccessServers([directory.url])).done, true);
+  await reads(bob, laptop.login, ['never forwarded']);
+});
+
+test('what a former server has lost to a backup is submitted at the new one, and nothing else is', async (t) => {
+  const wire = tap(t);
+  const [directory, old, fresh] = await running(t, startGroup());
+  const { friends, reopen } = clients(t, old);
+  const [laptop, bob] = await friends({}, { server: fresh.url });
+  await say(bob, laptop.login, 'arrived');
+  await settle(laptop, bob);
+  const backup = await backUp(old);
+  await loseForward({ old, fresh, laptop, bob });
+  const back = await reopen(laptop);
+  // The laptop makes the move without a login at the restored server, which would put that right first.
+  await old.putBack(backup);
+  await back.account.setAccessServers([directory.url]);
+  await reads(bob, laptop.login, ['arrived', 'never forwarded']);
+
+  await settle(bob);
+  await back.close();
+  wire.sent.length = 0;
+  await bob.account.setAccessServers([directory.url]);
+  assert.equal(wire.count('SendMessagePair'), 0);
+});
+
+test('a server on a list that its directory went back to counts as a former one again', async (t) => {
+  const { directory, old, fresh, alice } = await serve(t);
+  const backup = await backUp(directory);
+  assert.deepEqual((await alice.account.setAccessServers([fresh.url])).former, []);
+  await old.stop();
+  await directory.putBack(backup);
+  await replaceKey(alice);
+  assert.deepEqual((await alice.unfinished()).former, [serverUrl(old.url)]);
 });

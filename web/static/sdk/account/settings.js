@@ -237,6 +237,8 @@ export class AccountSettings {
       });
       return user.accessServers.join() === accessServers.join() ? undefined : { ...base, accessServers };
     };
+    // What the present server confirms need not be sent again through the next.
+    await atMost(GOODBYE_MS, Promise.resolve(this.#session.connection?.inbox.flushAcks()));
     await updateRecord(device, move, accessServers);
     await this.#session.reconnect().catch(() => {});
     return this.#reconcile(onProgress);

@@ -2,7 +2,7 @@
 // the two, and the queue of blocks that are still to be carried to it.
 
 import { distinctServers, sameServer } from '../protocol/address.js';
-import { Type, baseKey } from '../protocol/block.js';
+import { baseKey } from '../protocol/block.js';
 import { factsVersion, owedFacts } from './facts.js';
 import { Key, following, raise, under } from './records.js';
 
@@ -26,6 +26,9 @@ import { Key, following, raise, under } from './records.js';
  * @typedef {'move' | 'check' | 'rollback'} Mode In a move the server never had the block; otherwise it may have lost
  * it. After a rollback the user's own copy being there proves nothing, since another device may have restored it.
  *
+ * @typedef {{id: string, checkpoint: number, confirmed: number}} Login Confirmed is the state's checkpoint from before
+ * the login.
+ *
  * @typedef {object} Entry
  * @property {string} server
  * @property {string} key of a stored block
@@ -48,8 +51,6 @@ import { Key, following, raise, under } from './records.js';
 const PAGE = 500;
 /** @type {Mode[]} each asks for all that the ones before it do */
 const MODES = ['move', 'check', 'rollback'];
-// Servers cache a record for minutes, and their clocks differ.
-const MOVE_MARGIN_MS = 10 * 60_000;
 
 /** @type {Record<string, (record: any) => string>} */
 const BLOCK_KEYS = {
@@ -91,7 +92,7 @@ export async function updateServer(tx, url, changes) {
  * @param {Pick<Entry, 'mode' | 'quiet' | 'textKept'>} how
  * @param {(queued: Entry) => boolean} [spares] whether to leave one as it is
  */
-async function enqueue(tx, server, keys, how, spares) {
+export async function enqueue(tx, server, keys, how, spares) {
   const entries = keys.map((key) => ({ server, key, ...how }));
   /** @type {(Entry | undefined)[]} */
   const found = await Promise.all(entries.map((entry) => tx.get(slotOf(entry))));
@@ -110,7 +111,7 @@ async function enqueue(tx, server, keys, how, spares) {
  * @param {string} kind
  * @returns {AsyncGenerator<BlockRecord[]>}
  */
-async function* pagesOf(tx, kind) {
+export async function* pagesOf(tx, kind) {
   for (let range = under(kind); ;) {
     const records = await tx.scan(range, { limit: PAGE });
     if (records.length === 0) return;
@@ -152,34 +153,13 @@ export async function reopenLeft(tx, code) {
  * @param {string[]} servers
  * @param {Mode} mode
  */
-async function enqueueAll(tx, servers, mode) {
+export async function enqueueAll(tx, servers, mode) {
   /** A server cannot have lost what it has yet to be given. @param {Entry} queued */
   const notYetMoved = (queued) => queued.mode === 'move' && !queued.quiet;
   for (const [kind, keyOf] of Object.entries(BLOCK_KEYS)) {
     for await (const records of pagesOf(tx, kind)) {
       for (const server of servers) await enqueue(tx, server, records.map(keyOf), { mode }, notYetMoved);
     }
-  }
-}
-
-/**
- * For a server that another device has left. This one may have gone on sending there, where nobody will hear of a
- * refusal, so the listed servers are checked for those messages.
- * @param {Transaction} tx
- * @param {string} former
- * @param {string[]} listed
- * @param {number} movedMs the version of the record that lists them, which is its time
- */
-export async function checkSentThrough(tx, former, listed, movedMs) {
-  const unconfirmed = new Set((await tx.scan(Key.journalUpTo(former))).flatMap(({ keys }) => keys));
-  /** @param {BlockRecord} record */
-  const isInDoubt = (record) =>
-    record.type === Type.outgoing &&
-    record.wrote?.servers.some((url) => sameServer(url, former)) &&
-    (record.wrote.atMs > movedMs - MOVE_MARGIN_MS || unconfirmed.has(BLOCK_KEYS.block(record)));
-  for await (const records of pagesOf(tx, 'block')) {
-    const keys = records.filter(isInDoubt).map(BLOCK_KEYS.block);
-    for (const server of listed) await enqueue(tx, server, keys, { mode: 'check' });
   }
 }
 
@@ -198,12 +178,24 @@ export async function checkAll(tx, servers) {
 export const noteRollback = (tx) => tx.put(Key.rolledBack, true);
 
 /**
+ * Whether a login shows that a server has gone back in time since this device's last.
+ * @param {ServerState | undefined} known
+ * @param {ServerInfo} info
+ * @param {Login} login
+ * @param {string} clientKey
+ */
+export function showsRollback(known, { identity, generation }, login, clientKey) {
+  if (!known) return false;
+  if (known.identity && (known.identity !== identity || known.generation !== generation)) return true;
+  return known.sessionId === login.id ? login.checkpoint < login.confirmed : known.clientKey === clientKey;
+}
+
+/**
  * Compares a login with what is known of its server, and queues whatever that server may lack.
  * @param {Transaction} tx
  * @param {Device} device
  * @param {{url: string, info: ServerInfo}} server
- * @param {{id: string, checkpoint: number, confirmed: number}} login confirmed is the state's checkpoint from before
- * the login
+ * @param {Login} login
  */
 export async function noteLogin(tx, device, { url, info }, login) {
   const [stored, marked] = await Promise.all([serverState(tx, url), tx.get(Key.rolledBack)]);
@@ -211,9 +203,7 @@ export async function noteLogin(tx, device, { url, info }, login) {
   const { identity, generation } = info;
   const { clientKey, accessServers } = device;
   const sameSession = known?.sessionId === login.id;
-  const lostSession = !sameSession && known?.clientKey === clientKey;
-  const replaced = Boolean(known?.identity) && (known?.identity !== identity || known?.generation !== generation);
-  const wentBack = marked || lostSession || replaced || (sameSession && login.checkpoint < login.confirmed);
+  const wentBack = marked || showsRollback(known, info, login, clientKey);
 
   const journal = await tx.scan(Key.journalUpTo(url));
   for (const { keys, mode } of journal.filter(({ checkpoint }) => checkpoint > login.checkpoint)) {
@@ -357,16 +347,6 @@ export async function forgetBlocks(tx, keys) {
       if (kept.length < page.keys.length) tx.put(Key.journal(url, page.checkpoint), { ...page, keys: kept });
     }
   }
-}
-
-/**
- * Forgets what was to be carried to a server that is no longer listed.
- * @param {Transaction} tx
- * @param {string} server
- */
-export async function dropQueue(tx, server) {
-  for (const range of [Key.queue(server), Key.journalUpTo(server)]) tx.deleteRange(range);
-  await updateServer(tx, server, { left: true });
 }
 
 /**

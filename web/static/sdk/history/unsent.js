@@ -59,11 +59,14 @@ export async function blockOf(tx, entry) {
 /**
  * @param {Transaction} tx
  * @param {Undelivered} entry
+ * @returns {Promise<boolean>} whether that is news
  */
 export async function markUndelivered(tx, entry) {
   const key = Key.undelivered(entry.peer, entry);
   const old = await tx.get(key);
-  if (old?.cause.code !== entry.cause.code || old.at !== entry.at) tx.put(key, entry);
+  const isNews = old?.cause.code !== entry.cause.code || old.at !== entry.at;
+  if (isNews) tx.put(key, entry);
+  return isNews;
 }
 
 /**
@@ -71,13 +74,16 @@ export async function markUndelivered(tx, entry) {
  * @param {Transaction} tx
  * @param {string} at
  * @param {Undelivered[]} entries
+ * @returns {Promise<Undelivered[]>} those that are news
  */
 export async function setUndelivered(tx, at, entries) {
   const listed = new Set(entries.map(baseKey));
   for (const old of await tx.scan(under('undelivered'))) {
     if (old.at && sameServer(old.at, at) && !listed.has(baseKey(old))) tx.delete(Key.undelivered(old.peer, old));
   }
-  for (const entry of entries) await markUndelivered(tx, { ...entry, at });
+  const news = [];
+  for (const entry of entries) if (await markUndelivered(tx, { ...entry, at })) news.push(entry);
+  return news;
 }
 
 /**

@@ -6,6 +6,7 @@ import { applyBlock } from '../history/apply.js';
 import { inBatch } from '../history/batch.js';
 import { addEvents } from '../history/events.js';
 import { endFirstSync } from '../history/facts.js';
+import { noteFormerLogin } from '../history/former.js';
 import {
   confirmCheckpoint,
   enqueueElsewhere,
@@ -16,7 +17,7 @@ import {
 } from '../history/queue.js';
 import { Key } from '../history/records.js';
 import { Type } from '../protocol/block.js';
-import { Task } from '../retry.js';
+import { Task, sleep } from '../retry.js';
 import { openDelivery } from './open.js';
 
 /**
@@ -39,6 +40,9 @@ const PARALLEL_ACKS = 8;
 const FIRST_BATCH = 5;
 // Each commit waits for the disk and has the screen drawn again, and a larger one would hold up the page.
 const LARGEST_BATCH = 400;
+// How long a backlog's first blocks may wait for the rest, and how often they look.
+const LINGER_MS = 2000;
+const LINGER_STEP_MS = 20;
 
 export class Inbox {
   /** How many blocks of the backlog have been stored. */
@@ -107,9 +111,13 @@ export class Inbox {
   async open({ id, checkpoint }) {
     const device = this.#device;
     this.#sessionId = id;
+    const login = { id, checkpoint, confirmed: this.#confirmed };
+    if (this.#isFormer && !this.#server.info.plain) {
+      await device.store.write((tx) => noteFormerLogin(tx, device.clientKey, this.#server, login));
+    }
     if (!this.#isFormer && !this.#server.info.plain) {
       await device.store.write(async (tx) => {
-        await noteLogin(tx, device, this.#server, { id, checkpoint, confirmed: this.#confirmed });
+        await noteLogin(tx, device, this.#server, login);
         // A store that has not reached the session's checkpoint is an old copy, and lacks blocks that were
         // acknowledged.
         if (checkpoint <= ((await tx.get(Key.checkpoint)) ?? 0)) return;
@@ -215,7 +223,7 @@ export class Inbox {
 
   async #storeQueue() {
     while (this.#queue.length > 0 && this.#server.socket.isOpen) {
-      const size = this.#queue[0].backlog ? Math.min(FIRST_BATCH + this.received, LARGEST_BATCH) : BATCH;
+      const size = this.#queue[0].backlog ? await this.#gatherBacklog() : BATCH;
       const batch = this.#queue.slice(0, size);
       const waiting = await this.#store(batch);
       this.#queue.splice(0, batch.length);
@@ -230,6 +238,20 @@ export class Inbox {
       this.#wasCaughtUp = true;
     }
     this.#device.emit('status');
+  }
+
+  /**
+   * The Lambda stack posts a backlog's blocks side by side, and so out of order. For a program that listens for events,
+   * this waits for the rest, since each batch is put in order.
+   * @returns {Promise<number>} how many to store at once
+   */
+  async #gatherBacklog() {
+    const isListening = this.#server.billsRequests && (await this.#device.store.get(Key.listening));
+    if (!isListening) return Math.min(FIRST_BATCH + this.received, LARGEST_BATCH);
+    const endMs = performance.now() + LINGER_MS;
+    const isComing = () => this.#backlogsDue > 0 && this.#queue.length < LARGEST_BATCH && this.#server.socket.isOpen;
+    while (isComing() && performance.now() < endMs) await sleep(LINGER_STEP_MS);
+    return LARGEST_BATCH;
   }
 
   async #askForHistory() {
@@ -262,6 +284,7 @@ export class Inbox {
     const judged = results.flatMap((result, i) =>
       result.status === 'fulfilled' ? [{ delivery: batch[i], opened: result.value }] : [],
     );
+    judged.sort((a, b) => (a.opened?.block.timeMs ?? 0) - (b.opened?.block.timeMs ?? 0));
     if (judged.length > 0) await this.#commit(judged);
     return batch.filter((_, i) => results[i].status === 'rejected');
   }

@@ -87,6 +87,11 @@ export class Server {
     return Math.max(this.info.pingIntervalMs || PING_MS, 1000);
   }
 
+  /** Whether each request costs its operator money, as on AWS, which is why it asks for few pings. */
+  get billsRequests() {
+    return this.pingIntervalMs > PING_MS;
+  }
+
   /** Where to look for its users' records next. */
   get recordServer() {
     const { directory = '' } = this.info;

@@ -4,6 +4,7 @@
 
 import { ShineError, asShineError, causeOf, codeOf } from '../errors.js';
 import { factsVersion } from '../history/facts.js';
+import { handOver } from '../history/former.js';
 import { knownServers, readUnfinished, reopenLeft, serverState, unfinishedAt } from '../history/queue.js';
 import { queueTimerNotes } from '../history/timers.js';
 import { classify } from '../link/failures.js';
@@ -275,10 +276,16 @@ export class Loop {
   async #leave({ server: url, sinceMs, excused }, inUse) {
     const device = this.#device;
     if (device.now() - sinceMs > GIVE_UP_FORMER_MS) return this.#noteFormer(url);
+    let wasAsked = false;
     try {
-      await this.#session.visit(url, (connection) => this.#completeMove(connection, inUse, Boolean(excused)));
+      await this.#session.visit(url, async (connection) => {
+        wasAsked = true;
+        await this.#handOver(url);
+        await this.#completeMove(connection, inUse, Boolean(excused));
+      });
     } catch (error) {
       const code = codeOf(error) ?? '';
+      if (!wasAsked) await this.#handOver(url, excused || code === 'MOVED_AWAY' ? undefined : sinceMs);
       if (['MOVED_AWAY', 'REVOKED', 'PLAIN_SERVER'].includes(code)) return this.#noteFormer(url);
       // A former server that is dead or refuses fails nothing, and nor does what can never be carried.
       const excuse = !['KEY_CHANGED', 'CATCHING_UP'].includes(code);
@@ -286,6 +293,16 @@ export class Loop {
       throw error;
     }
     return this.#noteFormer(url);
+  }
+
+  /**
+   * @param {string} url of a former server
+   * @param {number} [leftMs]
+   */
+  async #handOver(url, leftMs) {
+    const device = this.#device;
+    await device.reload();
+    if (!device.lists(url)) await device.store.write((tx) => handOver(tx, url, device.accessServers, leftMs));
   }
 
   /**

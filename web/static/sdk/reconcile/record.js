@@ -2,7 +2,8 @@
 
 import { ShineError, codeOf } from '../errors.js';
 import { confirmedOf } from '../history/device.js';
-import { checkSentThrough, dropQueue, noteRollback } from '../history/queue.js';
+import { handOver } from '../history/former.js';
+import { noteRollback, updateServer } from '../history/queue.js';
 import { isPassing } from '../link/failures.js';
 import { changeRecord, checkRecord } from '../link/record.js';
 import { distinctServers, sameServer } from '../protocol/address.js';
@@ -66,10 +67,25 @@ async function takeRecord(tx, account, user, confirmed) {
   for (const url of account.accessServers) {
     if (accessServers.length === 0 || accessServers.some((kept) => sameServer(kept, url))) continue;
     const leftHere = account.former.some(({ server }) => sameServer(server, url));
-    if (!leftHere) await checkSentThrough(tx, url, accessServers, version);
-    await dropQueue(tx, url);
+    // The device that made the move first asks that server what it has. A record's version is its time.
+    if (!leftHere) await handOver(tx, url, accessServers, version);
+    await updateServer(tx, url, { left: true });
   }
   Object.assign(account, { accessServers, version }, confirmed && { confirmed: confirmedOf(user) });
+}
+
+/**
+ * For a holder that has gone back to an old record. The servers on its list may have been given messages since.
+ * @param {Device} device
+ * @param {User} old
+ */
+function noteLostRecord(device, old) {
+  return device.update((account, tx) => {
+    noteRollback(tx);
+    const isNew = (/** @type {string} */ url) => !account.former.some(({ server }) => sameServer(server, url));
+    const unlisted = old.accessServers.filter((url) => !device.lists(url) && isNew(url));
+    account.former.push(...unlisted.map((server) => ({ server, sinceMs: device.now() })));
+  });
 }
 
 /**
@@ -87,7 +103,7 @@ export function updateRecord(device, change, sources = []) {
       async (found) => {
         await takeNewKey(device, found);
         const update = await change(found);
-        if (update && isBehind(device, found)) await device.store.write(async (tx) => noteRollback(tx));
+        if (update && isBehind(device, found)) await noteLostRecord(device, found);
         return update;
       },
     );

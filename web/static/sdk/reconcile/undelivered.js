@@ -63,9 +63,12 @@ export async function syncUndelivered(device, server) {
     else if (outdated) marked.push({ ...entry, cause: WITHHELD });
     else if (entry.cause.code !== WAITING) marked.push(entry);
   }
-  await store.write(async (tx) => {
-    await setUndelivered(tx, server.url, marked);
+  const news = await store.write(async (tx) => {
+    const fresh = await setUndelivered(tx, server.url, marked);
     for (const [entry, sealedTo] of again) await submitAgain(tx, entry, server.now(), sealedTo);
+    return fresh;
   });
+  // The record's holder may have lost our key, so the next round of the servers is due now.
+  if (news.some(({ cause }) => cause.code === 'BAD_SIGNATURE')) await device.update((account) => (account.roundMs = 0));
   return { pending, listed: marked.length };
 }
