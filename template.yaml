@@ -366,6 +366,7 @@ Resources:
                 Action:
                   - dynamodb:DeleteItem
                   - dynamodb:GetItem
+                  - dynamodb:UpdateItem
                 Resource: !GetAtt Table.Arn
 
   WsFunction:
@@ -581,6 +582,7 @@ Resources:
             Statement:
               - Effect: Allow
                 Action:
+                  - dynamodb:ConditionCheckItem # for migrations
                   - dynamodb:GetItem
                   - dynamodb:PutItem
                   - dynamodb:Query

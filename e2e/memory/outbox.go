@@ -49,6 +49,20 @@ func (s *Store) Jobs(_ context.Context, lane store.Lane, after store.Job, limit 
 	return slices.Clone(rest[:min(limit, len(rest))]), nil
 }
 
+// WaitingForwards implements store.Outbox.
+func (s *Store) WaitingForwards(_ context.Context, login string) (waiting []store.Job, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, lane := range slices.Sorted(maps.Keys(s.jobs)) {
+		for _, job := range s.jobs[lane] {
+			if slices.Contains(job.Senders(), login) {
+				waiting = append(waiting, job)
+			}
+		}
+	}
+	return waiting, nil
+}
+
 // Enqueue implements store.Outbox.
 func (s *Store) Enqueue(_ context.Context, throttle string, now time.Time, jobs []store.Job) (bool, error) {
 	s.mu.Lock()

@@ -108,7 +108,9 @@ func largestCommit(f *fixture) {
 	m := id("alice", "bob", 1000)
 	var jobs []store.Job
 	for i := range 2 * wire.MaxAccessServers {
-		jobs = append(jobs, f.job(peerLane(i), m))
+		job := f.job(peerLane(i), m)
+		job.Signer = m.From
+		jobs = append(jobs, job)
 	}
 	for revision, dozens := range [][2]int{{0, 0}, {1, 1}, {2, 3}, {0, 1}} {
 		incoming, outgoing := files[dozens[0]*n:][:n], files[dozens[1]*n:][:n]

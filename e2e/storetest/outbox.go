@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -215,4 +216,38 @@ func scanner(f *fixture) {
 	f.wantErr("EachFile", f.store.EachFile(f.ctx, func(store.File) error { return stop() }), enough)
 	f.wantErr("EachRecord", f.store.EachRecord(f.ctx, func(store.Key, store.Record) error { return stop() }), enough)
 	f.equal("visits of walks that were stopped", visits, 3)
+}
+
+func waitingForwards(f *fixture) {
+	want := func(login string, jobs ...store.Job) {
+		f.Helper()
+		got, err := f.store.WaitingForwards(f.ctx, login)
+		f.check(err)
+		slices.SortFunc(got, func(a, b store.Job) int { return strings.Compare(string(a.Lane), string(b.Lane)) })
+		f.equal("the forwards of "+login, got, jobs)
+	}
+	m := id("alice", "bob", 10)
+	own, push := f.job(peerLane(1), m), f.job(store.NewLane(store.LanePush, "bob"), m)
+	own.Signer = "alice"
+	own = f.commit(rules.Applied, message(m, 0), own, push).Jobs[0]
+	note := store.NewJob(peerLane(3), store.KeyOf(m, envelope.ReceiptIncoming), f.now)
+	_, err := f.store.Enqueue(f.ctx, "repair", f.now, []store.Job{f.job(peerLane(2), m), note})
+	f.check(err)
+	repair := f.jobs(peerLane(2))[0]
+	want("alice", own, repair)
+	want("bob", repair)
+	want("carol")
+
+	later, parked := own, repair
+	later.DueMs, parked.DueMs = f.now.UnixMilli(), store.Parked
+	f.check(f.store.Reschedule(f.ctx, own, later))
+	f.check(f.store.Reschedule(f.ctx, repair, parked))
+	f.check(f.store.Finish(f.ctx, []store.Job{own})) // It is no longer at that time.
+	want("alice", later)
+	want("bob")
+
+	f.check(f.store.Reschedule(f.ctx, parked, repair))
+	f.check(f.store.Finish(f.ctx, []store.Job{later}))
+	want("alice", repair)
+	want("bob", repair)
 }

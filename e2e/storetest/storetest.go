@@ -54,6 +54,7 @@ var cases = []struct {
 	{"JobsOfACommit", jobsOfACommit},
 	{"JobPages", jobPages},
 	{"FinishAndReschedule", finishAndReschedule},
+	{"WaitingForwards", waitingForwards},
 	{"Throttle", throttle},
 	{"Backoff", backoff},
 	{"Rows", rows},

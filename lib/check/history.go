@@ -39,6 +39,17 @@ var historyCases = []Case{
 		t.require(slices.Contains([]string{"open", "closed"}, t.info.Text("registration")), "registration is %.40q", t.info.Text("registration"))
 		t.require(t.info.Number("pingIntervalMs") >= 1000, "pingIntervalMs is %s", spell(t.info["pingIntervalMs"]))
 	}},
+	{Name: "GetServerInfo can also answer Ping, GetUser and SessionChallenge, and leaves out a refusal", run: func(t *trial) {
+		u := t.everyone()[0]
+		session, conn := t.logIn(u).session, t.dial()
+		greeting := t.ok(conn, op("GetServerInfo", object{"login": u.Login, "sessionId": session.ID}))
+		t.expectRecent(greeting, "ts")
+		t.expect(greeting, object{"user": t.ok(conn, op("GetUser", object{"login": u.Login}))})
+		t.expect(t.ok(conn, session.Login(greeting.Text("nonce"), nil)), object{"allDelivered": true})
+
+		unknown := op("GetServerInfo", object{"login": t.unknownUser().Login, "sessionId": "none"})
+		t.expect(t.ok(t.anonymous(), unknown), object{"user": object{"exists": false}, "nonce": nil})
+	}},
 	{Name: "either login can ask for the newest first", run: func(t *trial) {
 		alice, bob := t.couple()
 		blocks := t.sendInTurn(alice, bob, 12)

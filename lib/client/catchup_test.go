@@ -329,7 +329,7 @@ func TestAMessageSentWithoutEchoIsFoundAgainIfItsAnswerIsLost(t *testing.T) {
 func TestASessionThatTheServerLostIsReplacedUnasked(t *testing.T) {
 	r, alice, bob := twoUsers(t)
 	check(t, bob.Login(t.Context()))
-	r.onReply(wire.OpSessionChallenge, func(f *wire.Frame) bool {
+	r.onReply(wire.OpSessionLogin, func(f *wire.Frame) bool {
 		f.Status, f.Error = 422, wire.CodeSessionNotFound
 		return true
 	})

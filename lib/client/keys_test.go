@@ -25,6 +25,11 @@ func (r *relay) lieAbout(login string, change func(*wire.User)) {
 				change(found.User)
 				f.Payload = must(json.Marshal(found))
 			}
+			var greeting wire.Greeting
+			if f.Op == wire.OpGetServerInfo && json.Unmarshal(f.Payload, &greeting) == nil {
+				greeting.User = nil // The device then asks with GetUser.
+				f.Payload = must(json.Marshal(greeting))
+			}
 			return true
 		}
 	})

@@ -131,7 +131,7 @@ func TestAnOrdinaryLoginAsksForNothingMore(t *testing.T) {
 	}
 	r.ops()
 	check(t, alice.Sync(t.Context()))
-	want := []string{wire.OpGetServerInfo, wire.OpPing, wire.OpGetUser, wire.OpSessionChallenge, wire.OpSessionLogin, wire.OpListUndelivered}
+	want := []string{wire.OpGetServerInfo, wire.OpSessionLogin}
 	if got := r.ops(); !slices.Equal(got, want) {
 		t.Errorf("got the requests %v", got)
 	}

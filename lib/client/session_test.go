@@ -33,7 +33,7 @@ func TestRegisteringAgainNeedsTheSameKey(t *testing.T) {
 func TestAnotherServersChallengeIsNotSigned(t *testing.T) {
 	r, alice, bob := twoUsers(t)
 	check(t, bob.Login(t.Context()))
-	for op, d := range map[string]*device{wire.OpAuthChallenge: alice, wire.OpSessionChallenge: bob} {
+	for op, d := range map[string]*device{wire.OpAuthChallenge: alice, wire.OpGetServerInfo: bob} {
 		r.onReply(op, func(f *wire.Frame) bool {
 			f.Payload = []byte(`{"authNonce": "home.example:443|abc", "nonce": "home.example:443|abc"}`)
 			return true

@@ -77,6 +77,8 @@ type Deps struct {
 	// Defer, if set, takes over a long backlog and must see that Resume gets it.
 	// If not set, Handle sends every backlog to its end.
 	Defer func(context.Context, Backlog) error
+	// Push, if set, does and finishes a push job right after the reply. Its lane runs it only if that fails.
+	Push func(context.Context, store.Job) error
 	// Together, if set, runs reads at once and returns the first error. It saves round trips to a distant store.
 	Together func(reads ...func() error) error
 	// Overlap, if set, runs tasks that may each wait long, many at once, and returns when all have ended.

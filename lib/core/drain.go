@@ -72,8 +72,8 @@ func (c *Core) draining(state store.CatchUp) bool {
 // Deps.Defer took over. Running it twice is harmless. It does nothing if that drain has ended or was replaced.
 func (c *Core) Resume(ctx context.Context, b Backlog) error {
 	conn, err := c.deps.Connections.Conn(ctx, b.ConnID)
-	if errors.Is(err, store.ErrGone) {
-		return nil
+	if errors.Is(err, store.ErrGone) { // If it ended during its login, it may still be listed as a listener.
+		return c.deps.Connections.Remove(ctx, b.ConnID)
 	}
 	if err != nil || conn.Session != b.Session || conn.CatchUp.Drain != b.Drain {
 		return doing("reading the connection", err)

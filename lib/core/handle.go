@@ -24,7 +24,7 @@ type op func(*Core, context.Context, *call) (any, error)
 
 var ops = map[string]op{
 	wire.OpPing:                    (*Core).ping,
-	wire.OpGetServerInfo:           (*Core).serverInfo,
+	wire.OpGetServerInfo:           withPayload((*Core).greet),
 	wire.OpAddUser:                 withPayload((*Core).addUser),
 	wire.OpCheckInvite:             withPayload((*Core).checkInvite),
 	wire.OpGetUser:                 withPayload((*Core).getUser),

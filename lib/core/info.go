@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // features names this project's additions to the protocol.
@@ -24,13 +25,13 @@ func (c *Core) noteDirectory(ctx context.Context) error {
 	return doing("noting that there is a directory", err)
 }
 
-func (c *Core) serverInfo(ctx context.Context, _ *call) (any, error) {
+func (c *Core) serverInfo(ctx context.Context) (wire.ServerInfo, error) {
 	identity, err := c.identity(ctx)
 	if err != nil {
-		return nil, err
+		return wire.ServerInfo{}, err
 	}
 	if err := c.noteDirectory(ctx); err != nil {
-		return nil, err
+		return wire.ServerInfo{}, err
 	}
 	info := c.config.Info
 	if c.deps.Payer != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
@@ -35,7 +36,7 @@ func (c *Core) announce(ctx context.Context, call *call, change store.Change, su
 			result.DeliveredWsSessions = countPosts(posts, d.Stamp)
 		}
 	}
-	if slices.ContainsFunc(change.Jobs, func(j store.Job) bool { return j.Lane.Kind() == store.LanePush }) {
+	if slices.ContainsFunc(change.Jobs, isPush) {
 		for _, id := range subscribers {
 			if !slices.ContainsFunc(listeners, func(l store.Listener) bool { return l.Session == id }) {
 				result.DeliveredWebPushSessions++
@@ -94,3 +95,26 @@ func (c *Core) postsOf(deliveries []store.Delivery, listeners []store.Listener, 
 	}
 	return posts
 }
+
+// pushFallback is when a lane takes over a push that its request has not finished. No request runs that long.
+const pushFallback = time.Minute
+
+// pushJob returns the job that announces a submission to its recipient's devices.
+func (c *Core) pushJob(recipient string, sub store.Submission) store.Job {
+	job := store.NewJob(store.NewLane(store.LanePush, recipient), sub.Key(), sub.Now)
+	if c.deps.Push != nil { // The first attempt is this request's, so the job wakes nobody.
+		job.Attempts, job.DueMs = 1, sub.Now.Add(pushFallback).UnixMilli()
+	}
+	return job
+}
+
+// push does a commit's push job, if it has one and the deployment wants that.
+func (c *Core) push(ctx context.Context, jobs []store.Job) error {
+	i := slices.IndexFunc(jobs, isPush)
+	if i < 0 || c.deps.Push == nil {
+		return nil
+	}
+	return doing("pushing", c.deps.Push(ctx, jobs[i]))
+}
+
+func isPush(job store.Job) bool { return job.Lane.Kind() == store.LanePush }

@@ -62,14 +62,18 @@ func (c *Core) authChallenge(ctx context.Context, call *call, p *wire.Login) (an
 }
 
 func (c *Core) sessionChallenge(ctx context.Context, call *call, p *wire.SessionRef) (any, error) {
-	if blank(p.SessionID) {
-		return nil, empty(wire.CodeEmptySessionID, "sessionId")
-	}
-	if _, err := c.session(ctx, p.SessionID); err != nil {
-		return nil, err
-	}
-	nonce, err := c.challenge(ctx, call, store.Challenge{SessionID: p.SessionID})
+	nonce, err := c.challengeSession(ctx, call, p.SessionID)
 	return wire.Nonce{Nonce: nonce}, err
+}
+
+func (c *Core) challengeSession(ctx context.Context, call *call, sessionID string) (nonce string, err error) {
+	if blank(sessionID) {
+		return "", empty(wire.CodeEmptySessionID, "sessionId")
+	}
+	if _, err := c.session(ctx, sessionID); err != nil {
+		return "", err
+	}
+	return c.challenge(ctx, call, store.Challenge{SessionID: sessionID})
 }
 
 // challenge names this server in the nonce, so that a client can refuse one that was passed on by another.
@@ -246,8 +250,12 @@ func (c *Core) sessionLogin(ctx context.Context, call *call, p *wire.SessionLogi
 	if err != nil {
 		return nil, refuseIf(err, store.ErrNotFound, errNoSession)
 	}
-	err = c.logIn(ctx, call, conn.Challenge, session, newestFirst)
-	return wire.StoragePwd{StoragePwd: session.StoragePwd, Checkpoint: session.Checkpoint}, refuseIf(err, store.ErrConflict, errNoChallenge)
+	if err := c.logIn(ctx, call, conn.Challenge, session, newestFirst); err != nil {
+		return nil, refuseIf(err, store.ErrConflict, errNoChallenge)
+	}
+	return wire.StoragePwd{
+		StoragePwd: session.StoragePwd, Checkpoint: session.Checkpoint, AllDelivered: c.allDelivered(ctx, session.ID.Login),
+	}, nil
 }
 
 func (c *Core) checkLoginFields(challenge store.Challenge, p *wire.SessionLogin) error {

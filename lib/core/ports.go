@@ -18,6 +18,7 @@ type Store interface {
 	sessionStore
 	submitStore
 	mailboxStore
+	waitingStore
 	store.Rows
 	upkeep.Outbox
 }

@@ -58,7 +58,7 @@ func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed
 	forwards := len(sub.Jobs)
 	sub.Jobs = append(sub.Jobs, c.relayJobs(users, sub)...)
 	if len(subscribers) > 0 {
-		sub.Jobs = append(sub.Jobs, store.NewJob(store.NewLane(store.LanePush, other), sub.Key(), sub.Now))
+		sub.Jobs = append(sub.Jobs, c.pushJob(other, sub))
 	}
 	if restriction == nil { // A restricted signer has a tighter limit.
 		if err := c.limitUnseen(ctx, users, sub); err != nil {
@@ -82,7 +82,9 @@ func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed
 	result.ForwardedServers, result.WaitsHere = forwards, c.waitsHere(ctx, users, blocks[0])
 	posts := c.announce(ctx, call, change, subscribers, result)
 	call.afterReply = func(ctx context.Context) error {
-		return errors.Join(c.post(ctx, posts), c.charge(ctx, change, signer), c.noteAnswer(ctx, users, blocks[0]))
+		return errors.Join(
+			c.post(ctx, posts), c.charge(ctx, change, signer), c.noteAnswer(ctx, users, blocks[0]), c.push(ctx, change.Jobs),
+		)
 	}
 	return result, nil
 }

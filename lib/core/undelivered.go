@@ -15,6 +15,10 @@ const (
 	maxCursorLength = 512
 )
 
+type waitingStore interface {
+	WaitingForwards(ctx context.Context, login string) ([]store.Job, error)
+}
+
 // TellUndelivered posts DeliveryFailed to the signer's connections. It needs only Connections,
 // Sockets and Log. A device that misses the event finds the block with ListUndelivered.
 func (d *Deps) TellUndelivered(ctx context.Context, u store.Undelivered) {
@@ -124,14 +128,7 @@ func (c *Core) waitingForwards(ctx context.Context, login string) (waiting []sto
 		wait := c.pendingCounts.Wait(login, now, 1)
 		return nil, wire.RateLimited(wait, "ask for the waiting forwards at most twice a second")
 	}
-	var jobs []store.Job
-	err = store.EachJob(ctx, c.deps.Store, store.Lane.IsForwarding, func(job store.Job) error {
-		reported := job.Key.Kind == store.KindMessage || job.Key.Kind == store.KindBoundary
-		if reported && job.DueMs != store.Parked && job.Key.Involves(login) {
-			jobs = append(jobs, job)
-		}
-		return nil
-	})
+	jobs, err := c.deps.Store.WaitingForwards(ctx, login)
 	if err != nil {
 		return nil, err
 	}

@@ -18,6 +18,7 @@ type Connections interface {
 	// LogIn spends the challenge with this nonce, sets Session and CatchUp, and makes the
 	// connection one of the user's Listeners in place of any earlier login. It returns
 	// ErrConflict, and changes nothing, if the connection no longer holds that challenge.
+	// After any other error the connection may be logged in and yet no listener.
 	LogIn(ctx context.Context, id, nonce string, session SessionID, c CatchUp) error
 	// SwapCatchUp replaces old by next. It returns ErrConflict, and changes nothing,
 	// unless the connection is still logged in as session and still has old or next.

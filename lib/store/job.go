@@ -81,6 +81,8 @@ type Job struct {
 	DueMs     int64  `json:"dueMs"`
 	Attempts  int    `json:"attempts,omitempty"`
 	LastError string `json:"lastError,omitempty"`
+	// Signer is the user who signed the blocks for which a forward was made. A repair has none.
+	Signer string `json:"signer,omitempty"`
 	// ExpiresMs is the expiry of the blocks for which a forward or an expire job was made, if they have one.
 	ExpiresMs int64 `json:"expiresMs,omitempty"`
 	// Slots, if not 0, has a bit for each session that a push is meant for.
@@ -111,6 +113,20 @@ func NewJob(lane Lane, key Key, now time.Time) Job {
 
 // HasExpired reports whether the blocks for which the job was made have expired.
 func (j Job) HasExpired(now time.Time) bool { return reached(j.ExpiresMs, now) }
+
+// Senders returns the users of this server who may be waiting for the job: it forwards a message or a
+// deletion, and is not parked. If its signer is not known, that may be either of the two users.
+func (j Job) Senders() []string {
+	reported := j.Key.Kind == KindMessage || j.Key.Kind == KindBoundary
+	if !reported || !j.Lane.IsForwarding() || j.DueMs == Parked {
+		return nil
+	}
+	users := []string{j.Signer}
+	if j.Signer == "" {
+		users = slices.Compact([]string{j.Key.From, j.Key.To})
+	}
+	return slices.DeleteFunc(users, IsForeign)
+}
 
 // KeysOf returns the key of each job.
 func KeysOf(jobs []Job) []Key {

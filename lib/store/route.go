@@ -32,6 +32,7 @@ func (r Route) Forwards(key Key, blocks []*envelope.Signed, now time.Time) []Job
 	}
 	jobs := r.jobs(key, now, func(server string) bool { return true })
 	for i, job := range jobs {
+		jobs[i].Signer = key.Name(blocks[0].Signer())
 		if t := blocks[0].Type; t.IsMessage() || t.IsReceipt() {
 			jobs[i].DueMs, jobs[i].ExpiresMs = AfterDeletions, ExpiresMs(blocks[0])
 		}

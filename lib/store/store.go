@@ -137,6 +137,8 @@ type Outbox interface {
 	// Jobs returns a lane's jobs that come after the given one (the zero Job: from the
 	// start) in order of DueMs, then ID. It returns fewer than limit only when there are no more.
 	Jobs(ctx context.Context, lane Lane, after Job, limit int) ([]Job, error)
+	// WaitingForwards returns, in any order, the jobs whose Senders include a user. It reads no other user's.
+	WaitingForwards(ctx context.Context, login string) ([]Job, error)
 	// Enqueue adds up to MaxEnqueued jobs, all or nothing, giving each a fresh ID. If throttle is not
 	// empty and a call with the same one added jobs less than ThrottlePeriod before now, it adds none.
 	Enqueue(ctx context.Context, throttle string, now time.Time, jobs []Job) (added bool, err error)

@@ -51,3 +51,20 @@ const MaxFormerURLs = 8
 
 // DirectorySolana is the Directory of a server whose users are on Solana.
 const DirectorySolana = "solana"
+
+// Greet is the payload of GetServerInfo. A device that is about to log in can name its user and its session.
+type Greet struct {
+	Login     string `json:"login,omitempty"`
+	SessionID string `json:"sessionId,omitempty"`
+}
+
+// Greeting answers GetServerInfo. For a field that is missing, a client asks with the op itself.
+type Greeting struct {
+	ServerInfo
+	// TS is what Ping would answer.
+	TS int64 `json:"ts,omitempty"`
+	// User is what GetUser would answer for Greet's login.
+	User *FoundUser `json:"user,omitempty"`
+	// Nonce is what SessionChallenge would answer for Greet's session.
+	Nonce string `json:"nonce,omitempty"`
+}

@@ -51,6 +51,8 @@ type StoragePwd struct {
 	StoragePwd string `json:"storagePwd"`
 	// Checkpoint is the highest that the session's acks have carried. A device whose store has a lower one was restored.
 	Checkpoint uint64 `json:"checkpoint,omitempty"`
+	// AllDelivered says that ListUndelivered has nothing to list or count, so the device need not ask.
+	AllDelivered bool `json:"allDelivered,omitempty"`
 }
 
 // Sessions answers ListSessions.

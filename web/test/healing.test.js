@@ -230,13 +230,11 @@ test('an ordinary login asks for nothing that the loop needs', async (t) => {
   wire.sent.length = 0;
   const back = await reopen(alice);
   back.start();
-  await eventually(() => wire.count('ListUndelivered'), 1);
+  await eventually(() => back.status.state === 'online' && !back.status.catchingUp, true);
+  await back.reconcile();
   await back.close();
-  const ops = ['GetServerInfo', 'Ping', 'SessionChallenge', 'SessionLogin', 'GetUser', 'ListUndelivered'];
-  assert.deepEqual(
-    wire.sent.map(({ op }) => op),
-    ops,
-  );
+  // The Ping is that of reconcile(), which also asks what is undelivered unless the login's word is still unused.
+  assert.match(wire.sent.map(({ op }) => op).join(' '), /^GetServerInfo SessionLogin Ping( ListUndelivered)?$/);
 });
 
 test('account state shows on an open device, and outlives a clear of the notes that carried it', async (t) => {

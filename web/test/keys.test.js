@@ -85,7 +85,10 @@ test('an operator swaps a key, and gets nothing: not from this device, nor from 
 
   // The server also claims that the old message was refused for its signature.
   const claim = { messages: [{ messageKey: `${old.id}|1`, server: server.url, error: 'BAD_SIGNATURE' }] };
-  wire.filter = (frame) => (frame.op === 'ListUndelivered' ? { ...frame, payload: claim } : frame);
+  wire.filter = (frame) => {
+    if (frame.op === 'SessionLogin') return { ...frame, payload: { ...frame.payload, allDelivered: false } };
+    return frame.op === 'ListUndelivered' ? { ...frame, payload: claim } : frame;
+  };
   const alice = await reopen(first);
   const events = listening(alice);
   await alice.reconcile();

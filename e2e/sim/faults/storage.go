@@ -222,6 +222,10 @@ func (f faultyStore) Jobs(ctx context.Context, lane store.Lane, after store.Job,
 	return read(f.s, "Jobs", func() ([]store.Job, error) { return f.s.store.Jobs(ctx, lane, after, limit) })
 }
 
+func (f faultyStore) WaitingForwards(ctx context.Context, login string) ([]store.Job, error) {
+	return read(f.s, "WaitingForwards", func() ([]store.Job, error) { return f.s.store.WaitingForwards(ctx, login) })
+}
+
 func (f faultyStore) Enqueue(ctx context.Context, throttle string, now time.Time, jobs []store.Job) (bool, error) {
 	return write(f.s, "Enqueue", func() (bool, error) {
 		added, err := f.s.store.Enqueue(ctx, throttle, now, jobs)

@@ -15,6 +15,7 @@ type job struct {
 	CreatedMs int64  `json:"createdMs"`
 	Parked    bool   `json:"parked,omitempty"`
 	LastError string `json:"lastError,omitempty"`
+	Signer    string `json:"signer,omitempty"`
 	ExpiresMs int64  `json:"expiresMs,omitempty"`
 	// The rest are for the move and relay lanes.
 	DueMs   int64  `json:"dueMs,omitempty"`
@@ -25,7 +26,7 @@ type job struct {
 func jobLine(j store.Job) *job {
 	line := &job{
 		Lane: string(j.Lane), Key: j.Key.String(), Pair: j.Pair, CreatedMs: j.CreatedMs, Parked: j.DueMs == store.Parked,
-		LastError: j.LastError, Erase: j.Erase, Records: j.Records, ExpiresMs: j.ExpiresMs,
+		LastError: j.LastError, Erase: j.Erase, Records: j.Records, ExpiresMs: j.ExpiresMs, Signer: j.Signer,
 	}
 	if j.Lane.WaitsForDays() && !line.Parked {
 		line.DueMs = j.DueMs
@@ -38,7 +39,7 @@ func (j *job) stored() store.Job {
 	key, _ := store.ParseKey(j.Key) // validate refuses one that does not parse
 	stored := store.Job{
 		Lane: store.Lane(j.Lane), Key: key, Pair: j.Pair, CreatedMs: j.CreatedMs, LastError: j.LastError,
-		DueMs: j.DueMs, Erase: j.Erase, Records: j.Records, ExpiresMs: j.ExpiresMs,
+		DueMs: j.DueMs, Erase: j.Erase, Records: j.Records, ExpiresMs: j.ExpiresMs, Signer: j.Signer,
 	}
 	if j.Parked {
 		stored.DueMs = store.Parked

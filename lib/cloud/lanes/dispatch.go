@@ -52,10 +52,7 @@ func (d Dispatcher) Handle(ctx context.Context, event events.DynamoDBEvent) (clo
 		if lane == "" {
 			continue
 		}
-		var due time.Time
-		if lane.WaitsForDays() {
-			due = dynamo.DueOf(textOf(record, "doc"))
-		}
+		due := dynamo.DueOf(textOf(record, "doc"))
 		if other, known := earliest[lane]; !known || due.Before(other) {
 			earliest[lane] = due
 		}

@@ -134,6 +134,7 @@ func (n *Notifier) awaitAcks(ctx context.Context, jobs []store.Job, slots []uint
 	for i, job := range jobs {
 		if slots[i] != 0 {
 			job.Slots, job.DueMs = slots[i], min(job.CreatedMs, now.UnixMilli())+ackWait.Milliseconds()
+			job.Attempts = 0 // It is a new job, which must wake its lane.
 			later = append(later, job)
 		}
 	}

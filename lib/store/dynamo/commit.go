@@ -130,7 +130,7 @@ func (s *Store) actions(c store.Change) []action {
 		actions = append(actions, s.changeFile(file))
 	}
 	for _, job := range c.Jobs {
-		actions = append(actions, s.put(jobItem(job), absent))
+		actions = append(actions, s.addJob(job)...)
 	}
 	return actions
 }

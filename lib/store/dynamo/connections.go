@@ -3,9 +3,13 @@ package dynamo
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/shine-dm/shinedm/lib/store"
 )
@@ -15,7 +19,7 @@ import (
 const connectionLifetime = 2*time.Hour + 5*time.Minute
 
 // Connections is a store.Connections. A connection has a row under its id, and another
-// under its user once it has logged in.
+// under its user once it has logged in. The two are written in turn, at half the price of a transaction.
 type Connections struct {
 	store *Store
 	now   func() time.Time
@@ -85,23 +89,33 @@ func (c *Connections) LogIn(ctx context.Context, id, nonce string, session store
 		return store.ErrConflict
 	}
 	// Every login spends the challenge, so while that is there the session that was read still holds.
-	actions := []action{
-		c.store.update(connectionKey(id), expression{
-			condition: "#challenge = :challenge",
-			update:    "SET #session = :session, #catchUp = :catchUp REMOVE #challenge",
-			values:    item{":challenge": row["challenge"], ":session": document(session), ":catchUp": document(catchUp)},
-		}),
-		c.store.put(listenerKey(session.Login, id).with(item{"session": document(session), "expires": row["expires"]}), always),
+	// A retry after a lost answer finds its own mark.
+	err = c.store.apply(ctx, c.store.update(connectionKey(id), expression{
+		condition: "#challenge = :challenge OR #by = :by",
+		update:    "SET #session = :session, #catchUp = :catchUp, #by = :by REMOVE #challenge",
+		values: item{
+			":challenge": row["challenge"], ":session": document(session), ":catchUp": document(catchUp), ":by": text(rand.Text()),
+		},
+	}))
+	if err != nil {
+		return c.explain(ctx, id, err)
 	}
 	if earlier := conn.Session.Login; earlier != "" && earlier != session.Login {
-		actions = append(actions, c.store.remove(listenerKey(earlier, id), always))
+		if err := c.store.apply(ctx, c.store.remove(listenerKey(earlier, id), always)); err != nil {
+			return err
+		}
 	}
-	err = c.store.write(ctx, actions...)
-	if errors.Is(err, store.ErrConflict) {
-		_, gone := c.Conn(ctx, id)
-		return cmp.Or(gone, err)
+	listener := listenerKey(session.Login, id).with(item{"session": document(session), "expires": row["expires"]})
+	return c.store.apply(ctx, c.store.put(listener, always))
+}
+
+// explain turns a write's conflict into store.ErrGone if the connection has ended.
+func (c *Connections) explain(ctx context.Context, id string, err error) error {
+	if !errors.Is(err, store.ErrConflict) {
+		return err
 	}
-	return err
+	_, gone := c.Conn(ctx, id)
+	return cmp.Or(gone, err)
 }
 
 // SwapCatchUp implements store.Connections.
@@ -111,11 +125,7 @@ func (c *Connections) SwapCatchUp(ctx context.Context, id string, session store.
 		update:    "SET #catchUp = :next",
 		values:    item{":session": document(session), ":old": document(old), ":next": document(next)},
 	}))
-	if errors.Is(err, store.ErrConflict) {
-		_, gone := c.Conn(ctx, id)
-		return cmp.Or(gone, err)
-	}
-	return err
+	return c.explain(ctx, id, err)
 }
 
 // Listeners implements store.Connections.
@@ -136,22 +146,27 @@ func (c *Connections) Listeners(ctx context.Context, logins ...string) ([]store.
 	return slices.Concat(found...), nil
 }
 
-// Remove implements store.Connections.
+// Remove implements store.Connections. It leaves an expired row that names only the session, for DynamoDB to
+// drop. So a second call can still find a listener that the first one missed, or that a login added late.
 func (c *Connections) Remove(ctx context.Context, id string) error {
-	return retryUntilDone(ctx, func(ctx context.Context) (bool, error) {
-		row, err := c.store.get(ctx, connectionKey(id))
-		if row == nil {
-			return true, err
-		}
-		switch conn, parseErr := parseConn(row); {
-		case parseErr != nil:
-			return false, parseErr
-		case row["session"] == nil:
-			err = c.store.apply(ctx, c.store.remove(connectionKey(id), expression{condition: "attribute_not_exists(#session)"}))
-		default:
-			same := expression{condition: "#session = :session", values: item{":session": row["session"]}}
-			err = c.store.write(ctx, c.store.remove(connectionKey(id), same), c.store.remove(listenerKey(conn.Session.Login, id), always))
-		}
-		return err == nil, onConflict(err, nil) // it logged in meanwhile: look again
+	e := expression{
+		condition: present.condition,
+		update:    "SET #expires = :past REMOVE #address, #agent, #challenge, #catchUp, #by",
+		values:    item{":past": expiry(c.now().Add(-time.Hour))},
+	}
+	out, err := c.store.db.UpdateItem(ctx, &dynamodb.UpdateItemInput{
+		TableName: c.store.table, Key: connectionKey(id), ConditionExpression: &e.condition, UpdateExpression: &e.update,
+		ExpressionAttributeNames: e.names(), ExpressionAttributeValues: e.values, ReturnValues: types.ReturnValueAllNew,
 	})
+	if _, unknown := errors.AsType[*types.ConditionalCheckFailedException](err); unknown {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	conn, err := parseConn(out.Attributes)
+	if err != nil || !conn.LoggedIn() {
+		return err
+	}
+	return c.store.apply(ctx, c.store.remove(listenerKey(conn.Session.Login, id), always))
 }

@@ -2,7 +2,9 @@ package dynamo
 
 import (
 	"errors"
+	"maps"
 	"reflect"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -64,7 +66,13 @@ func TestConnectionLifeCycle(t *testing.T) {
 	equal(t, "SwapCatchUp", c.SwapCatchUp(ctx, "one=", bob, drained, store.CatchUp{}), store.ErrGone)
 	row, err := c.store.get(ctx, connectionKey("one="))
 	must(t, err)
-	equal(t, "the row after late writes", row, item(nil))
+	equal(t, "what late writes leave of the row", slices.Sorted(maps.Keys(row)), []string{"expires", "pk", "session", "sk"})
+
+	// A login that was under way adds its listener after the connection has ended.
+	late := listenerKey("bob", "one=").with(item{"session": document(bob), "expires": expiry(time.Now().Add(time.Hour))})
+	must(t, c.store.apply(ctx, c.store.put(late, always)))
+	must(t, c.Remove(ctx, "one="))
+	equal(t, "listeners after a late login", len(listeners(t, c)), 0)
 }
 
 func TestAChallengeWorksOnce(t *testing.T) {

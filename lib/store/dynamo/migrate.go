@@ -20,7 +20,7 @@ var steps = []func(context.Context, *Store) error{
 	// or drop the fields that were added to users, sessions and jobs.
 	func(context.Context, *Store) error { return nil },
 	// Version 3 does the same for the fields that were added to a user's previous keys, and for blocks that expire.
-	func(context.Context, *Store) error { return nil },
+	pointAtOlderForwards,
 }
 
 func schemaVersion() int64 { return int64(len(steps)) + 1 }

@@ -47,6 +47,11 @@ func jobItem(job store.Job) item {
 	return it
 }
 
+// addJob returns the actions that store a job, unless its ID is taken.
+func (s *Store) addJob(job store.Job) []action {
+	return append(s.putPointers(job), s.put(jobItem(job), absent))
+}
+
 // DueOf returns when a job is due, given its item's "doc". One that cannot be read counts as due at once.
 func DueOf(doc string) time.Time {
 	var job store.Job
@@ -92,13 +97,14 @@ func (s *Store) Enqueue(ctx context.Context, throttle string, now time.Time, job
 		first := s.stamps(now, len(jobs))
 		for i, job := range jobs {
 			job.ID = first + store.Stamp(i)
-			actions = append(actions, s.put(jobItem(job), absent))
+			actions = append(actions, s.addJob(job)...)
 		}
+		throttleAt := len(actions)
 		if throttle != "" {
 			actions = append(actions, s.passThrottle(throttle, now))
 		}
 		refused, err := s.transact(ctx, actions)
-		_, throttled := refused[len(jobs)]
+		_, throttled := refused[throttleAt]
 		added = refused == nil && err == nil
 		return added || throttled, err // or else an ID was taken
 	})
@@ -116,7 +122,15 @@ func (s *Store) passThrottle(throttle string, now time.Time) action {
 // Finish implements store.Outbox.
 func (s *Store) Finish(ctx context.Context, jobs []store.Job) error {
 	return inParallel(ctx, jobs, func(ctx context.Context, _ int, job store.Job) error {
-		return s.apply(ctx, s.remove(jobKey(job), always))
+		if err := s.apply(ctx, s.remove(jobKey(job), always)); err != nil {
+			return err
+		}
+		for _, login := range job.Senders() {
+			if err := onConflict(s.removePointer(ctx, login, job), nil); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 
@@ -125,7 +139,8 @@ func (s *Store) Reschedule(ctx context.Context, old, next store.Job) error {
 	if old.DueMs == next.DueMs {
 		return onConflict(s.apply(ctx, s.put(jobItem(next), present)), nil)
 	}
-	return onConflict(s.write(ctx, s.remove(jobKey(old), present), s.put(jobItem(next), absent)), nil)
+	// A job that is parked keeps its pointers until they are next read.
+	return onConflict(s.write(ctx, append(s.addJob(next), s.remove(jobKey(old), present))...), nil)
 }
 
 // Backoff implements store.Outbox.

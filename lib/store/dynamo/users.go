@@ -83,7 +83,7 @@ func (s *Store) ChangeUser(ctx context.Context, login string, change func(*store
 		actions := []action{s.put(userItem(u), sameDocument(old))}
 		for _, job := range jobs {
 			job.ID = s.stamps(time.UnixMilli(job.CreatedMs), 1)
-			actions = append(actions, s.put(jobItem(job), absent))
+			actions = append(actions, s.addJob(job)...)
 		}
 		err = s.write(ctx, actions...)
 		return err == nil, onConflict(err, nil)

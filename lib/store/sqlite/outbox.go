@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/store"
@@ -34,6 +35,17 @@ func (s *Store) Jobs(ctx context.Context, lane store.Lane, after store.Job, limi
 	})
 }
 
+const waitingForwardsQuery = `
+SELECT data FROM jobs INDEXED BY jobs_by_sender WHERE sender = ?1
+UNION ALL
+SELECT data FROM jobs INDEXED BY jobs_by_other_sender WHERE other_sender = ?1 AND sender <> ?1`
+
+// WaitingForwards implements store.Outbox.
+func (s *Store) WaitingForwards(ctx context.Context, login string) ([]store.Job, error) {
+	jobs, err := fetch(ctx, s, func(c *conn) ([]store.Job, error) { return all(c, scanJSON[store.Job], waitingForwardsQuery, login) })
+	return slices.DeleteFunc(jobs, func(job store.Job) bool { return !slices.Contains(job.Senders(), login) }), err
+}
+
 // Enqueue implements store.Outbox.
 func (s *Store) Enqueue(ctx context.Context, throttle string, now time.Time, jobs []store.Job) (added bool, err error) {
 	err = s.write(ctx, func(w *writer) (err error) {
@@ -63,7 +75,12 @@ func (w *writer) passThrottle(name string, now time.Time) (bool, error) {
 
 func (w *writer) addJobs(jobs ...store.Job) error {
 	for _, job := range jobs {
-		if err := w.exec("INSERT INTO jobs VALUES (?, ?, ?, ?)", job.Lane, job.DueMs, job.ID, toJSON(job)); err != nil {
+		var senders [2]any
+		for i, login := range job.Senders() {
+			senders[i] = login
+		}
+		err := w.exec("INSERT INTO jobs VALUES (?, ?, ?, ?, ?, ?)", job.Lane, job.DueMs, job.ID, toJSON(job), senders[0], senders[1])
+		if err != nil {
 			return err
 		}
 	}

@@ -289,7 +289,10 @@ async function forgottenDevice(t, filter = (frame) => frame) {
   await alice.send('unsent');
   const sessions = () => tap.sent.filter(({ op }) => op === 'CreateAuthSession').length;
   const lost = { ok: false, status: 404, error: 'SESSION_NOT_FOUND', payload: {} };
-  tap.filter = (frame) => (frame.op === 'SessionChallenge' && sessions() === 1 ? { ...frame, ...lost } : filter(frame));
+  tap.filter = (frame) => {
+    if (frame.op === 'GetServerInfo') return filter({ ...frame, payload: { ...frame.payload, nonce: undefined } });
+    return frame.op === 'SessionChallenge' && sessions() === 1 ? { ...frame, ...lost } : filter(frame);
+  };
   tap.restore();
   return [alice, bob, sessions];
 }

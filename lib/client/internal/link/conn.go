@@ -43,13 +43,21 @@ type Conn struct {
 	Events chan wire.Frame
 	Acks   *Acker
 
+	// greeted is what was asked along with Info, and when. The login uses each of the two answers once.
+	greeted   wire.Greet
+	greetedAt time.Time
+	ownRecord atomic.Pointer[wire.FoundUser]
+	nonce     string
+	// allDelivered is the login's word that ListUndelivered has nothing.
+	allDelivered atomic.Bool
+
 	link       *Link
 	socket     *wsclient.Conn
 	pinging    sync.WaitGroup
 	progressed atomic.Bool
 }
 
-func (l *Link) dial(ctx context.Context, server string, receives bool) (*Conn, error) {
+func (l *Link) dial(ctx context.Context, server string, receives bool, greet wire.Greet) (*Conn, error) {
 	cn := &Conn{Server: server, link: l}
 	options := wsclient.Options{HTTPClient: l.HTTPClient, Timeout: replyTimeout}
 	if receives {
@@ -68,16 +76,37 @@ func (l *Link) dial(ctx context.Context, server string, receives bool) (*Conn, e
 		return nil, Unreachable(server, err)
 	}
 	cn.socket = socket
-	info := socket.Start(ctx, wire.OpGetServerInfo, wire.Empty{})
-	pingErr := cn.ping(ctx)
-	err = cn.explain(ctx, info.Wait(ctx, &cn.Info))
-	if err != nil || Classify(pingErr) == Passing {
+	if err := cn.greet(ctx, greet); err != nil {
 		cn.Close()
-		return nil, cmp.Or(err, pingErr)
+		return nil, err
 	}
 	cn.pinging.Go(cn.keepPinging)
 	return cn, nil
 }
+
+// greet learns what the server is, and its time.
+func (cn *Conn) greet(ctx context.Context, greet wire.Greet) error {
+	clock := &cn.link.Me.Clock
+	sent := clock.Local()
+	cn.greeted, cn.greetedAt = greet, time.Now()
+	var greeting wire.Greeting
+	if err := cn.Call(ctx, wire.OpGetServerInfo, greet, &greeting); err != nil {
+		return err
+	}
+	cn.Info, cn.nonce = greeting.ServerInfo, greeting.Nonce
+	cn.ownRecord.Store(greeting.User)
+	if greeting.TS != 0 {
+		clock.Learn(sent, time.UnixMilli(greeting.TS))
+		return nil
+	}
+	if err := cn.ping(ctx); Classify(err) == Passing {
+		return err
+	}
+	return nil
+}
+
+// TakeAllDelivered reports, once, whether the login said that none of the user's forwards has failed or is waiting.
+func (cn *Conn) TakeAllDelivered() bool { return cn.allDelivered.Swap(false) }
 
 // Close ends the connection. It may be called more than once.
 func (cn *Conn) Close() {

@@ -65,7 +65,12 @@ func (l *Link) tryLoggedIn(ctx context.Context, listed []string, route Route, do
 
 // connect returns a connection of its own, which the caller closes.
 func (l *Link) connect(ctx context.Context, server string, route Route) (*Conn, error) {
-	cn, err := l.dial(ctx, server, route.Backlog != nil)
+	var greet wire.Greet
+	if route.Login {
+		session, _ := l.Keeper.Session(ctx, server) // The login reads it again, and reports a failure.
+		greet = wire.Greet{Login: l.Me.Login, SessionID: session.ID}
+	}
+	cn, err := l.dial(ctx, server, route.Backlog != nil, greet)
 	if err != nil || !route.Login {
 		return cn, err
 	}
@@ -106,7 +111,7 @@ func (l *Link) sharedConn(ctx context.Context, server string, listed []string) (
 	if cn, _, err := l.share(server, listed, nil); cn != nil || err != nil {
 		return cn, err
 	}
-	fresh, err := l.dial(ctx, server, false)
+	fresh, err := l.dial(ctx, server, false, wire.Greet{})
 	if err != nil {
 		return nil, err
 	}

@@ -149,11 +149,11 @@ func (l *Link) createSession(ctx context.Context, cn *Conn) error {
 
 // resumeSession returns the highest checkpoint that the session has acknowledged.
 func (l *Link) resumeSession(ctx context.Context, cn *Conn) (checkpoint uint64, err error) {
-	var challenge wire.Nonce
-	if err := cn.Call(ctx, wire.OpSessionChallenge, wire.SessionRef{SessionID: cn.Session.ID}, &challenge); err != nil {
+	nonce, err := cn.sessionChallenge(ctx)
+	if err != nil {
 		return 0, err
 	}
-	if err := checkChallenge(cn.Server, challenge.Nonce); err != nil {
+	if err := checkChallenge(cn.Server, nonce); err != nil {
 		return 0, err
 	}
 	secret, sessionKey := l.sessionKey(cn.Session)
@@ -164,10 +164,21 @@ func (l *Link) resumeSession(ctx context.Context, cn *Conn) (checkpoint uint64, 
 		ClientInfo: l.DeviceName,
 		Order:      cn.Backlog.order(),
 	}
-	request.SignatureB64 = wire.EncodeBase64(ed25519.Sign(secret, request.SignedText(challenge.Nonce)))
+	request.SignatureB64 = wire.EncodeBase64(ed25519.Sign(secret, request.SignedText(nonce)))
 	var reply wire.StoragePwd
 	err = cn.Call(ctx, wire.OpSessionLogin, request, &reply)
+	cn.allDelivered.Store(reply.AllDelivered)
 	return reply.Checkpoint, err
+}
+
+// sessionChallenge uses the one that came with the greeting, unless much of its minute has passed.
+func (cn *Conn) sessionChallenge(ctx context.Context) (nonce string, err error) {
+	challenge := wire.Nonce{Nonce: cn.nonce}
+	cn.nonce = ""
+	if challenge.Nonce == "" || cn.greeted.SessionID != cn.Session.ID || time.Since(cn.greetedAt) > 20*time.Second {
+		err = cn.Call(ctx, wire.OpSessionChallenge, wire.SessionRef{SessionID: cn.Session.ID}, &challenge)
+	}
+	return challenge.Nonce, err
 }
 
 func checkChallenge(server, nonce string) error {

@@ -52,6 +52,11 @@ func (cn *Conn) LookUp(ctx context.Context, login string) (Record, error) {
 			return Record{}, err
 		}
 	}
+	if login == cn.greeted.Login {
+		if found := cn.ownRecord.Swap(nil); found != nil {
+			return cn.recordOf(login, *found)
+		}
+	}
 	return cn.ask(ctx, wire.OpGetUser, login)
 }
 
@@ -68,6 +73,10 @@ func (cn *Conn) ask(ctx context.Context, op, login string) (Record, error) {
 	if err := cn.Call(ctx, op, wire.Login{Login: login}, &found); err != nil {
 		return Record{}, err
 	}
+	return cn.recordOf(login, found)
+}
+
+func (cn *Conn) recordOf(login string, found wire.FoundUser) (Record, error) {
 	if !found.Exists || found.User == nil {
 		return Record{}, Errorf(ErrNoUser, "%s knows no user %s", cn.Server, login)
 	}

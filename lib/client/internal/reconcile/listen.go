@@ -30,7 +30,7 @@ func (l *Loop) Listen(ctx context.Context, caughtUp func()) error {
 	for failures := 0; ; failures++ {
 		began := time.Now()
 		err := l.receive(ctx, link.Route{Once: true}, false, func(cn *link.Conn, receiver *inbox.Receiver) error {
-			if _, err := l.checkUndelivered(ctx, cn); err != nil {
+			if err := l.checkUndeliveredAfterLogin(ctx, cn); err != nil {
 				return err
 			}
 			defer l.Link.SetLive(cn)()

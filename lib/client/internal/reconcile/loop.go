@@ -109,7 +109,7 @@ func (l *Loop) receive(ctx context.Context, route link.Route, newestFirst bool, 
 
 // afterBacklog asks a listed server what it could not pass on, and then puts it right.
 func (r *round) afterBacklog(ctx context.Context, cn *link.Conn) error {
-	if _, err := r.checkUndelivered(ctx, cn); err != nil {
+	if err := r.checkUndeliveredAfterLogin(ctx, cn); err != nil {
 		return err
 	}
 	return r.putRight(ctx, cn)

@@ -41,6 +41,15 @@ func (l *Loop) AwaitForwards(ctx context.Context, route link.Route, patience tim
 	return left, err
 }
 
+// checkUndeliveredAfterLogin asks only if the login did not say that there is nothing.
+func (l *Loop) checkUndeliveredAfterLogin(ctx context.Context, cn *link.Conn) error {
+	if cn.TakeAllDelivered() {
+		return l.DB.UpdateIfNeeded(ctx, func(tx *history.Tx) { l.mark(tx, cn.Server, nil) })
+	}
+	_, err := l.checkUndelivered(ctx, cn)
+	return err
+}
+
 // checkUndelivered brings the marks on the user's blocks up to date, and returns how many forwards are still being tried.
 func (l *Loop) checkUndelivered(ctx context.Context, cn *link.Conn) (pending int, err error) {
 	if cn.IsPlain() {

@@ -46,9 +46,10 @@ export async function createSession(server, login, identity, options) {
 /** @param {Server} server @param {SessionRecord} session @param {LoginOptions} options @returns {Promise<number>} the session's checkpoint */
 export async function logIn(server, { id: sessionId, publicKey: sessionKey, signingKey }, options) {
   const key = signingKey instanceof Uint8Array ? (await identityFromSeed(signingKey)).signingKey : signingKey;
-  const { nonce } = await server.request('SessionChallenge', { sessionId });
+  const nonce = await server.sessionChallenge(sessionId);
   const timeMs = server.now();
   const signatureB64 = await answerChallenge(server, nonce, key, `SESSION_LOGIN:${sessionId}:${timeMs}:${nonce}`);
-  const { checkpoint = 0 } = await server.request('SessionLogin', { sessionId, sessionKey, timeMs, signatureB64, ...loginFields(options) });
+  const { checkpoint = 0, allDelivered } = await server.request('SessionLogin', { sessionId, sessionKey, timeMs, signatureB64, ...loginFields(options) });
+  server.allDelivered ??= allDelivered === true;
   return checkpoint;
 }

@@ -9,6 +9,8 @@ import { SILENCE_MS, Socket } from './socket.js';
 /**
  * @import { PreviousKey } from '../protocol/chain.js'
  *
+ * @typedef {{login?: string, sessionId?: string}} Greet
+ *
  * @typedef {object} ServerInfo
  * @property {string} url
  * @property {string} httpUrl
@@ -35,6 +37,8 @@ export const MAX_SOCKET_PAYLOAD = 30_000;
 const HTTP_TIMEOUT_MS = 120_000;
 const MAX_PREVIOUS_KEYS = 16;
 const PING_MS = 30_000;
+// A challenge lasts for a minute.
+const GREETING_MS = 20_000;
 const MAX_TRIES = 6;
 const MAX_WAIT_MS = 30_000;
 
@@ -45,6 +49,10 @@ const padded = (key) => toBase64(fromBase64(key.replace(/^ed25519\//, '')));
 export class Server {
   /** How far the server's clock is ahead of this device's. */
   clockOffsetMs = -Infinity;
+  /** Whether the login has said that ListUndelivered has nothing. It is undefined until that is known. @type {boolean | undefined} */
+  allDelivered;
+  /** What was asked along with the info, and the answers. Each is used once. @type {Greet & {user?: any, nonce?: string, sentMs: number}} */
+  #greeting = { sentMs: 0 };
 
   /** @param {Socket} socket */
   constructor(socket) {
@@ -54,12 +62,21 @@ export class Server {
     this.info = { url: this.url, httpUrl: '', vapidPublicKey: '', maxFileSize: Infinity, features: [], addressHost: '' };
   }
 
-  /** @param {string} url */
-  static async dial(url, silenceMs = SILENCE_MS) {
+  /**
+   * @param {string} url
+   * @param {number} [silenceMs]
+   * @param {Greet} [greet] for a login, which then takes fewer requests
+   */
+  static async dial(url, silenceMs = SILENCE_MS, greet = {}) {
     const server = new Server(await Socket.open(url, silenceMs));
     try {
-      const asked = server.request('GetServerInfo').catch((error) => (codeOf(error) === 'PLAIN_SERVER' ? {} : Promise.reject(error)));
-      const [info] = await Promise.all([asked, server.ping()]);
+      const sentMs = Date.now();
+      const { ts, user, nonce, ...info } = await server
+        .request('GetServerInfo', greet)
+        .catch((error) => (codeOf(error) === 'PLAIN_SERVER' ? {} : Promise.reject(error)));
+      server.#greeting = { ...greet, user, nonce, sentMs };
+      if (ts) server.#learnTime(sentMs, ts);
+      else await server.ping();
       const httpUrl = (info.httpUrl || url.replace(/^ws/, 'http').replace(/\/ws$/, '')).replace(/\/$/, '');
       server.info = { ...server.info, ...info, url: serverUrl(info.url || url), httpUrl, plain: !info.httpUrl };
       return server;
@@ -98,15 +115,41 @@ export class Server {
     return directory.includes('://') ? serverUrl(directory) : this.url;
   }
 
-  /**
-   * The server read its clock between the request and the reply. The offset changes only if it contradicts that, since a
-   * reply can be minutes late. It errs early, so that no block is refused as being from the future.
-   */
   async ping() {
     const sentMs = Date.now();
     const { ts } = await this.request('Ping');
+    this.#learnTime(sentMs, ts);
+  }
+
+  /**
+   * The server read its clock between the request and the reply. The offset changes only if it contradicts that, since a
+   * reply can be minutes late. It errs early, so that no block is refused as being from the future.
+   * @param {number} sentMs
+   * @param {number} ts
+   */
+  #learnTime(sentMs, ts) {
     const least = ts - Date.now();
     if (this.clockOffsetMs < least || this.clockOffsetMs > ts - sentMs) this.clockOffsetMs = least;
+  }
+
+  /**
+   * Returns an answer that came with the info, unless it has been used or is old.
+   * @param {'user' | 'nonce'} name
+   */
+  #takeAnswer(name) {
+    const answer = this.#greeting[name];
+    delete this.#greeting[name];
+    return Math.abs(Date.now() - this.#greeting.sentMs) < GREETING_MS ? answer : undefined;
+  }
+
+  /**
+   * @param {string} sessionId
+   * @returns {Promise<string>} the nonce that the session's login must sign
+   */
+  async sessionChallenge(sessionId) {
+    const nonce = this.#takeAnswer('nonce');
+    if (nonce && sessionId === this.#greeting.sessionId) return nonce;
+    return (await this.request('SessionChallenge', { sessionId })).nonce;
   }
 
   now() {
@@ -154,7 +197,8 @@ export class Server {
 
   /** @param {string} login @param {boolean} [afresh] past the server's cache, if it can do that @returns {Promise<User | undefined>} */
   async user(login, afresh = false) {
-    const user = await this.request(afresh && !this.info.plain ? 'RefreshUser' : 'GetUser', { login });
+    const greeted = login === this.#greeting.login ? this.#takeAnswer('user') : undefined;
+    const user = (!afresh && greeted) || await this.request(afresh && !this.info.plain ? 'RefreshUser' : 'GetUser', { login });
     if (!user.exists || !sameLogin(user.login, login)) return undefined;
     /** @type {PreviousKey[]} */
     const previousKeys = (user.previousKeys ?? []).slice(0, MAX_PREVIOUS_KEYS);

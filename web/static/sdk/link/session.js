@@ -201,7 +201,8 @@ export class Session {
   /** @param {string} url @returns {Promise<Connection | undefined>} nothing if the user does not list the server */
   async #connectTo(url) {
     const device = this.#device;
-    const server = await Server.dial(url, this.#silenceMs);
+    const greet = { login: device.account.login, sessionId: device.sessionAt(url)?.id };
+    const server = await Server.dial(url, this.#silenceMs, greet);
     try {
       if (!device.lists(url)) await this.#hooks.checkAccount(server);
       if (device.lists(url)) return await this.#logIn(server);
@@ -220,7 +221,10 @@ export class Session {
     server.socket.onEvent = (op, payload) => {
       if (op === 'SignedMessageArrived') inbox.add(payload);
       if (op === 'BacklogDrained') inbox.endBacklog();
-      if (op === 'DeliveryFailed') this.#hooks.onDeliveryFailed();
+      if (op === 'DeliveryFailed') {
+        server.allDelivered = false;
+        this.#hooks.onDeliveryFailed();
+      }
       if (op === 'SessionRevoked') this.#ended(server, payload);
     };
     // What a former server says of the account counts for nothing.

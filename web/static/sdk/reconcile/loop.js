@@ -7,6 +7,7 @@ import { factsVersion } from '../history/facts.js';
 import { handOver } from '../history/former.js';
 import { knownServers, readUnfinished, reopenLeft, serverState, unfinishedAt } from '../history/queue.js';
 import { queueTimerNotes } from '../history/timers.js';
+import { setUndelivered } from '../history/unsent.js';
 import { classify } from '../link/failures.js';
 import { FileSources } from '../link/files.js';
 import { distinctServers, sameServer } from '../protocol/address.js';
@@ -218,6 +219,10 @@ export class Loop {
   async #syncUndelivered(server) {
     if (!this.#undeliveredDue && !this.#resting.has('undelivered')) return;
     this.#undeliveredDue = false;
+    if (server.allDelivered) {
+      server.allDelivered = false;
+      return this.#device.store.write((tx) => setUndelivered(tx, server.url, []));
+    }
     const { pending, listed } = await syncUndelivered(this.#device, server);
     // No event tells when a block that is marked gets through after all.
     if (pending > 0 && listed > 0) throw new ShineError('FORWARDS_PENDING');
