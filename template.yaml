@@ -254,6 +254,13 @@ Resources:
         BlockPublicPolicy: true
         IgnorePublicAcls: true
         RestrictPublicBuckets: true
+      LifecycleConfiguration:
+        Rules:
+          # A file that nobody fetches gets cheaper after 30 and 90 days, and is as quick to fetch as before.
+          # For a smaller one the fee for watching it would eat the saving.
+          - Status: Enabled
+            ObjectSizeGreaterThan: "262144"
+            Transitions: [{StorageClass: INTELLIGENT_TIERING, TransitionInDays: 0}]
       CorsConfiguration:
         CorsRules:
           # A browser that follows the redirect from /f/ sends "Origin: null", which only * matches.
@@ -1154,6 +1161,22 @@ Resources:
       EvaluationPeriods: 1
       ComparisonOperator: GreaterThanOrEqualToThreshold
       Threshold: 5
+      TreatMissingData: notBreaching
+      AlarmActions: [!Ref Alarms]
+
+  # Upkeep runs too seldom for ErrorsAlarm. It also fails, after doing its slice, when a round is days old.
+  UpkeepAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Upkeep keeps failing, or has fallen behind. The log has the cause.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref UpkeepFunction}]
+      Statistic: Sum
+      Period: 3600
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanOrEqualToThreshold
+      Threshold: 1
       TreatMissingData: notBreaching
       AlarmActions: [!Ref Alarms]
 

@@ -21,9 +21,10 @@ Example:
 }
 
 type usageJSON struct {
-	Server string `json:"server"`
-	Bytes  int64  `json:"bytes"`
-	Quota  int64  `json:"quota"`
+	Server  string `json:"server"`
+	Bytes   int64  `json:"bytes"`
+	Quota   int64  `json:"quota"`
+	AtLeast bool   `json:"atLeast,omitempty"`
 }
 
 func (u *usageCmd) Run(ctx context.Context) error {
@@ -34,7 +35,11 @@ func (u *usageCmd) Run(ctx context.Context) error {
 			if usage.Quota > 0 {
 				limit = " of " + humanize.IBytes(uint64(usage.Quota))
 			}
-			line := fmt.Sprintf("%s: %s used%s", oneLine(usage.Server), humanize.IBytes(uint64(max(usage.Bytes, 0))), limit)
+			used := humanize.IBytes(uint64(max(usage.Bytes, 0)))
+			if usage.AtLeast {
+				used = "at least " + used
+			}
+			line := fmt.Sprintf("%s: %s used%s", oneLine(usage.Server), used, limit)
 			err = errors.Join(err, u.print(usageJSON(usage), line))
 		}
 		return err

@@ -48,6 +48,8 @@ type backend struct {
 	dump func() []byte
 	// load runs commits of new records, which need not show until it returns.
 	load func(commits func(store.Messages))
+	// meter is set on DynamoDB.
+	meter *meter
 }
 
 type opener func(t testing.TB, now func() time.Time) backend
@@ -85,13 +87,14 @@ func openDynamoDB(t testing.TB, now func() time.Time) backend {
 	set, err := resources.Create(t.Context(), aws.Config())
 	check(t, err)
 	t.Cleanup(func() { check(t, set.Delete(context.Background())) })
-	db, table := dynamodb.NewFromConfig(aws.Config()), set.Name("Table")
+	m := &meter{}
+	db, table := dynamodb.NewFromConfig(aws.Config(), dynamodb.WithAPIOptions(m.install)), set.Name("Table")
 	s, err := dynamo.Open(t.Context(), db, table)
 	check(t, err)
 	connections := s.Connections(now)
 	accept := func(id string) { check(t, connections.Add(t.Context(), id, "192.0.2.1", "test")) }
 	load := func(commits func(store.Messages)) { loadInBatches(t, db, table, commits) }
-	return backend{store: s, connections: connections, accept: accept, load: load, dump: func() (all []byte) {
+	return backend{store: s, meter: m, connections: connections, accept: accept, load: load, dump: func() (all []byte) {
 		for pages := dynamodb.NewScanPaginator(db, &dynamodb.ScanInput{TableName: &table}); pages.HasMorePages(); {
 			page, err := pages.NextPage(t.Context())
 			check(t, err)

@@ -178,6 +178,11 @@ func TestUsageWithNoQuota(t *testing.T) {
 		s.submit(note.Pair(), rules.Applied)
 		equal(t, "the signer's usage", s.newDevice(w.alice).usage(), 500+sizeOf(m)+sizeOf(note))
 		equal(t, "the recipient's usage", s.newDevice(w.bob).usage(), 0)
+
+		alice := s.newDevice(w.alice)
+		equal(t, "a short history is counted in part", ask[wire.Usage](alice, wire.OpGetUsage, wire.Empty{}).AtLeast, false)
+		s.crowd(500)
+		equal(t, "a long history is counted in part", ask[wire.Usage](alice, wire.OpGetUsage, wire.Empty{}).AtLeast, true)
 	})
 }
 

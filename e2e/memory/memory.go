@@ -110,6 +110,15 @@ func (s *Store) EachRecord(_ context.Context, visit func(store.Key, store.Record
 	return walk(&s.mu, s.records, compareKeys, visit)
 }
 
+// ScanRecords implements store.Scanner. All records are on one page.
+func (s *Store) ScanRecords(ctx context.Context, _ string) (page []store.KeyedRecord, next string, err error) {
+	err = s.EachRecord(ctx, func(key store.Key, r store.Record) error {
+		page = append(page, store.KeyedRecord{Key: key, Record: r})
+		return nil
+	})
+	return page, "", err
+}
+
 // EachFile implements store.Scanner.
 func (s *Store) EachFile(_ context.Context, visit func(store.File) error) error {
 	byBytes := func(a, b envelope.Hash) int { return slices.Compare(a[:], b[:]) }

@@ -78,6 +78,8 @@ type Usage struct {
 	Bytes int64
 	// Quota is the most that Bytes may reach, or 0 if the server sets no limit.
 	Quota int64
+	// AtLeast says that Bytes covers only the oldest part of a long history. A server with no quota counts no further.
+	AtLeast bool
 }
 
 // Usage asks each of the user's access servers. If some could not be asked, it returns the others' answers with the error.
@@ -90,7 +92,7 @@ func (c *Client) Usage(ctx context.Context) (all []Usage, err error) {
 		if err := cn.Call(ctx, wire.OpGetUsage, wire.Empty{}, &reply); err != nil {
 			return err
 		}
-		all = append(all, Usage{Server: cn.Server, Bytes: reply.Bytes, Quota: reply.Quota})
+		all = append(all, Usage{Server: cn.Server, Bytes: reply.Bytes, Quota: reply.Quota, AtLeast: reply.AtLeast})
 		return nil
 	})
 	return all, err

@@ -32,8 +32,8 @@ const (
 	updatesInAnHour       = 60
 	pendingCountBurst     = 20
 	pendingCountsASecond  = 2
-	pagesReadBurst        = 3000
-	pagesReadASecond      = 1
+	measurementBurst      = 300
+	measurementsASecond   = 1
 
 	// A peer that was down, and a user who moves here, bring much at once. Both are multiples of the signer's rate.
 	catchUpBurstSeconds = 500
@@ -103,7 +103,7 @@ type Core struct {
 	allRestores   *limit.Keyed
 	restoreTurns  *limit.Keyed
 	pendingCounts *limit.Keyed
-	pagesRead     *limit.Keyed
+	measurements  *limit.Keyed
 	registrations *limit.Keyed
 	resends       *limit.Keyed
 	updates       *limit.Keyed
@@ -131,7 +131,7 @@ func New(config Config, deps Deps) *Core {
 		c.allRestores = limit.New(float64(config.RateLimit)*allRestoresRate, config.RateLimit*allRestoresRate)
 		c.restoreTurns = limit.New(float64(config.RateLimit)*allRestoresRate, wire.MaxRestored)
 		c.pendingCounts = limit.New(pendingCountsASecond, pendingCountBurst)
-		c.pagesRead = limit.New(pagesReadASecond, pagesReadBurst)
+		c.measurements = limit.New(measurementsASecond, measurementBurst)
 		c.registrations = limit.New(registrationsInAnHour/time.Hour.Seconds(), registrationBurst)
 		c.resends = limit.New(resendsInAnHour/time.Hour.Seconds(), resendBurst)
 		c.updates = limit.New(updatesInAnHour/time.Hour.Seconds(), updateBurst)

@@ -22,8 +22,7 @@ func (c *Core) getUsage(ctx context.Context, call *call) (any, error) {
 	}
 	usage := wire.Usage{Quota: c.config.Limits.Quota}
 	if usage.Quota == 0 {
-		usage.Bytes, err = c.measure(ctx, session.Login)
-		return usage, err
+		return c.measure(ctx, session.Login)
 	}
 	rows, err := c.deps.Store.Rows(ctx, store.UsageRow(session.Login))
 	if err != nil {
@@ -33,33 +32,36 @@ func (c *Core) getUsage(ctx context.Context, call *call) (any, error) {
 	return usage, nil
 }
 
-// measure adds up what a user has signed, from their mailbox. With no quota nothing is counted as it is stored, which spares every send a write.
-func (c *Core) measure(ctx context.Context, login string) (int64, error) {
-	if now := c.deps.Now(); c.pagesRead.Exhausted(login, now) {
-		return 0, wire.RateLimited(c.pagesRead.Wait(login, now, 1), "the usage has been added up too often; try again later")
+// measuredEntries bounds the cost of measure.
+const measuredEntries = 500
+
+// measure adds up what a user has signed, from the first page of their mailbox. With no quota
+// nothing is counted as it is stored, which spares every send a write.
+func (c *Core) measure(ctx context.Context, login string) (wire.Usage, error) {
+	if now := c.deps.Now(); !c.measurements.Allow(login, now, 1) {
+		wait := c.measurements.Wait(login, now, 1)
+		return wire.Usage{}, wire.RateLimited(wait, "the usage has been added up too often; try again later")
+	}
+	page, err := c.deps.Store.Mailbox(ctx, store.SessionID{Login: login}, store.WholeMailbox, measuredEntries)
+	if err != nil {
+		return wire.Usage{}, doing("adding up the usage", err)
+	}
+	keys := make([]store.Key, len(page))
+	for i, entry := range page {
+		keys[i] = entry.Key
+	}
+	records, err := store.Current(ctx, c.deps.Store, keys, c.deps.Now())
+	if err != nil {
+		return wire.Usage{}, doing("adding up the usage", err)
 	}
 	charges := store.Charges{}
-	for page, err := range c.entries(ctx, store.SessionID{Login: login}, []store.Span{store.WholeMailbox}) {
-		keys := make([]store.Key, len(page))
-		for i, entry := range page {
-			keys[i] = entry.Key
+	for i, record := range records {
+		// A message to oneself has two entries, and counts once.
+		if keys[i].From != keys[i].To || page[i].Stamp == max(record.ToStamp, record.FromStamp) {
+			charges.Add(keys[i], record, 1)
 		}
-		var records []store.Record
-		if err == nil && len(keys) > 0 {
-			records, err = store.Current(ctx, c.deps.Store, keys, c.deps.Now())
-		}
-		if err != nil {
-			return 0, doing("adding up the usage", err)
-		}
-		for i, record := range records {
-			// A message to oneself has two entries, and counts once.
-			if keys[i].From != keys[i].To || page[i].Stamp == max(record.ToStamp, record.FromStamp) {
-				charges.Add(keys[i], record, 1)
-			}
-		}
-		c.pagesRead.Charge(login, c.deps.Now(), 1)
 	}
-	return charges[login], nil
+	return wire.Usage{Bytes: charges[login], AtLeast: len(page) == measuredEntries}, nil
 }
 
 // charge counts an applied change against quotas. The files that it lists stop being held by the one who brought them.

@@ -101,8 +101,14 @@ func EndOfDay(now time.Time) time.Time { return now.UTC().Truncate(24 * time.Hou
 // ServerRow names a fact about the server itself.
 func ServerRow(name string) RowKey { return RowKey{"server", name} }
 
-// LastSweepRow holds when the stack last applied its limits to all that is stored, and which they were.
+// LastSweepRow holds how far the stack has come in applying its limits to all that is stored, and which they were.
 var LastSweepRow = ServerRow("lastSweep")
+
+// RecountList has, while a sweep runs, a row for each payer whose usage it may have to correct.
+const RecountList = "recount"
+
+// ReplanRow exists while a round of planning the forwards again is unfinished. It holds when that began, and the last job reached.
+var ReplanRow = RowKey{"replan", "-"}
 
 // RecheckRow holds when the latest round of looking this server's users up began, and the last login that it has reached.
 var RecheckRow = ServerRow("recheck")

@@ -157,6 +157,7 @@ type Outbox interface {
 // operator's commands. A walk is no snapshot, but it visits once whatever was there
 // throughout. visit may call the store; its first error ends the walk.
 type Scanner interface {
+	RecordScanner
 	EachUser(ctx context.Context, visit func(User) error) error
 	EachRecord(ctx context.Context, visit func(Key, Record) error) error
 	EachFile(ctx context.Context, visit func(File) error) error

@@ -36,3 +36,34 @@ func EachJobIn(ctx context.Context, from JobLister, lane Lane, visit func(Job) e
 		}
 	}
 }
+
+// KeyedRecord is a record with its key.
+type KeyedRecord struct {
+	Key Key
+	Record
+}
+
+// RecordScanner reads all records a page at a time, in an order of its own.
+type RecordScanner interface {
+	// ScanRecords returns the page that begins at a place, and where the next begins. The first page's place is "",
+	// and so is the place after the last. A page may be empty. A place stays good whatever is written meanwhile.
+	ScanRecords(ctx context.Context, place string) (page []KeyedRecord, next string, err error)
+}
+
+// EachScanned is Scanner.EachRecord for any store.
+func EachScanned(ctx context.Context, from RecordScanner, visit func(Key, Record) error) error {
+	for place := ""; ; {
+		page, next, err := from.ScanRecords(ctx, place)
+		if err != nil {
+			return err
+		}
+		for _, r := range page {
+			if err := visit(r.Key, r.Record); err != nil {
+				return err
+			}
+		}
+		if place = next; place == "" {
+			return nil
+		}
+	}
+}

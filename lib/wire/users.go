@@ -64,6 +64,8 @@ type SetBlocked struct {
 type Usage struct {
 	Bytes int64 `json:"bytes"`
 	Quota int64 `json:"quota"`
+	// AtLeast says that Bytes is only a part: a server with no quota keeps no count, and does not add up a long history.
+	AtLeast bool `json:"atLeast,omitempty"`
 }
 
 // MaxPreviousKeys is how many replaced keys a record lists.

@@ -126,6 +126,7 @@ func TestWhatOurClientsCost(t *testing.T) {
 	for what, c := range map[string]struct{ got, most float64 }{
 		"a million messages":           {model.Million(steps.Message).Total(), 12.50},
 		"a million that are also read": {model.MillionRead(steps).Total(), 15},
+		"a million connections":        {model.Million(steps.Connect).Total(), 18},
 		"an idle tab's month":          {model.IdleTab(steps), 0.05},
 	} {
 		if c.got > c.most {

@@ -45,6 +45,12 @@ type Blobs interface {
 	List(ctx context.Context, visit func(Info) error) error
 }
 
+// OrderedLister is Blobs that are too slow to list in one go.
+type OrderedLister interface {
+	// ListAfter is List for the files whose hash, as text, comes after the given one. It visits them in that order.
+	ListAfter(ctx context.Context, after string, visit func(Info) error) error
+}
+
 // Presigner lets clients move bytes to and from the storage itself.
 type Presigner interface {
 	// PresignPut returns a request that the storage accepts only with this hash and size.

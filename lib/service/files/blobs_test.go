@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"slices"
 	"sync"
 	"testing"
 	"testing/iotest"
@@ -83,6 +84,15 @@ func testBlobs(t *testing.T, blobs files.Blobs) {
 		stop, visits := errors.New("stop"), 0
 		if err := blobs.List(t.Context(), func(files.Info) error { visits++; return stop }); !errors.Is(err, stop) || visits != 1 {
 			t.Errorf("%v after %d visits", err, visits)
+		}
+		if ordered, ok := blobs.(files.OrderedLister); ok {
+			var names []string
+			note := func(info files.Info) error { names = append(names, info.Hash.String()); return nil }
+			check(t, ordered.ListAfter(t.Context(), "", note))
+			check(t, ordered.ListAfter(t.Context(), names[1], note))
+			if len(names) != 8 || !slices.IsSorted(names[:5]) || !slices.Equal(names[2:5], names[5:]) {
+				t.Errorf("listed all and then the last three as %q", names)
+			}
 		}
 		check(t, blobs.List(t.Context(), func(info files.Info) error {
 			got[info.Hash] += info.Size

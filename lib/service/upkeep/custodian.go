@@ -25,7 +25,6 @@ var errNotFresh = errors.New("the user's record cannot be fetched just now")
 // CustodyStore is the part of a store that a Custodian uses.
 type CustodyStore interface {
 	Outbox
-	store.Rows
 	User(ctx context.Context, login string) (store.User, error)
 	UsersAfter(ctx context.Context, host, after string, limit int) ([]store.User, error)
 	Sessions(ctx context.Context, login string) ([]store.Session, error)

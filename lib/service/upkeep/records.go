@@ -4,118 +4,87 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
+	"slices"
 	"time"
 
-	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/service/files"
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
-const (
-	// erasedAtOnce keeps each write short, so that a sweep shares the store with live traffic.
-	erasedAtOnce = 100
-	// uploadTime is how long a hold stands while its file has not come.
-	uploadTime = time.Hour
-)
+// This file has the two steps of a sweep that read all records and all files.
 
-// sweepRecords erases the expired records, and corrects each payer's usage by a count of the others.
-func (s Sweeper) sweepRecords(ctx context.Context) error {
-	// What changes during the walk is added to the rows meanwhile. So they are moved by the difference, and not set.
-	correction, counted, began := store.Charges{}, map[string]bool{}, s.Now()
-	err := s.Store.EachRow(ctx, func(row store.Row) error {
-		switch kind, payer := row.Owner(); kind {
-		case store.RowsUsage:
-			correction[payer] -= row.Count
-			counted[payer] = true
-		case store.RowsHolds:
-			correction[payer] += row.Count
+// erasedAtOnce keeps each write short, so that a sweep shares the store with live traffic.
+const erasedAtOnce = 100
+
+// sweepRecords erases the records that are past the retention, and tallies what payers store.
+func (s *sweep) sweepRecords(ctx context.Context, place string) (next string, err error) {
+	if s.Retention == 0 && !s.Counts() {
+		return "", nil
+	}
+	page, next, err := s.Store.ScanRecords(ctx, place)
+	if err != nil {
+		return "", fmt.Errorf("sweeping the records: %w", err)
+	}
+	var expired []store.Key
+	began := time.UnixMilli(s.BeganMs)
+	for _, r := range page {
+		if r.Deletion == nil && s.Expired(r.Key.TimeMs, s.Now()) {
+			expired = append(expired, r.Key)
+		}
+		// A record that came during the sweep was counted then. One that is erased now is taken off its payer's row by that.
+		if max(r.ToStamp, r.FromStamp) < store.StampAt(began.Add(time.Millisecond)) {
+			s.tally.Add(r.Key, r.Record, 1)
+		}
+	}
+	for some := range slices.Chunk(expired, erasedAtOnce) {
+		if err := s.Store.EraseCopies(ctx, some, "", store.EndOfMailbox); err != nil {
+			return "", fmt.Errorf("erasing what is past the retention: %w", err)
+		}
+		s.erased += int64(len(some))
+	}
+	return next, nil
+}
+
+// collectFiles removes the files that nothing lists. Its page lasts until the time is up.
+func (s *sweep) collectFiles(ctx context.Context, place string) (next string, err error) {
+	if s.CollectAfter == 0 {
+		return "", nil
+	}
+	rest := &restOfFiles{Blobs: s.Blobs, place: place, timeIsUp: s.timeIsUp}
+	catalog := files.Catalog{Store: s.Store, Blobs: rest, Now: s.Now}
+	err = catalog.Collect(ctx, s.Now().Add(-s.CollectAfter), false, func(info files.Info) {
+		s.removed, s.removedBytes = s.removed+1, s.removedBytes+info.Size
+	})
+	if errors.Is(err, errTimeIsUp) {
+		return rest.place, nil
+	}
+	if err != nil {
+		return "", fmt.Errorf("removing unused files: %w", err)
+	}
+	return "", nil
+}
+
+var errTimeIsUp = errors.New("the slice's time is up")
+
+// restOfFiles lists the files that come after a place, for as long as there is time.
+type restOfFiles struct {
+	files.Blobs
+	place    string
+	timeIsUp func() bool
+}
+
+func (r *restOfFiles) List(ctx context.Context, visit func(files.Info) error) error {
+	ordered, ok := r.Blobs.(files.OrderedLister)
+	if !ok {
+		return r.Blobs.List(ctx, visit)
+	}
+	return ordered.ListAfter(ctx, r.place, func(info files.Info) error {
+		if err := visit(info); err != nil {
+			return err
+		}
+		if r.place = info.Hash.String(); r.timeIsUp() {
+			return errTimeIsUp
 		}
 		return nil
 	})
-	if err != nil {
-		return fmt.Errorf("reading the usage: %w", err)
-	}
-	var expired []store.Key
-	total := 0
-	erase := func() error {
-		defer func() { total, expired = total+len(expired), nil }()
-		return s.Store.EraseCopies(ctx, expired, "", store.EndOfMailbox)
-	}
-	err = s.Store.EachRecord(ctx, func(key store.Key, r store.Record) error {
-		isExpired := r.Deletion == nil && s.Expired(key.TimeMs, began)
-		if isExpired {
-			expired = append(expired, key)
-		}
-		// A record that came during the walk was counted then. Erasing takes a record off its payer's row, if they have one.
-		isNew := max(r.ToStamp, r.FromStamp) >= store.StampAt(began.Add(time.Millisecond))
-		if !isNew && (!isExpired || counted[store.PayerOf(key.From)]) {
-			correction.Add(key, r, 1)
-		}
-		if len(expired) < erasedAtOnce {
-			return nil
-		}
-		return erase()
-	})
-	if err == nil && len(expired) > 0 {
-		err = erase()
-	}
-	if total > 0 {
-		s.Log.Info("erased messages and receipts that are past the retention", "records", total)
-	}
-	if err != nil {
-		return fmt.Errorf("sweeping the records: %w", err)
-	}
-	return s.correct(ctx, correction)
-}
-
-func (s Sweeper) correct(ctx context.Context, correction store.Charges) error {
-	for payer, delta := range correction {
-		if delta != 0 && s.QuotaOf(payer) > 0 {
-			if _, err := s.Store.Add(ctx, store.Row{RowKey: store.UsageRow(payer), Count: delta}); err != nil {
-				return fmt.Errorf("correcting the usage of %s: %w", payer, err)
-			}
-		}
-	}
-	return nil
-}
-
-// releaseHolds gives back the room of files that never came, were removed, or are listed by a message after all.
-func (s Sweeper) releaseHolds(ctx context.Context) error {
-	released := store.Charges{}
-	err := s.Store.EachRow(ctx, func(row store.Row) error {
-		kind, payer := row.Owner()
-		if kind != store.RowsHolds {
-			return nil
-		}
-		stands, err := s.holdStands(ctx, row)
-		if err == nil && !stands {
-			row, err = s.Store.RemoveRow(ctx, row.RowKey)
-			released[payer] -= row.Count
-		}
-		return err
-	})
-	if err != nil {
-		err = fmt.Errorf("releasing the room held for files: %w", err)
-	}
-	return errors.Join(err, s.correct(ctx, released))
-}
-
-func (s Sweeper) holdStands(ctx context.Context, hold store.Row) (bool, error) {
-	hash, err := envelope.ParseHash(hold.Name)
-	if err != nil {
-		return false, err
-	}
-	file, err := s.Store.File(ctx, hash)
-	if err != nil || file.Refs > 0 {
-		return false, err
-	}
-	if _, err := s.Blobs.Stat(ctx, hash); !errors.Is(err, store.ErrNotFound) {
-		return true, err
-	}
-	sinceMs, _ := strconv.ParseInt(hold.Value, 10, 64) // A damaged time counts as long ago.
-	wait := uploadTime
-	if s.CollectAfter > 0 {
-		wait = min(wait, s.CollectAfter)
-	}
-	return s.Now().Sub(time.UnixMilli(sinceMs)) < wait, nil
 }

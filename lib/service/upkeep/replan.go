@@ -18,7 +18,7 @@ type Outbox interface {
 	Enqueue(ctx context.Context, throttle string, now time.Time, jobs []store.Job) (added bool, err error)
 	Reschedule(ctx context.Context, old, next store.Job) error
 	Finish(ctx context.Context, jobs []store.Job) error
-	RemoveRow(ctx context.Context, key store.RowKey) (store.Row, error)
+	store.Rows
 }
 
 // Planner plans waiting and parked forwards again, from their users' present records.
@@ -59,10 +59,10 @@ func (p Planner) ReplanFor(ctx context.Context, name string) error {
 
 // ReplanDropped redirects the forwards to servers that neither of their users lists any more. Looking the users up
 // is also how this server learns of a move that nobody has told it of. It resumes each parked deletion once a day,
-// and ends the forwards of blocks that have expired.
+// and ends the forwards of blocks that have expired. Each call takes the next slice of the forwards.
 func (p Planner) ReplanDropped(ctx context.Context) error {
 	find := p.remembering()
-	err := store.EachJob(ctx, p.Store, store.Lane.IsForwarding, func(job store.Job) error {
+	err := p.nextForwards(ctx, func(job store.Job) error {
 		if job.Key.Kind == store.KindUser {
 			return p.replanGreeting(ctx, find, job)
 		}

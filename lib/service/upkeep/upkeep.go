@@ -4,8 +4,6 @@ package upkeep
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"strings"
 	"time"
@@ -55,7 +53,8 @@ func (l Limits) Period() time.Duration {
 type Store interface {
 	store.Files
 	store.Rows
-	store.Scanner
+	store.RecordScanner
+	UsersAfter(ctx context.Context, host, after string, limit int) ([]store.User, error)
 	EraseCopies(ctx context.Context, keys []store.Key, owner string, before store.Stamp) error
 }
 
@@ -66,49 +65,4 @@ type Sweeper struct {
 	Blobs files.Blobs
 	Now   func() time.Time
 	Log   *slog.Logger
-}
-
-// Sweep does nothing unless some limit is set. Otherwise it reads every record once.
-func (s Sweeper) Sweep(ctx context.Context) error {
-	var err error
-	if s.Retention > 0 || s.Counts() {
-		err = s.sweepRecords(ctx)
-	}
-	if s.CollectAfter > 0 {
-		err = errors.Join(err, s.collect(ctx))
-	}
-	if s.Counts() {
-		err = errors.Join(err, s.releaseHolds(ctx))
-	}
-	return err
-}
-
-// SweepIfDue is for a schedule that fires more often than Period. It sweeps at once when the limits have changed.
-func (s Sweeper) SweepIfDue(ctx context.Context) error {
-	last, err := s.Store.Rows(ctx, store.LastSweepRow)
-	if err != nil {
-		return fmt.Errorf("reading the time of the last sweep: %w", err)
-	}
-	next := store.Row{RowKey: store.LastSweepRow, Value: fmt.Sprint(s.Limits), Count: s.Now().UnixMilli()}
-	if last[0].Value == next.Value && s.Now().Sub(time.UnixMilli(last[0].Count)).Abs() < s.Period() {
-		return nil
-	}
-	// The time is stored first, so that a sweep which cannot finish is not paid for at every turn of the schedule.
-	if _, err := s.Store.PutRow(ctx, next); err != nil {
-		return fmt.Errorf("storing the time of a sweep: %w", err)
-	}
-	return s.Sweep(ctx)
-}
-
-func (s Sweeper) collect(ctx context.Context) error {
-	var count, size int64
-	catalog := files.Catalog{Store: s.Store, Blobs: s.Blobs, Now: s.Now}
-	err := catalog.Collect(ctx, s.Now().Add(-s.CollectAfter), false, func(info files.Info) { count, size = count+1, size+info.Size })
-	if count > 0 {
-		s.Log.Info("removed files that no message lists", "files", count, "bytes", size)
-	}
-	if err != nil {
-		return fmt.Errorf("removing unused files: %w", err)
-	}
-	return nil
 }

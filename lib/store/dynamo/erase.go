@@ -35,7 +35,7 @@ func (s *Store) Erase(ctx context.Context, key store.Key, limit int) (done bool,
 		done = len(found) <= limit
 		var rest []store.Change
 		for _, r := range found[:min(len(found), limit)] {
-			rest = append(rest, store.Erasure(r.key, r.record))
+			rest = append(rest, store.Erasure(r.Key, r.Record))
 		}
 		erased, err := s.erase(ctx, rest)
 		limit -= erased

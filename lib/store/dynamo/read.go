@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
@@ -104,27 +105,48 @@ func query[T any](ctx context.Context, s *Store, e expression, limit int, parse 
 
 // scan reads the whole table, and visits the items whose partition key has a prefix.
 func scan[T any](ctx context.Context, s *Store, prefix string, parse func(item) (T, error), visit func(T) error) error {
-	filter := expression{condition: "begins_with(#pk, :prefix)", values: item{":prefix": text(prefix)}}
-	pages := dynamodb.NewScanPaginator(s.db, &dynamodb.ScanInput{
-		TableName: s.table, ConsistentRead: aws.Bool(true), Limit: aws.Int32(int32(s.pageLimit)),
-		FilterExpression: &filter.condition, ExpressionAttributeNames: filter.names(), ExpressionAttributeValues: filter.values,
-	})
-	for pages.HasMorePages() {
-		page, err := pages.NextPage(ctx)
+	for place := ""; ; {
+		page, next, err := scanPage(ctx, s, prefix, place, parse)
 		if err != nil {
 			return err
 		}
-		for _, it := range page.Items {
-			parsed, err := parse(it)
-			if err == nil {
-				err = visit(parsed)
-			}
-			if err != nil {
+		for _, parsed := range page {
+			if err := visit(parsed); err != nil {
 				return err
 			}
 		}
+		if place = next; place == "" {
+			return nil
+		}
 	}
-	return nil
+}
+
+// scanPage is one page of scan. A place is the two parts of the last key read, with a line break between them.
+func scanPage[T any](
+	ctx context.Context, s *Store, prefix, place string, parse func(item) (T, error),
+) (page []T, next string, err error) {
+	filter := expression{condition: "begins_with(#pk, :prefix)", values: item{":prefix": text(prefix)}}
+	in := &dynamodb.ScanInput{
+		TableName: s.table, ConsistentRead: aws.Bool(true), Limit: aws.Int32(int32(s.pageLimit)),
+		FilterExpression: &filter.condition, ExpressionAttributeNames: filter.names(), ExpressionAttributeValues: filter.values,
+	}
+	if partition, sort, begun := strings.Cut(place, "\n"); begun {
+		in.ExclusiveStartKey = keyOf(partition, sort)
+	}
+	out, err := s.db.Scan(ctx, in)
+	if err != nil {
+		return nil, "", err
+	}
+	page = make([]T, len(out.Items))
+	for i, it := range out.Items {
+		if page[i], err = parse(it); err != nil {
+			return nil, "", err
+		}
+	}
+	if last := item(out.LastEvaluatedKey); len(last) > 0 {
+		next = last.text("pk") + "\n" + last.text("sk")
+	}
+	return page, next, nil
 }
 
 // parseDocument reads an item whose content is the attribute "doc".

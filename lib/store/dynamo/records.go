@@ -19,12 +19,6 @@ const (
 	boundarySort = "~"
 )
 
-// keyed is a record with its key.
-type keyed struct {
-	key    store.Key
-	record store.Record
-}
-
 func conversationPartition(key store.Key) string { return conversationPrefix + key.Conversation() }
 
 func recordKey(key store.Key) item {
@@ -58,19 +52,19 @@ func parseRecord(it item) (store.Record, error) {
 	return r, it.damaged(err)
 }
 
-func parseKeyed(it item) (keyed, error) {
+func parseKeyed(it item) (store.KeyedRecord, error) {
 	r, err := parseRecord(it)
 	if err != nil {
-		return keyed{}, err
+		return store.KeyedRecord{}, err
 	}
 	block := cmp.Or(r.Incoming, r.Outgoing, r.Deletion)
 	if block == nil {
-		return keyed{}, it.damaged(errors.New("it holds no block"))
+		return store.KeyedRecord{}, it.damaged(errors.New("it holds no block"))
 	}
 	// A block may name a user of this server by address. The partition has the names that keys use.
 	var conversation store.Key
 	conversation.From, conversation.To, _ = strings.Cut(strings.TrimPrefix(it.text("pk"), conversationPrefix), "|")
-	return keyed{conversation.Of(block), r}, nil
+	return store.KeyedRecord{Key: conversation.Of(block), Record: r}, nil
 }
 
 // unchanged is the condition that the stored record is exactly r. Every write changes a
@@ -111,5 +105,10 @@ func (s *Store) Records(ctx context.Context, keys []store.Key) ([]store.Record, 
 
 // EachRecord implements store.Scanner.
 func (s *Store) EachRecord(ctx context.Context, visit func(store.Key, store.Record) error) error {
-	return scan(ctx, s, conversationPrefix, parseKeyed, func(k keyed) error { return visit(k.key, k.record) })
+	return store.EachScanned(ctx, s, visit)
+}
+
+// ScanRecords implements store.Scanner.
+func (s *Store) ScanRecords(ctx context.Context, place string) ([]store.KeyedRecord, string, error) {
+	return scanPage(ctx, s, conversationPrefix, place, parseKeyed)
 }

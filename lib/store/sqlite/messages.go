@@ -103,7 +103,7 @@ func (s *Store) Erase(ctx context.Context, key store.Key, limit int) (done bool,
 		below, err := all(w.conn, scanKeyed, belowBoundaryQuery, key.From, key.To, boundary.Deletion.TimeMs, store.KindBoundary, limit+1)
 		done = len(below) <= limit
 		for i := 0; i < min(len(below), limit) && err == nil; i++ {
-			err = w.erase(store.Erasure(below[i].key, below[i].record))
+			err = w.erase(store.Erasure(below[i].Key, below[i].Record))
 		}
 		return err
 	})

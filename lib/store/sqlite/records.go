@@ -107,17 +107,12 @@ func (r *recordRow) parse() (store.Record, error) {
 	return store.ParseRecord(r.incoming, r.outgoing, r.deletion, store.Stamp(r.toStamp), store.Stamp(r.fromStamp))
 }
 
-type keyedRecord struct {
-	key    store.Key
-	record store.Record
-}
-
-func scanKeyed(rows *sql.Rows, into *keyedRecord) (err error) {
+func scanKeyed(rows *sql.Rows, into *store.KeyedRecord) (err error) {
 	var r recordRow
-	if err := rows.Scan(append(keyFields(&into.key), r.columns()...)...); err != nil {
+	if err := rows.Scan(append(keyFields(&into.Key), r.columns()...)...); err != nil {
 		return err
 	}
-	into.record, err = r.parse()
+	into.Record, err = r.parse()
 	return err
 }
 

@@ -37,16 +37,29 @@ func (s *Store) EachUser(ctx context.Context, visit func(store.User) error) erro
 	return walk(ctx, s, "SELECT data FROM users WHERE login > ? ORDER BY login", scanJSON, after, visit)
 }
 
-// EachRecord implements store.Scanner. It goes by key, as an edit moves a row to a new id.
+// EachRecord implements store.Scanner.
 func (s *Store) EachRecord(ctx context.Context, visit func(store.Key, store.Record) error) error {
-	after := func(last *keyedRecord) []any {
-		if last == nil {
-			last = &keyedRecord{}
+	return store.EachScanned(ctx, s, visit)
+}
+
+var recordsAfterKey = selectRecords(keyColumns+", "+recordColumns, "records_by_key", "("+keyColumns+") > (?1, ?2, ?3, ?4, ?5)", "0") +
+	" ORDER BY " + keyColumns + " LIMIT 200"
+
+// ScanRecords implements store.Scanner. It goes by key, as an edit moves a row to a new id.
+func (s *Store) ScanRecords(ctx context.Context, place string) (page []store.KeyedRecord, next string, err error) {
+	var after store.Key
+	if place != "" {
+		if after, err = store.ParseKey(place); err != nil {
+			return nil, "", err
 		}
-		return keyFields(&last.key)
 	}
-	query := selectRecords(keyColumns+", "+recordColumns, "records_by_key", "("+keyColumns+") > (?1, ?2, ?3, ?4, ?5)", "0") + " ORDER BY " + keyColumns
-	return walk(ctx, s, query, scanKeyed, after, func(r keyedRecord) error { return visit(r.key, r.record) })
+	page, err = fetch(ctx, s, func(c *conn) ([]store.KeyedRecord, error) {
+		return all(c, scanKeyed, recordsAfterKey, appendKey(nil, after)...)
+	})
+	if err != nil || len(page) == 0 {
+		return nil, "", err
+	}
+	return page, page[len(page)-1].Key.String(), nil
 }
 
 // EachFile implements store.Scanner.

@@ -116,7 +116,16 @@ func (b *Bucket) Delete(ctx context.Context, hash envelope.Hash) error {
 
 // List implements files.Blobs.
 func (b *Bucket) List(ctx context.Context, visit func(files.Info) error) error {
-	pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{Bucket: b.name, Prefix: aws.String(prefix)})
+	return b.ListAfter(ctx, "", visit)
+}
+
+// ListAfter implements files.OrderedLister.
+func (b *Bucket) ListAfter(ctx context.Context, after string, visit func(files.Info) error) error {
+	rest := &s3.ListObjectsV2Input{Bucket: b.name, Prefix: aws.String(prefix)}
+	if after != "" {
+		rest.StartAfter = aws.String(prefix + after)
+	}
+	pages := s3.NewListObjectsV2Paginator(b.client, rest)
 	for pages.HasMorePages() {
 		page, err := pages.NextPage(ctx)
 		if err != nil {

@@ -115,7 +115,7 @@ export class AccountSettings {
     await this.#loop.flushFacts();
   }
 
-  /** @returns {Promise<{bytes: number, quota: number}>} a quota of 0 is none */
+  /** @returns {Promise<{bytes: number, quota: number, atLeast?: boolean}>} a quota of 0 is none, and a long history is then counted only in part */
   usage() {
     return this.#session.request('GetUsage');
   }
