@@ -5,6 +5,7 @@ PYTHON ?= python3
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := .tools/golangci-lint-$(GOLANGCI_VERSION)/golangci-lint
 PYTHON_LINTERS := .tools/lint/installed
+SAM := .tools/sam/installed
 EMULATOR := .tools/venv/installed
 WEB_TOOLS := web/node_modules/.package-lock.json
 
@@ -12,7 +13,7 @@ CHROMIUM ?= $(shell command -v chromium || command -v chromium-browser || comman
 NPM := $(shell command -v npm)
 BENCH_FLAGS = -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x
 
-.PHONY: run stack build bin/stack chain program demo demo-solana test test-all test-go test-js test-browser test-localstack lint soak mutants bench bench-web cost deploy release clean
+.PHONY: run stack build bin/stack chain program demo demo-solana test test-all test-go test-js test-browser test-localstack lint sam soak mutants bench bench-web cost deploy release clean
 
 run: build ## Start the single binary on 127.0.0.1:7070
 	exec bin/shinedm serve $(ARGS)
@@ -65,9 +66,12 @@ lint: $(GOLANGCI) $(PYTHON_LINTERS) $(WEB_TOOLS) ## Check all code and the templ
 	.tools/lint/bin/ruff check --no-cache localstack
 	.tools/lint/bin/mypy --cache-dir .tools/mypy --ignore-missing-imports localstack/emulator/serve.py
 	.tools/lint/bin/mypy --cache-dir .tools/mypy --ignore-missing-imports localstack/chain/serve.py
-	shellcheck .ci/run e2e/*.sh infra/*.sh localstack/*.sh
+	shellcheck .ci/run .ci/*.sh e2e/*.sh infra/*.sh localstack/*.sh
 	cd web && npm run lint
 	cd infra/program && cargo fmt --check && cargo clippy --locked --target-dir ../../.tools/clippy -- -D warnings
+
+sam: $(SAM) ## Validate and build the template with the SAM CLI, which needs no account
+	PATH="$(abspath $(dir $(SAM)))/bin:$$PATH" .ci/sam.sh
 
 demo: build ## Show two servers federating
 	@e2e/demo.sh bin/shinedm
@@ -106,7 +110,8 @@ $(GOLANGCI):
 
 $(PYTHON_LINTERS): .ci/requirements.txt
 $(EMULATOR): localstack/requirements.txt
-$(PYTHON_LINTERS) $(EMULATOR):
+$(SAM): .ci/sam-requirements.txt
+$(PYTHON_LINTERS) $(EMULATOR) $(SAM):
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet -r $^
 	touch $@

@@ -124,6 +124,30 @@ func TestAPushReachesADeviceWhoseDisconnectNeverCame(t *testing.T) {
 	}
 }
 
+func TestARequestPushesByItselfAndLeavesAConnectedDeviceToTheLane(t *testing.T) {
+	rig.Slow(t)
+	t.Parallel()
+	var calls tape[proxy.Call]
+	r := newStack(t, localstack.Options{
+		Parameters: map[string]string{"AllowPrivatePeers": "true"},
+		Hooks:      localstack.Hooks{OnCall: calls.add},
+	})
+	alice, bob, service := r.user("alice"), r.user("bob"), pushtest.Start(t)
+	absent, silent := service.Subscribe(), service.Subscribe()
+	phone, laptop := rig.LogIn(t, r.URL(), bob), rig.LogIn(t, r.URL(), bob)
+	phone.Do(subscription(absent))
+	laptop.Do(subscription(silent))
+	phone.Close()
+	r.await("the phone has left", func() bool { return len(calls.where(by("DisconnectFunction", "DeleteItem"))) > 0 })
+
+	rig.Dial(t, r.URL()).Apply(probe.NewMessage(alice, bob, "never acknowledged").Pair())
+	r.await("the laptop is pushed to after all", func() bool { return len(silent.Notices()) > 0 && r.outboxIsEmpty() })
+	if len(absent.Notices()) != 1 || len(silent.Notices()) != 1 {
+		t.Errorf("the phone got %d pushes and the laptop %d, want one each", len(absent.Notices()), len(silent.Notices()))
+	}
+	r.await("the request has removed its job", func() bool { return len(calls.where(by("WsFunction", "DeleteItem"))) > 0 })
+}
+
 func subscription(d *pushtest.Device) probe.Request {
 	token := d.Token()
 	return probe.Request{Op: "UpsertPushToken", Payload: probe.Object{"endpoint": token.Endpoint, "p256dhKey": token.P256dhKey, "authKey": token.AuthKey}}

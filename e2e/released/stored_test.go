@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +16,9 @@ import (
 
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
+	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/server"
+	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/store/dynamo"
 	"github.com/shine-dm/shinedm/localstack/emulator"
 )
@@ -56,6 +60,24 @@ func TestADataDirectoryLeftByAKill(t *testing.T) {
 		serves(t, probe.HTTPOf(serverURL), unlisted)
 		r.people(t).areOn(t, s)
 		holdsTheStory(t, s, w.peer, load[devices](t, r, "devices.json"))
+	})
+}
+
+func TestAnEarlierForwardIsFoundUnderItsUsers(t *testing.T) {
+	eachRelease(t, func(t *testing.T, r release) {
+		dir := t.TempDir()
+		r.unzip(t, "data.zip", dir)
+		db, err := server.OpenDatabase(t.Context(), dir)
+		rig.Must(t, err)
+		defer db.Close()
+		forwardedKey := store.KeyOf(envelope.ID{From: "alice", To: "carol", TimeMs: forwarded.TimeMs, Nonce: 7}, envelope.MessageIncoming)
+		for login, want := range map[string]bool{"alice": true, "carol": true, "bob": false} {
+			jobs, err := db.WaitingForwards(t.Context(), login)
+			rig.Must(t, err)
+			if got := slices.Contains(store.KeysOf(jobs), forwardedKey); got != want {
+				t.Errorf("the waiting forwards of %s are %+v", login, jobs)
+			}
+		}
 	})
 }
 

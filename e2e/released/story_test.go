@@ -135,6 +135,10 @@ func holdsTheStory(t *testing.T, server rig.Deployment, peerFront *rig.Relay, d 
 	c.Apply(later.Pair(), withFile.Delete(envelope.MessageDeletedBySender))
 	phone.Receives(later.Incoming())
 	resume(t, url, d.Phone).Receives(later.Incoming(), edited.Incoming())
+	timed := probe.NewMessage(alice, bob, "disappears tomorrow")
+	timed.ExpiresAtMs = timed.TimeMs + 24*60*60*1000
+	c.Apply(timed.Pair())
+	phone.Receives(timed.Incoming())
 	server.Admin().Says("No faults found.", "verify", "--deep")
 
 	peer := rig.NewServer(t, rig.Binary(t), "--public-url="+peerURL).Start()

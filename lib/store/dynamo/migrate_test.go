@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
@@ -53,4 +54,23 @@ func TestStepsWaitForTheDeploymentAndRunUntilTheySucceed(t *testing.T) {
 			t.Fatalf("got version %d, %d runs and error %v; want %+v", version, runs, migrateErr, c)
 		}
 	}
+}
+
+// Functions of the earlier release add forwards with no pointer, and finish forwards without removing theirs.
+func TestPointersAreMendedAfterAnEarlierRelease(t *testing.T) {
+	s, ctx := open(t), t.Context()
+	key := store.KeyOf(envelope.ID{From: "alice", To: "bob@b.example", TimeMs: 1}, envelope.MessageIncoming)
+	older := store.Job{Lane: store.NewLane(store.LanePeer, "wss://b.example/ws"), ID: 1, Key: key}
+	finished := older
+	finished.ID = 2
+	must(t, s.write(ctx, append(s.putPointers(finished), s.put(jobItem(older), absent))...))
+
+	must(t, s.Migrate(ctx, time.Now()))
+	must(t, s.Migrate(ctx, time.Now().Add(deploymentTime+time.Minute)))
+	waiting, err := s.WaitingForwards(ctx, "alice")
+	must(t, err)
+	equal(t, "alice's forwards", waiting, []store.Job{older})
+	pointer, err := s.get(ctx, pointerKey("alice", finished))
+	must(t, err)
+	equal(t, "the pointer that led nowhere", pointer, item(nil))
 }

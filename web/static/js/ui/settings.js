@@ -134,7 +134,7 @@ export function SettingsDialog({ close }) {
       <div class="setting"><span aria-hidden="true">${t('theme')}</span><${ThemeChoice} /></div>
       ${pushIsSupported() ? html`<${NotificationSwitch} />` : html`<p class="muted">${t('noPush')}</p>`}
       ${usage &&
-      html`<p class="setting">${t('storage')}<span class="muted">${usage.quota ? t('usedOf', { used: formatSize(usage.bytes), quota: formatSize(usage.quota) }) : formatSize(usage.bytes)}</span></p>`}
+      html`<p class="setting">${t('storage')}<span class="muted">${usage.quota ? t('usedOf', { used: formatSize(usage.bytes), quota: formatSize(usage.quota) }) : `${usage.atLeast ? '≥ ' : ''}${formatSize(usage.bytes)}`}</span></p>`}
       <${KeptFiles} />
       ${mayBeErased.value && html`<p><small>${t('mayBeErased')}</small></p>`}
     </div>
