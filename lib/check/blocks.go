@@ -133,7 +133,7 @@ var blockCases = []Case{
 			request     probe.Request
 		}{
 			{"another prefix", "prefix", alone(layOut("SHiNE_XX\x01\x01", 1, m))},
-			{"format 1.2", "version", alone(layOut("SHiNE_DM\x01\x02", 1, m))},
+			{"format 1.3", "version", alone(layOut("SHiNE_DM\x01\x03", 1, m))},
 			{"an empty login", "toLogin", alone(to(""))},
 			{"a login of 61", "toLogin", alone(to(strings.Repeat("a", 61)))},
 			{"a login with a bar", "fromLogin", alone(layOut(format11, 1, with(m, func(m *probe.Message) { m.From.Login = "a|b" })))},

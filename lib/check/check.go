@@ -140,6 +140,7 @@ func reach(ctx context.Context, url string) (*target, error) {
 	defer conn.Close()
 	s := &target{url: url, cast: cast{prefix: probe.NewUser("Check-").Login + "."}}
 	if s.info, err = conn.Do(ctx, probe.Request{Op: "GetServerInfo"}); err == nil {
+		delete(s.info, "ts") // All else stays the same from one answer to the next.
 		s.http, err = conn.HTTP(ctx, url)
 	}
 	if err != nil {
