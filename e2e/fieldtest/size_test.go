@@ -122,6 +122,7 @@ func billOfEveryOp(t *testing.T, size int) map[string]bill {
 	for _, op := range []string{wire.OpPing, wire.OpListSessions, wire.OpListBlocked, wire.OpListUndelivered, wire.OpGetUsage} {
 		ask(op, probe.Object{})
 	}
+	ask(wire.OpGetPayer, probe.Object{})
 	ask(wire.OpGetUser, probe.Object{"login": "bob"})
 	ask(wire.OpRefreshUser, probe.Object{"login": "bob"})
 	ask(wire.OpSearchUsers, probe.Object{"prefix": "user"})

@@ -58,7 +58,7 @@ func NewCore(env *cloud.Env, table *dynamo.Store, parts Parts) (*core.Core, *fil
 		Now:         time.Now,
 		Log:         env.Log,
 	}
-	if deferBacklog != nil { // Only on a WebSocket is the reply out before the work that follows it.
+	if parts.Defer != nil { // Only on a WebSocket is the reply out before the work that follows it.
 		deps.Push = pushAtOnce(env, table)
 	}
 	signOut := deps.SignOut
