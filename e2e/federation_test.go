@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/e2e/storetest"
 	"github.com/shine-dm/shinedm/lib/check/probe"
@@ -22,13 +21,13 @@ type person struct {
 	devices []rig.Client
 }
 
-func newPerson(t *testing.T, node *solanatest.Node, servers ...rig.Deployment) *person {
+func newPerson(t *testing.T, node rig.Chain, servers ...rig.Deployment) *person {
 	p := &person{servers: servers}
 	var urls []string
 	for _, h := range servers {
 		urls = append(urls, h.URL())
 	}
-	p.User = rig.OnChain(node, "user", urls...)
+	p.User = node.Register(t, "user", urls...)
 	for _, url := range urls {
 		p.devices = append(p.devices, rig.LogIn(t, url, p.User))
 	}
@@ -105,8 +104,8 @@ func (c *crossing) checkChanged(t *testing.T) {
 func TestThreeServersFederate(t *testing.T) {
 	rig.Slow(t)
 	t.Parallel()
-	node := solanatest.Start(t)
-	servers := []rig.Deployment{rig.StartServer(t, rig.Federated(node)...), rig.StartServer(t, rig.Federated(node)...), rig.StartStack(t, rig.Federated(node)...)}
+	node := rig.StartChain(t)
+	servers := []rig.Deployment{rig.StartServer(t, node.Federated()...), rig.StartServer(t, node.Federated()...), rig.StartStack(t, node.Federated()...)}
 	var stores []store.Store
 	for _, h := range servers {
 		stores = append(stores, h.OpenStore())
@@ -207,9 +206,9 @@ func awaitQuiet(t *testing.T, servers []rig.Deployment, stores []store.Store) {
 
 func TestALaggingServerIsRepaired(t *testing.T) {
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
-		node := solanatest.Start(t)
-		ahead, lagging := start(t, rig.Federated(node)...), rig.StartServer(t, rig.Federated(node)...)
-		alice, bob := rig.OnChain(node, "alice", lagging.URL()), rig.OnChain(node, "bob", ahead.URL())
+		node := rig.StartChain(t)
+		ahead, lagging := start(t, node.Federated()...), rig.StartServer(t, node.Federated()...)
+		alice, bob := node.Register(t, "alice", lagging.URL()), node.Register(t, "bob", ahead.URL())
 		now := probe.NewMessage(alice, bob, "")
 		cleared, deleted, edited := now, probe.NewMessage(alice, bob, "deleted"), probe.NewMessage(alice, bob, "old")
 		cleared.TimeMs, cleared.Body = now.TimeMs-1, "cleared"

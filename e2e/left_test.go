@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -27,9 +26,9 @@ func commitAt(t *testing.T, data store.Store, at time.Time, jobs []store.Job, bl
 // The rules are tested on a fake clock, in package fieldtest. This shows that each deployment runs their jobs.
 func TestAServerThatWasLeftPassesOnAndErases(t *testing.T) {
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
-		node := solanatest.Start(t)
-		old, next := start(t, rig.Federated(node)...), rig.StartServer(t, rig.Federated(node)...)
-		alice, bob := rig.OnChain(node, "alice", next.URL()), rig.OnChain(node, "bob", old.URL())
+		node := rig.StartChain(t)
+		old, next := start(t, node.Federated()...), rig.StartServer(t, node.Federated()...)
+		alice, bob := node.Register(t, "alice", next.URL()), node.Register(t, "bob", old.URL())
 		data, longAgo := old.OpenStore(), time.Now().Add(-8*24*time.Hour)
 		unfetched, relayed := probe.NewMessage(alice, bob, "never fetched"), probe.NewMessage(alice, alice, "relayed")
 		commitAt(t, data, longAgo, nil, unfetched.Incoming())
@@ -40,7 +39,7 @@ func TestAServerThatWasLeftPassesOnAndErases(t *testing.T) {
 
 		rig.Dial(t, old.URL()).Do(probe.Request{Op: "GetUser", Payload: probe.Object{"login": alice.Login}})
 		device := rig.LogIn(t, old.URL(), bob)
-		node.Add(bob.Login, bob.Key.Public(), next.URL())
+		node.Move(t, bob, next.URL())
 		device.Do(probe.Request{Op: "CompleteMove", Payload: probe.Object{"identities": []string{"another"}}})
 		rig.LogIn(t, next.URL(), bob).Receives(unfetched.Incoming())
 		rig.Eventually(t, "no work is due", func() bool { return len(rig.Jobs(t, data)) == 0 })

@@ -10,16 +10,15 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 )
 
 func TestForwardsOutlastAnOutageAndACrash(t *testing.T) {
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
-		node := solanatest.Start(t)
-		sender, peer := start(t, rig.Federated(node)...), rig.NewServer(t, rig.Binary(t), rig.Federated(node)...)
-		alice, bob := rig.OnChain(node, "alice", sender.URL()), rig.OnChain(node, "bob", peer.URL())
+		node := rig.StartChain(t)
+		sender, peer := start(t, node.Federated()...), rig.NewServer(t, rig.Binary(t), node.Federated()...)
+		alice, bob := node.Register(t, "alice", sender.URL()), node.Register(t, "bob", peer.URL())
 		c, message := rig.Dial(t, sender.URL()), func(body string) probe.Message { return probe.NewMessage(alice, bob, body) }
 
 		boundary := message("")
@@ -92,10 +91,10 @@ var stuckOnLambda = flag.Int("stuck", 100, "how many forwards hang on the Lambda
 
 func TestAHangingPeerHoldsNoOneUp(t *testing.T) {
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
-		node := solanatest.Start(t)
+		node := rig.StartChain(t)
 		hanging, requests := startHangingPeer(t)
-		sender, healthy := start(t, rig.Federated(node)...), rig.StartServer(t, rig.Federated(node)...)
-		alice, bob, carol := rig.OnChain(node, "alice", sender.URL()), rig.OnChain(node, "bob", hanging), rig.OnChain(node, "carol", hanging, healthy.URL())
+		sender, healthy := start(t, node.Federated()...), rig.StartServer(t, node.Federated()...)
+		alice, bob, carol := node.Register(t, "alice", sender.URL()), node.Register(t, "bob", hanging), node.Register(t, "carol", hanging, healthy.URL())
 
 		stuck := 1000
 		if _, onLambda := sender.(*rig.Stack); onLambda {

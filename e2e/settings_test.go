@@ -97,12 +97,13 @@ func TestEmptyVariablesAreUnset(t *testing.T) {
 	command.Fails("register", "chats")
 }
 
+// The mock stands in for another program, with records in format 2, and for a node that goes down.
 func TestUsersFromSolana(t *testing.T) {
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		node := solanatest.Start(t)
-		url := start(t, rig.Federated(node, "--serve=own-users")...).URL()
+		url := start(t, node.Flags(rig.PrivatePeers, rig.NoLimits, "--serve=own-users")...).URL()
 		c, elsewhere := rig.Dial(t, url), rig.StartRelay(t).URL()
-		alice, bob, carol := rig.OnChain(node, "Alice", url), rig.OnChain(node, "bob", elsewhere), rig.OnChain(node, "carol")
+		alice, bob, carol := node.NewUser("Alice", url), node.NewUser("bob", elsewhere), node.NewUser("carol")
 
 		// With a directory, registration is closed. Logging in and submitting import users.
 		c.Refused(probe.NewUser("mallory-").Add(), 403, "REGISTRATION_CLOSED")
@@ -121,7 +122,7 @@ func TestUsersFromSolana(t *testing.T) {
 		c.Refused(probe.NewMessage(bob, probe.NewUser("nobody-"), "hello").Pair(), 404, "USER_NOT_FOUND")
 
 		// An outage is never "no such user", and those who are cached carry on.
-		dave := rig.OnChain(node, "dave", url)
+		dave := node.NewUser("dave", url)
 		node.SetDown(true)
 		first := probe.NewMessage(dave, alice, "hello").Pair()
 		for _, r := range []probe.Request{getUser(dave), {Op: "AuthChallenge", Payload: getUser(dave).Payload}, first} {

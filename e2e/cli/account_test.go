@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
 	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 func TestALaptopIsStolen(t *testing.T) {
@@ -161,14 +161,15 @@ func TestAUserLeaves(t *testing.T) {
 
 func TestARecordOnSolanaIsChangedThere(t *testing.T) {
 	t.Parallel()
-	node := solanatest.Start(t)
-	url := rig.StartServer(t, rig.Federated(node)...).URL()
+	node := rig.StartChain(t)
+	url := rig.StartServer(t, node.Federated()...).URL()
 	account, err := client.NewAccount("alice", url)
 	rig.Must(t, err)
-	node.Add("alice", account.Key.Public().(ed25519.PublicKey), url)
+	record := wire.User{Login: "alice", ClientKey: wire.EncodeBase64(account.Key.Public().(ed25519.PublicKey)), AccessServers: []string{url}}
+	rig.Must(t, node.Own.AddUser(rig.Soon(t), record))
 	alice := newPerson(t)
 	alice.given(account.Recovery()).Says("Signed in", "login")
-	for _, args := range [][]string{{"replace-key", "--yes"}, {"servers", rig.StartServer(t, rig.Federated(node)...).URL()}, {"delete", "--yes"}} {
+	for _, args := range [][]string{{"replace-key", "--yes"}, {"servers", rig.StartServer(t, node.Federated()...).URL()}, {"delete", "--yes"}} {
 		alice.Exits(1, "changed on chain", append([]string{"account"}, args...)...)
 	}
 	if alice.recovery() != account.Recovery() {

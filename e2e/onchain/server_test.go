@@ -140,7 +140,7 @@ func TestTheOperatorCannotAddALoginThatIsOnChain(t *testing.T) {
 		c := chain.Start(t)
 		a, b := rig.StartServer(t, paying(c)...), start(t, reading(c)...)
 		alice := rig.Dial(t, a.URL()).Register("alice")
-		report := rig.CLI(t).Exits(0, "only reads|has no payer", "doctor", a.URL(), b.URL())
+		report := rig.CLI(t).Exits(0, "has no payer", "doctor", a.URL(), b.URL())
 		if strings.Count(report, "shares its users on Solana") != 2 {
 			t.Errorf("the doctor says:\n%s", report)
 		}
@@ -173,7 +173,7 @@ func TestThePayersBalanceIsAMetricAndItsKeyIsInNoLog(t *testing.T) {
 func TestTheSenderIsToldThatAMessageWaitsHere(t *testing.T) {
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		node := solanatest.Start(t)
-		url := start(t, rig.Federated(node)...).URL()
+		url := start(t, node.Flags()...).URL()
 		account, err := client.NewAccount("alice", url)
 		rig.Must(t, err)
 		node.Add("alice", probe.Key(account.Key).Public(), url)

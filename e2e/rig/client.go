@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
@@ -36,13 +35,6 @@ func LogIn(t testing.TB, url string, u probe.User) Client {
 	c := Dial(t, url)
 	c.NewSession(u)
 	return c
-}
-
-// OnChain returns a new user whose record is on node.
-func OnChain(node *solanatest.Node, name string, accessServers ...string) probe.User {
-	u := probe.NewUser(name + "-")
-	node.Add(u.Login, u.Key.Public(), accessServers...)
-	return u
 }
 
 // NewSession logs in as a new device of u.

@@ -4,7 +4,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/shine-dm/shinedm/e2e/mock/solanatest"
 	"github.com/shine-dm/shinedm/lib/store"
 )
 
@@ -35,11 +34,6 @@ const (
 	PrivatePeers = "--allow-private-peers=true"
 	NoLimits     = "--rate-limit=0"
 )
-
-// Federated returns the flags of a server that has its users from node, and peers on loopback.
-func Federated(node *solanatest.Node, more ...string) []string {
-	return append([]string{"--solana-rpc=" + node.URL, "--solana-program=" + node.Program, PrivatePeers, NoLimits}, more...)
-}
 
 // Starter starts a deployment with these flags of `shinedm serve`, each spelt --name=value.
 type Starter func(t testing.TB, flags ...string) Deployment

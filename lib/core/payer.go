@@ -19,8 +19,8 @@ import (
 const (
 	// paidUpdatesInADay keeps one user from using the budget up. The program itself limits changes of key.
 	paidUpdatesInADay = 20
-	// chainTimeout leaves time to reply, since a client and API Gateway wait for 29 seconds.
-	chainTimeout = 22 * time.Second
+	// chainTimeout leaves time to reply, since the JavaScript SDK gives a connection up after 20 silent seconds.
+	chainTimeout = 15 * time.Second
 )
 
 func (c *Core) addOnChain(ctx context.Context, user store.User, invite *store.Invite) error {

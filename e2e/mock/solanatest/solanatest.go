@@ -1,4 +1,5 @@
-// Package solanatest is a Solana JSON-RPC node on loopback that holds users' accounts, for tests.
+// Package solanatest is a Solana JSON-RPC node for what the local chain cannot show: accounts that our program
+// would never write, and a node that is down or busy.
 package solanatest
 
 import (
@@ -13,6 +14,8 @@ import (
 	"testing"
 
 	"github.com/gagliardetto/solana-go"
+
+	"github.com/shine-dm/shinedm/lib/check/probe"
 )
 
 // Program is the made-up id of the program that owns the users' accounts.
@@ -69,6 +72,18 @@ func (n *Node) Address(login string) string {
 func (n *Node) Add(login string, key ed25519.PublicKey, accessServers ...string) {
 	spare := make([]byte, 64) // programs allocate room to grow
 	n.SetAccount(n.Address(login), Program, append(Record(login, key, accessServers...), spare...))
+}
+
+// NewUser adds a user with a new login and key.
+func (n *Node) NewUser(name string, accessServers ...string) probe.User {
+	u := probe.NewUser(name + "-")
+	n.Add(u.Login, u.Key.Public(), accessServers...)
+	return u
+}
+
+// Flags returns the flags with which a server reads this node.
+func (n *Node) Flags(more ...string) []string {
+	return append([]string{"--solana-rpc=" + n.URL, "--solana-program=" + n.Program}, more...)
 }
 
 // SetAccount puts any account at an address.
