@@ -199,8 +199,10 @@ func TestTheProgramRefuses(t *testing.T) {
 			b.refuses(wire.CodeBadSignature, pair, in.call(kindStage, 0, nil))
 		},
 		"another program in place of the Ed25519 program": func(b bench, _ account, in instructions, good signed) {
-			// The memo program takes any text, so this table has no byte above 127.
-			lookalike := solana.NewInstruction(solana.MemoProgramID, nil, append([]byte{1, 0}, good.text...))
+			// With the signature at offset 0, the system program takes this table for an Assign, and checks nothing.
+			table := verify(good).DataBytes
+			binary.LittleEndian.PutUint16(table[2:], 0)
+			lookalike := solana.NewInstruction(solana.SystemProgramID, solana.AccountMetaSlice{solana.Meta(in.payer).WRITE().SIGNER()}, table)
 			b.refuses(wire.CodeBadSignature, lookalike, in.call(kindUpdate, 0, nil))
 		},
 		"another account in place of the instructions sysvar": func(b bench, _ account, in instructions, good signed) {
