@@ -30,9 +30,10 @@ async function startBehindProxy(t, path, replaced = {}) {
     for (const [from, to] of [[socket, inner], [inner, socket]]) from.on('error', () => to.destroy()).pipe(to);
   });
   await once(proxy.listen(0, '127.0.0.1'), 'listening');
+  t.after(() => proxy.close().closeAllConnections());
   const url = `http://127.0.0.1:${proxy.address().port}${path}`;
-  const server = await startServer('--public-url', url);
-  t.after(() => Promise.all([server.stop(), proxy.close(), proxy.closeAllConnections()]));
+  const server = await startServer('--public-url', `${url}/ws`);
+  t.after(() => server.stop());
   return { url, server };
 }
 
@@ -83,7 +84,7 @@ test('a new version waits for the user, and then every tab moves to it with its 
 
 test('the chat works under a public URL with a path: an invitation, a photo, its link, and no server', async (t) => {
   const { url, server } = await startBehindProxy(t, '/team/chat');
-  const { link } = JSON.parse(await server.admin('invite', '--server', url, '--json'));
+  const { link } = JSON.parse(await server.admin('invite', '--server', `${url}/ws`, '--json'));
   const { user, visitor } = cast(t, browser, url);
   const alice = await user('Alice', { path: link, serviceWorkers: 'allow', permissions: ['clipboard-read', 'clipboard-write'] });
   await alice.openChat(alice.login);
