@@ -202,6 +202,7 @@ export default {
   cancel: 'Cancel',
   close: 'Close',
   storage: 'Stored on the server',
+  usedAtLeast: 'at least {used}',
   usedOf: '{used} of {quota}',
   keptFiles: 'Files on this device',
   keptFilesLimit: 'Keep files up to',

@@ -203,6 +203,7 @@ const ru = {
   cancel: 'Отмена',
   close: 'Закрыть',
   storage: 'Занято на сервере',
+  usedAtLeast: 'не менее {used}',
   usedOf: '{used} из {quota}',
   keptFiles: 'Файлы на устройстве',
   keptFilesLimit: 'Хранить до',

@@ -100,6 +100,13 @@ function NotificationSwitch() {
   return html`<label class="setting">${t('notifications')}<input type="checkbox" role="switch" checked=${on !== busy} aria-busy=${busy} onChange=${() => run(() => setPush(!on))} /></label>`;
 }
 
+/** @param {{bytes: number, quota: number, atLeast?: boolean}} usage */
+function usageText({ bytes, quota, atLeast }) {
+  const used = formatSize(bytes);
+  if (quota) return t('usedOf', { used, quota: formatSize(quota) });
+  return atLeast ? t('usedAtLeast', { used }) : used;
+}
+
 function KeptFiles() {
   const [kept, refresh] = useAnswer(() => client.keptFiles());
   useEffect(() => onChange(({ kinds }) => kinds.includes('kept') && refresh()), []);
@@ -111,7 +118,7 @@ function KeptFiles() {
   const empty = () =>
     confirm({ title: t('emptyKeptFiles'), text: t('emptyKeptFilesText'), onConfirm: () => client.emptyKeptFiles() });
   return html`<div class="setting">
-      <span>${t('keptFiles')}<small>${t('usedOf', { used: formatSize(bytes), quota: formatSize(limitBytes) })}</small></span>
+      <span>${t('keptFiles')}<small>${usageText({ bytes, quota: limitBytes })}</small></span>
       <${Button} disabled=${bytes === 0} onClick=${empty}>${t('empty')}<//>
     </div>
     <div class="setting">
