@@ -48,9 +48,9 @@ type Outbox struct {
 	// stampedEarly has, by ticket, the stamps that Queue has given and that no lane has used yet.
 	stampedEarly sync.Map
 	// justSent has, by ticket, the IDs of the messages that a server has taken, until that is stored.
-	justSent     sync.Map
-	running      atomic.Bool
-	writingTimer sync.Mutex
+	justSent      sync.Map
+	running       atomic.Bool
+	writingTimers sync.Map // the logins, in lower case, to whom a timer note is on its way
 }
 
 // pair is the two copies of a message or a note.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/client/internal/history"
@@ -35,8 +36,11 @@ func (o *Outbox) SetTimer(ctx context.Context, typed string, age time.Duration) 
 
 // WriteTimer sends the timer note that the user owes peer, if there is one. One that waits for a person is no failure.
 func (o *Outbox) WriteTimer(ctx context.Context, peer string) error {
-	o.writingTimer.Lock()
-	defer o.writingTimer.Unlock()
+	// A caller must not wait for another's request, which its own context could not end.
+	if _, busy := o.writingTimers.LoadOrStore(strings.ToLower(peer), true); busy {
+		return nil
+	}
+	defer o.writingTimers.Delete(strings.ToLower(peer))
 	var timer history.Timer
 	var due bool
 	if err := o.DB.View(ctx, func(tx *history.Tx) { timer, due = tx.TimerDue(peer) }); err != nil || !due {
