@@ -24,6 +24,8 @@ type item struct {
 	files     []link.File
 	life      lifetime
 	stamp     history.Stamp
+	// early is set if Queue gave the stamp.
+	early *early
 	// maybeSeen says that a server may have the item under its stamp, which must therefore stay.
 	maybeSeen bool
 
@@ -70,7 +72,7 @@ func (o *Outbox) deliver(ctx context.Context, d *delivery) error {
 		return err
 	}
 	for _, it := range d.items {
-		if it.queued != nil {
+		if it.early != nil {
 			o.stampedEarly.Delete(it.queued.Ticket)
 		}
 	}
@@ -115,10 +117,7 @@ func (d *delivery) prepare(tx *history.Tx, live *link.Conn) {
 func (d *delivery) submitAll(ctx context.Context, route link.Route, recipient trust.Recipient) error {
 	seals := make([]func() (pair, error), len(d.items))
 	for i, it := range d.items {
-		draft := it.draft
-		draft.ID = envelope.ID{From: d.Me.NameFor(recipient.Login), To: recipient.Login, TimeMs: it.stamp.TimeMs, Nonce: it.stamp.Nonce}
-		draft.ExpiresAtMs = it.stamp.ExpiresAtMs
-		seals[i] = sync.OnceValues(func() (pair, error) { return d.sealPair(draft, recipient.Key, it.plaintext) })
+		seals[i] = d.sealer(it, recipient)
 	}
 	var sealing sync.WaitGroup
 	defer sealing.Wait()

@@ -132,7 +132,8 @@ func (o *Outbox) loadQueued(ctx context.Context, tx *history.Tx, peer string, li
 			continue
 		}
 		it := &item{queued: &message, plaintext: plaintext, stamp: message.Stamp, life: lifetimeOfQueued(message)}
-		it.maybeSeen = message.Stamp != history.Stamp{} && !o.hasEarlyStamp(message)
+		it.early = o.earlyOf(message)
+		it.maybeSeen = message.Stamp != history.Stamp{} && it.early == nil
 		it.draft.Attachments = message.Files
 		if it.maybeSeen && len(o.Me.Keys) > 1 { // It must replace a copy under the old key, which peers would refuse.
 			it.draft.ReencryptedAtMs = o.Me.Clock.NowMs()

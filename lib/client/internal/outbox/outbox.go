@@ -45,7 +45,7 @@ type Outbox struct {
 
 	queued, tried history.Signal
 	troubles      sync.Map // login in lower case -> the error of the lane's last try
-	// stampedEarly has, by ticket, the stamps that Queue has given and that no lane has used yet.
+	// stampedEarly has, by ticket, an *early for each message that Queue has stamped and no lane has taken yet.
 	stampedEarly sync.Map
 	// justSent has, by ticket, the IDs of the messages that a server has taken, until that is stored.
 	justSent      sync.Map

@@ -82,7 +82,7 @@ func (o *Outbox) Queue(ctx context.Context, key string, draft Draft, to []string
 				message.Ticket, message.Stamp = ticket.ID, known.Stamp
 				message.ExpiresAtMs = tx.Expiry(ticket.To, tx.ServerMs())
 				tx.DropWithheld(ticket.ID)
-				o.stampEarly(tx, ticket.To, &message)
+				o.stampEarly(tx, ticket.To, &message, plaintext)
 				tx.Enqueue(message, history.Ticket{To: ticket.To, Digest: digest}, files)
 			}
 			tickets[i] = o.ticket(tx, ticket.ID)

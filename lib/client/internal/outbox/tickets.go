@@ -98,9 +98,15 @@ func (o *Outbox) Ticket(ctx context.Context, id string) (Ticket, error) {
 // AwaitTicket returns a ticket once its message has left the outbox, a try has failed, or patience has run out.
 func (o *Outbox) AwaitTicket(ctx context.Context, id string, patience time.Duration) (Ticket, error) {
 	giveUp := time.After(patience)
-	for {
+	for first := true; ; first = false {
 		tried := o.tried.Next()
-		ticket, err := o.Ticket(ctx, id)
+		var ticket Ticket
+		var err error
+		if found, ok := o.stampedEarly.Load(id); ok && first { // Reading the store now would hold up its lane.
+			ticket = Ticket{ID: id, To: found.(*early).to, Waiting: true}
+		} else {
+			ticket, err = o.Ticket(ctx, id)
+		}
 		if err != nil || !ticket.Waiting || ticket.Err != nil {
 			return ticket, err
 		}
@@ -110,7 +116,7 @@ func (o *Outbox) AwaitTicket(ctx context.Context, id string, patience time.Durat
 				return Ticket{ID: id, To: ticket.To, MessageID: messageID.(string)}, nil
 			}
 		case <-giveUp:
-			return ticket, nil
+			return o.Ticket(ctx, id)
 		case <-ctx.Done():
 			return ticket, ctx.Err()
 		}

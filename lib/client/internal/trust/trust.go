@@ -150,6 +150,19 @@ func (k *Keys) Recipient(ctx context.Context, route link.Route, typed string) (R
 	return Recipient{known.login, change.New}, k.me.CheckAddressable(known.login)
 }
 
+// Likely returns what Recipient most likely will, and is false if it would have to ask a server or a person.
+func (k *Keys) Likely(tx *history.Tx, login string) (Recipient, bool) {
+	if k.me.Is(login) {
+		return Recipient{k.me.Login, k.me.PublicKey()}, true
+	}
+	known, ok := k.recent.Get(strings.ToLower(login))
+	if !ok || time.Now().After(known.until) {
+		return Recipient{}, false
+	}
+	pin := tx.Pin(login)
+	return Recipient{known.login, pin.Key}, pin.Key != nil && pin.Held == nil
+}
+
 // HeldChange returns nil unless pin holds a key back.
 func HeldChange(pin history.Pin) *history.KeyChange {
 	if pin.Held == nil {
