@@ -322,3 +322,35 @@ func TestANicknameReachesTheOtherDevices(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUpgradeReadsTheTimersThatAnOlderVersionPassedOver(t *testing.T) {
+	_, _, bob := timedChat(t)
+	ctx := t.Context()
+	store := must(sqlitestore.Open(ctx, bob.path))
+	defer store.Close()
+	check(t, store.Update(ctx, func(tx client.Tx) error {
+		for _, prefix := range []string{"fact/timer", "timerNotes/"} {
+			for _, key := range must(tx.Keys(prefix, prefix+"\x7f")) {
+				check(t, tx.Delete(key))
+			}
+		}
+		return tx.Put("format", []byte("2"))
+	}))
+	if got := must(bob.later(0).Timer(ctx, "alice")); got.Age != time.Hour || got.Waiting {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAServerThatCannotReadATimedMessageIsNamedAsTheCause(t *testing.T) {
+	r, alice, _ := timedChat(t)
+	r.onReply(wire.OpSendMessagePair, func(reply *wire.Frame) bool {
+		reply.Status, reply.Error = 400, wire.CodeBadBlock
+		return true
+	})
+	_, err := alice.Send(t.Context(), "bob", "brief")
+	for _, cause := range []string{fmt.Sprint(err), client.Undelivered{Code: wire.CodeBadBlock}.Cause()} {
+		if !strings.Contains(cause, "too old for messages that disappear") {
+			t.Errorf("the cause is %q", cause)
+		}
+	}
+}
