@@ -46,12 +46,11 @@ const FIREFOX_PREFERENCES = {
 };
 
 // Without this, the toolbar keeps WebKit's window wider than a phone.
-const WEBKIT_STYLE = 'toolbar, toolbar * { min-width: 0; margin: 0; padding: 0; }';
+const WEBKIT_STYLE = '* { min-width: 0; margin: 0; padding: 0; font-size: 6px; }';
 const WEBKIT_ENVIRONMENT = {
   GIO_USE_PROXY_RESOLVER: 'dummy',
   LANG: 'C.UTF-8',
   NO_AT_BRIDGE: '1',
-  WEBKIT_DISABLE_COMPOSITING_MODE: '1',
 };
 
 /** The calls that Playwright and Puppeteer spell alike. */

@@ -140,8 +140,7 @@ export function SettingsDialog({ close }) {
       <div class="setting"><span aria-hidden="true">${t('language')}</span><${LanguageChoice} /></div>
       <div class="setting"><span aria-hidden="true">${t('theme')}</span><${ThemeChoice} /></div>
       ${pushIsSupported() ? html`<${NotificationSwitch} />` : html`<p class="muted">${t('noPush')}</p>`}
-      ${usage &&
-      html`<p class="setting">${t('storage')}<span class="muted">${usage.quota ? t('usedOf', { used: formatSize(usage.bytes), quota: formatSize(usage.quota) }) : `${usage.atLeast ? '≥ ' : ''}${formatSize(usage.bytes)}`}</span></p>`}
+      ${usage && html`<p class="setting">${t('storage')}<span class="muted">${usageText(usage)}</span></p>`}
       <${KeptFiles} />
       ${mayBeErased.value && html`<p><small>${t('mayBeErased')}</small></p>`}
     </div>
