@@ -42,7 +42,7 @@ test-all: test-go test-js test-browser ## Run every test, with the race detector
 test-go: $(EMULATOR) $(if $(NPM),$(WEB_TOOLS))
 	go test -race -count=1 -p 2 -timeout 60m ./...
 
-test-js: build $(if $(NPM),$(WEB_TOOLS))
+test-js: build $(EMULATOR) $(if $(NPM),$(WEB_TOOLS))
 ifeq ($(NPM),)
 	@echo "NOT RUN: the JavaScript SDK's tests need Node.js and npm."
 else

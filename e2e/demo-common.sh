@@ -1,5 +1,6 @@
 # What the demos share. It takes the path of shinedm as $1, and moves to a folder that is removed at the end.
-# shellcheck shell=sh
+# The demos read the variables that it sets.
+# shellcheck shell=sh disable=SC2034
 set -eu
 
 if [ $# -ne 1 ] || [ ! -f "$1" ] || [ ! -x "$1" ]; then

@@ -142,3 +142,21 @@ func TestAServerWithAPayerStandsInForOneWithout(t *testing.T) {
 	alice := signUp(t, "alice", pays, "--access-server", reads.URL())
 	alice.Says(pays.URL(), "account", "servers", reads.URL(), pays.URL())
 }
+
+func TestNoChangeIsBuiltOnARecordThatIsBehindTheChain(t *testing.T) {
+	t.Parallel()
+	c := chain.Start(t)
+	a, b := rig.StartServer(t, paying(c)...), rig.StartServer(t, paying(c)...)
+	alice := signUp(t, "alice", a, "--access-server", a.URL(), "--access-server", b.URL())
+	b.Stop()
+	alice.Try("account", "servers", b.URL(), a.URL(), "--retry-for=0") // It cannot finish at b, but the record changes.
+	a.Kill()
+	c.SetFaults(chain.Faults{Lag: 1000})
+	b.Start()
+	alice.Exits(4, "has not seen the account's latest change", "account", "servers", b.URL(), "--retry-for=0")
+	if landed := c.Counts().Landed; landed != 2 {
+		t.Errorf("%d transactions have landed", landed)
+	}
+	c.SetFaults(chain.Faults{})
+	alice.Says("now go to "+b.URL(), "account", "servers", b.URL())
+}

@@ -51,6 +51,10 @@ func replaceKey(u *store.User, key ed25519.PublicKey, p *wire.UpdateUser, now ti
 
 // limitKeyChanges refuses a change that adds some previous keys, if it comes too soon.
 func limitKeyChanges(u store.User, added int, now time.Time) error {
+	help := "; the server's operator can replace the key sooner"
+	if u.FetchedMs != 0 { // The record is on Solana, which has no operator.
+		help = ""
+	}
 	changes := 0
 	for i, previous := range u.ListedKeys() {
 		if previous.ReplacedMs == 0 {
@@ -59,13 +63,11 @@ func limitKeyChanges(u store.User, added int, now time.Time) error {
 		changes++
 		age := now.Sub(time.UnixMilli(previous.ReplacedMs))
 		if changes == keyChangesInADay && age < day {
-			return wire.RateLimited(day-age,
-				"a key can be replaced %d times in a day; the server's operator can do it sooner", keyChangesInADay)
+			return wire.RateLimited(day-age, "a key can be replaced %d times in a day%s", keyChangesInADay, help)
 		}
 		if i+added >= wire.MaxPreviousKeys && age < retiredKeyStays {
 			return wire.RateLimited(retiredKeyStays-age,
-				"the record lists %d previous keys, and keeps each for 7 days; the server's operator can replace the key sooner",
-				wire.MaxPreviousKeys)
+				"the record lists %d previous keys, and keeps each for 7 days%s", wire.MaxPreviousKeys, help)
 		}
 	}
 	return nil

@@ -75,7 +75,8 @@ export async function startChain() {
   if (!line) throw new Error('The chain did not start. `make test` installs what it needs.');
   const [url, id] = line.split(' ');
   const reading = [`--solana-rpc=${url}`, `--solana-program=${id}`, '--allow-private-peers=true'];
-  return { reading, paying: [...reading, `--solana-payer=${payer}`], stop: () => child.stdin.end() };
+  const setFaults = (faults) => fetch(url, { method: 'POST', body: JSON.stringify({ method: 'setFaults', params: [faults] }) });
+  return { setFaults, reading, paying: [...reading, `--solana-payer=${payer}`], stop: () => child.stdin.end() };
 }
 
 /** Exports a running server or stack, and gives the file. Its putBack(file) loses all data, and imports that. */

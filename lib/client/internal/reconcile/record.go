@@ -260,6 +260,9 @@ func (l *Loop) updateRecord(ctx context.Context, holder *link.Conn, want func(li
 		if err != nil {
 			return record, err
 		}
+		if err := l.checkNotBehindChain(ctx, holder, record); err != nil {
+			return record, err
+		}
 		next, err := want(record)
 		if err != nil || next == nil {
 			return record, err

@@ -7,14 +7,19 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/shine-dm/shinedm/lib/client/internal/history"
 	"github.com/shine-dm/shinedm/lib/client/internal/link"
 	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // This file decides who writes a record that is on Solana: the user's own wallet, or a server that has a payer.
 
-// serverLag is how long a server's Solana node may be behind the wallet's.
-const serverLag = 30 * time.Second
+const (
+	// serverLag is how long a command waits for a server's Solana node to catch up with the wallet's.
+	serverLag = 30 * time.Second
+	// longestNodeLag is how long a server that lacks a change is taken to be behind the chain.
+	longestNodeLag = 5 * time.Minute
+)
 
 // Wallet is client.Wallet.
 type Wallet interface {
@@ -30,6 +35,19 @@ func (l *Loop) paysItself(cn *link.Conn) bool { return onChain(cn) && l.Wallet !
 // canChange reports whether the user's record can be changed by way of holder.
 func (l *Loop) canChange(holder *link.Conn) bool {
 	return keepsRecords(holder) || l.paysItself(holder) || onChain(holder) && holder.Info.SolanaPayer != ""
+}
+
+// checkNotBehindChain keeps a change from being built on an old record, and a slow node from passing for a rollback.
+func (l *Loop) checkNotBehindChain(ctx context.Context, holder *link.Conn, record link.Record) error {
+	if !onChain(holder) {
+		return nil
+	}
+	known, err := history.Read(ctx, l.DB, (*history.Tx).Account)
+	isRecent := int64(l.Me.Clock.NowMs())-known.Version < longestNodeLag.Milliseconds() // A version is its time.
+	if err != nil || record.Version >= known.Version || !isRecent {
+		return err
+	}
+	return wire.Refuse(wire.CodeDirectoryUnavailable, "%s has not seen the account's latest change on Solana yet", holder.Server)
 }
 
 func (l *Loop) sendAddUser(ctx context.Context, holder *link.Conn, request wire.AddUser) error {

@@ -23,7 +23,7 @@ import { Server } from './server.js';
  * be.
  */
 
-const SOLANA = 'solana';
+export const SOLANA = 'solana';
 const MAX_DIRECTORY_HOPS = 4;
 const MAX_CONFLICTS = 4;
 // A replaced key counts this much longer, since a block may be dated that far ahead.

@@ -5,7 +5,7 @@ import { confirmedOf } from '../history/device.js';
 import { handOver } from '../history/former.js';
 import { noteRollback, updateServer } from '../history/queue.js';
 import { isPassing } from '../link/failures.js';
-import { changeRecord, checkRecord } from '../link/record.js';
+import { SOLANA, changeRecord, checkRecord } from '../link/record.js';
 import { distinctServers, sameServer } from '../protocol/address.js';
 import { toBase64 } from '../protocol/bytes.js';
 import { stepsFrom } from '../protocol/chain.js';
@@ -19,6 +19,7 @@ import { clientKeyOf, identityFromSeed } from '../protocol/keys.js';
  */
 
 const CLOCK_TOLERANCE_MS = 1000;
+const LONGEST_NODE_LAG_MS = 5 * 60_000;
 // The most keys that one update can carry: the new one, those passed, and the record's.
 export const MAX_CHAIN = 17;
 
@@ -37,6 +38,16 @@ const lags = ({ account }, user) => user.version < (account.confirmed?.version ?
  */
 const isBehind = (device, user) =>
   lags(device, user) && sameServer(user.source, device.account.confirmed?.holder ?? '');
+
+/**
+ * Whether a server's Solana node has yet to see a recent change. A record's version is its time.
+ * @param {Device} device
+ * @param {User} user
+ */
+function isBehindChain(device, user) {
+  const { info, version = 0 } = device.account;
+  return info?.directory === SOLANA && user.version < version && device.now() - version < LONGEST_NODE_LAG_MS;
+}
 
 /**
  * An update that changes nothing but what the holder has lost. It throws unless this device can act for the user.
@@ -101,6 +112,7 @@ export function updateRecord(device, change, sources = []) {
       distinctServers([...device.recordSources, ...sources]),
       device.account.login,
       async (found) => {
+        if (isBehindChain(device, found)) throw new ShineError('DIRECTORY_UNAVAILABLE');
         await takeNewKey(device, found);
         const update = await change(found);
         if (update && isBehind(device, found)) await noteLostRecord(device, found);
