@@ -75,7 +75,7 @@ func (l *Loop) pay(ctx context.Context, cn *link.Conn, version int64, write func
 	}
 	for deadline := time.Now().Add(serverLag); time.Now().Before(deadline); {
 		record, err := cn.LookUpAfresh(ctx, l.Me.Login)
-		if err != nil && !errors.Is(err, link.ErrNoUser) {
+		if err != nil && !errors.Is(err, link.ErrNoUser) && !link.RateLimited(err) {
 			return err
 		}
 		if err == nil && record.Version >= version {

@@ -151,7 +151,7 @@ func TestWhatCannotFitOrIsNotApprovedCostsNothing(t *testing.T) {
 func TestTheSecretKeyIsNeverShown(t *testing.T) {
 	source := open(t, "http://127.0.0.1:1", solana.MemoProgramID.String())
 	key := solana.PrivateKey(ed25519.NewKeyFromSeed(make([]byte, 32)))
-	keypair := strings.ReplaceAll(fmt.Sprint([]byte(key)), " ", ",")
+	keypair := strings.ReplaceAll(fmt.Sprint([64]byte(key)), " ", ",")
 	for _, text := range []string{key.String(), keypair, keypair[:len(keypair)-1], "[171,171]"} {
 		_, byPath := OpenPayer(source, text)
 		payer, byContent := NewPayer(source, []byte(text))
