@@ -57,14 +57,18 @@ func (w *world) replaceKeyOn(d *device) {
 	}
 }
 
-// replaceKeyAgain is for a change that a server and the device that made it have both lost. Nothing
+// replaceKeyIfForgotten is for a change that a server and the device that made it have both lost. Nothing
 // then tells it from one that was never made, so the user signs in with the key before and repeats it.
-func (d *device) replaceKeyAgain() {
+func (d *device) replaceKeyIfForgotten(refusal error) (repeated bool) {
 	u := d.user
+	if !errors.Is(refusal, client.ErrKeyNotTaken) || u.replacing != nil || !slices.ContainsFunc(u.keyChanges, d.forgotten) {
+		return false
+	}
 	d.kill()
 	d.account.Key, d.account.Retired = u.account.Retired[0], u.account.Retired[1:]
 	u.replacing = &replacement{next: u.account, device: d}
 	d.replaceKeyOn(d)
+	return true
 }
 
 func (w *world) move(random *rand.Rand) {

@@ -100,6 +100,12 @@ func (s screens) holds(x *deletion, reader *user, shown client.Message) bool {
 // account that comes back owed what was on its way to it, or sent, while it was deleted.
 func (s screens) stranded(a *act, reader *user) bool {
 	author := a.device.user
+	// Its home relays for a user whose servers are down. After a new key it cannot pass that on, and only the device knows.
+	elsewhere := slices.ContainsFunc(author.mayList, func(s *site) bool { return s != author.home })
+	rekeyed := slices.ContainsFunc(author.keyChanges, func(change *act) bool { return change.ended.After(a.began) })
+	if elsewhere && rekeyed && !a.device.remembers(a.began) && (Outages.among(s.troubles) || len(s.losses) > 0) {
+		return true
+	}
 	if author == reader {
 		return false
 	}
@@ -114,7 +120,10 @@ func (s screens) checkVersion(d *device, m *message, shown client.Message) error
 			continue
 		}
 		knows := func(v view) bool { return !v.messages[e.id].EditedAt.Before(e.time) }
-		if s.beyondRepair(e.act, d.user, knows) || s.stranded(e.act, d.user) || s.mayBeDeleted(m, shown, d) {
+		if s.beyondRepair(e.act, d.user, knows) || s.stranded(e.act, d.user) {
+			continue
+		}
+		if s.mayBeDeleted(m, shown, d) || s.clearedByForgery(m, shown) {
 			continue
 		}
 		return fmt.Errorf("lost edit: %s shows %q, although %s %s", d.name, shown.Text, e.device.name, e.what)

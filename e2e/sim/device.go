@@ -54,7 +54,7 @@ const commandLimit = 10 * time.Minute
 
 // visitor returns a device with an empty store, which the checker does not judge.
 func (w *world) visitor(name string, account client.Account) *device {
-	return &device{world: w, name: name, account: account, disk: &disk{values: map[string][]byte{}}, sawOnce: map[string]bool{}}
+	return &device{world: w, name: name, account: account, disk: newDisk(), sawOnce: map[string]bool{}}
 }
 
 func (w *world) newDevice(random *rand.Rand, u *user) *device {

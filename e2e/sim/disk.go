@@ -16,6 +16,8 @@ type disk struct {
 	values map[string][]byte
 }
 
+func newDisk() *disk { return &disk{values: map[string][]byte{}} }
+
 func (d *disk) clone() *disk {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/admin"
@@ -14,10 +15,13 @@ import (
 )
 
 // pauses lie between the times that people open their devices. Servers retry within five minutes and
-// keep a record for as long, and a device visits its user's other servers hourly. A parked deletion is tried daily.
+// keep a record for as long, and a device visits its user's other servers hourly.
 var pauses = []time.Duration{
-	2 * time.Second, 20 * time.Second, 7 * time.Minute, 7 * time.Minute, 65 * time.Minute, 7 * time.Minute, 26 * time.Hour,
+	2 * time.Second, 20 * time.Second, 7 * time.Minute, 7 * time.Minute, 65 * time.Minute, 7 * time.Minute, untilDailyTry,
 }
+
+// untilDailyTry is for a parked deletion alone.
+const untilDailyTry = 26 * time.Hour
 
 // judge lets the world heal, and at times lets a week pass, in which servers erase what they think is not theirs.
 func (w *world) judge(random *rand.Rand) {
@@ -47,6 +51,9 @@ func (w *world) judge(random *rand.Rand) {
 func (w *world) heal(random *rand.Rand) (err error) {
 	defer func() { w.repeating = false }()
 	for round, pause := range pauses {
+		if pause == untilDailyTry && !strings.HasPrefix(err.Error(), "revived:") {
+			break
+		}
 		w.sleep(pause)
 		if err = w.openAll(); err == nil {
 			err = w.checkScreens()
@@ -103,8 +110,7 @@ func (d *device) openAtLast() error {
 	d.enterKey()
 	d.leaveClosedServer()
 	err := d.look()
-	if errors.Is(err, client.ErrKeyNotTaken) && u.replacing == nil && slices.ContainsFunc(u.keyChanges, d.forgotten) {
-		d.replaceKeyAgain()
+	if d.replaceKeyIfForgotten(err) {
 		err = d.look()
 	}
 	if errors.Is(err, client.ErrRevoked) && (u.signedOut || u.cameBack) {
@@ -184,6 +190,8 @@ func (w *world) checkNewDevices(random *rand.Rand) (err error) {
 			err = fmt.Errorf("account revived: %s signs in after the account was deleted", d.name)
 		case !u.left && !a.ok:
 			err = fmt.Errorf("locked out: %s: %w", d.name, a.err)
+			d.disk = newDisk()
+			d.replaceKeyIfForgotten(a.err)
 		case !u.left:
 			err = errors.Join(err, d.attend(), w.checkFiles(d), w.checkBlocks(d), w.checkRevoked(u), w.checkThieves(d))
 		}

@@ -162,7 +162,7 @@ func (d *goDevice) do(ctx context.Context, command string, args []string) error 
 	case "replaces-key":
 		return d.replaceKey(ctx)
 	case "moves-to":
-		return dropFirst(d.SetAccessServers(ctx, args[0]))
+		return dropFirst(d.SetAccessServers(ctx, args...))
 	case "sends-again", "dismisses":
 		return d.decide(ctx, command, args[0])
 	case "leaves":

@@ -84,8 +84,12 @@ func (s *story) deviceStep(user string, d device, verb string, args []string) er
 		return d.call(nil, verb, recovery)
 	case "is-given-the-account": // by a server's operator, under a new key
 		return s.setKey(user, d, s.servers[args[0]])
-	case "moves-to": // a server
-		return d.call(nil, verb, s.servers[args[0]].URL())
+	case "moves-to": // servers
+		var urls []string
+		for _, name := range args {
+			urls = append(urls, s.servers[name].URL())
+		}
+		return d.call(nil, verb, urls...)
 	case "edits", "deletes", "reacts", "reads": // a message, and then any new text or emoji
 		m, err := find(d, args[0])
 		if err != nil {

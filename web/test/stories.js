@@ -72,7 +72,7 @@ const COMMANDS = {
     await client.account.replaceKey();
     await client.sync();
   },
-  'moves-to': async (client, server) => throwIfUnfinished(await client.account.setAccessServers([server])),
+  'moves-to': async (client, ...servers) => throwIfUnfinished(await client.account.setAccessServers(servers)),
   'sends-again': flushed(async (client, name) => client.sendAgain(await unsentNamed(client, name))),
   dismisses: async (client, name) => client.dismiss(await unsentNamed(client, name)),
   leaves: (client) => client.account.delete(),

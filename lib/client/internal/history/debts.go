@@ -66,7 +66,7 @@ type Debt struct {
 	Code string `json:"code,omitempty"`
 	// Final says that the block has been given up. The Debt stays, so that the user can see it.
 	Final bool `json:"final,omitempty"`
-	// TextKept says that the server has the message without its files.
+	// TextKept says that the server has the message without its files or, with Rollback, that it had.
 	TextKept bool `json:"textKept,omitempty"`
 }
 
@@ -88,6 +88,7 @@ func (tx *Tx) Owe(url string, ref Ref, debt Debt) {
 			return
 		}
 		debt.Reason, debt.Quiet = max(debt.Reason, known.Reason), debt.Quiet && known.Quiet
+		debt.TextKept = known.TextKept && debt.Reason == Rollback
 	}
 	if tx.set(debtKey(url, ref), debt) && !debt.Quiet {
 		tx.RaiseWork()
@@ -123,7 +124,7 @@ func (tx *Tx) OweOthers(source string, refs []Ref, debt Debt) {
 			continue
 		}
 		for _, ref := range refs {
-			if value[Debt](tx, debtKey(url, ref)).Final { // What became of an earlier version says nothing about this one.
+			if known := value[Debt](tx, debtKey(url, ref)); known.Final || known.TextKept { // What became of an earlier version says nothing about this one.
 				tx.delete(debtKey(url, ref))
 			}
 			tx.Owe(url, ref, debt)

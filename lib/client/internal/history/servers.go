@@ -25,6 +25,8 @@ type Server struct {
 	FactsTurn uint64 `json:"factsTurn,omitempty"`
 	// VisitedMs is when the reconcile loop last tried the server beside the one that it was using.
 	VisitedMs uint64 `json:"visitedMs,omitempty"`
+	// Missed says that it could not be reached when a file was looked for.
+	Missed bool `json:"missed,omitempty"`
 	// Leaving is set from when this device takes the server off the user's list until the move is complete.
 	Leaving *Leaving `json:"leaving,omitempty"`
 }
@@ -57,6 +59,19 @@ func (tx *Tx) KnownServers() []string { return tx.under(inServers, "") }
 // Leave records that the user is about to take a server off the list.
 func (tx *Tx) Leave(url string) {
 	tx.ChangeServer(url, func(s *Server) { s.Leaving = &Leaving{SinceMs: tx.me.Clock.NowMs()} })
+}
+
+// Reached gives what was left behind another try, if that may have been for want of this server's files.
+func (tx *Tx) Reached(url string) {
+	if !tx.Server(url).Missed {
+		return
+	}
+	tx.ChangeServer(url, func(s *Server) { s.Missed = false })
+	for _, other := range link.Without(tx.Listed(), url) {
+		tx.ReopenDebts(other)
+		tx.ChangeServer(other, func(s *Server) { s.VisitedMs = 0 })
+		tx.RaiseWork()
+	}
 }
 
 // Former returns the servers that the user has left, and that may still hold something.
@@ -142,6 +157,9 @@ func (tx *Tx) OweJournal(url string, through uint64) {
 	section := inJournals + url + " "
 	for _, name := range tx.between(section, "", padded(through+1)) {
 		for _, ref := range value[[]Ref](tx, section+name) {
+			if value[Debt](tx, debtKey(url, ref)).TextKept { // Only that reason reopens what was given up.
+				tx.Owe(url, ref, Debt{Reason: Rollback})
+			}
 			tx.Owe(url, ref, debt)
 		}
 		tx.delete(section + name)

@@ -63,6 +63,13 @@ func (tx *Tx) UndeliveredAt(id envelope.ID) *Undelivered {
 // UnmarkUndelivered takes the mark off.
 func (tx *Tx) UnmarkUndelivered(id envelope.ID) { tx.unset(inUndelivered + tx.place(id)) }
 
+// unmarkIfFoundHere takes off a mark that no server lists, and so none would take back.
+func (tx *Tx) unmarkIfFoundHere(id envelope.ID) {
+	if mark := value[*Undelivered](tx, inUndelivered+tx.place(id)); mark != nil && mark.Source == "" {
+		tx.UnmarkUndelivered(id)
+	}
+}
+
 // AllUnsent returns every mark.
 func (tx *Tx) AllUnsent() (all []Unsent) {
 	for _, place := range tx.under(inUndelivered, "") {

@@ -80,6 +80,9 @@ func (tx *Tx) Sent(url string, blocks ...Written) {
 		}
 		tx.put(inWritten+string(ref), writing{b.TimeMs, b.Version, tx.me.PublicKey(), b.SealedTo, tx.Pin(b.To).Trusts, servers})
 		tx.unset(debtKey(url, ref))
+		if b.Type.IsTombstone() || b.Type.IsBoundary() {
+			tx.unmarkIfFoundHere(b.ID)
+		}
 		refs = append(refs, ref)
 	}
 	// Another server may take the pair and lose it before this device looks. Its own copy being there then proves nothing.

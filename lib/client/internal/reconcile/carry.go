@@ -193,7 +193,7 @@ func (c *carrier) settle(ctx context.Context, offers []*offer) error {
 			if o.also != nil {
 				o.also(tx)
 			}
-			if o.next == nil && o.Block != nil {
+			if o.next == nil && o.Block != nil || o.next != nil && o.next.TextKept {
 				paid = append(paid, o.Ref)
 			}
 		}

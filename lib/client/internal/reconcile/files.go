@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/shine-dm/shinedm/lib/client/internal/history"
 	"github.com/shine-dm/shinedm/lib/client/internal/link"
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/wire"
@@ -106,6 +107,10 @@ func (c *carrier) fetchFile(ctx context.Context, file envelope.Attachment) (link
 			return link.File{Attachment: file, Name: anyFileName, Ciphertext: bytes.NewReader(ciphertext)}, nil
 		case !dialled && errors.Is(err, link.ErrUnreachable):
 			c.files.servers = link.Without(c.files.servers, server)
+			missed := func(tx *history.Tx) { tx.ChangeServer(server, func(s *history.Server) { s.Missed = true }) }
+			if err := c.DB.UpdateIfNeeded(ctx, missed); err != nil {
+				return link.File{}, err
+			}
 		case err != nil && link.Classify(err) != link.Final:
 			failure = err
 		}

@@ -88,6 +88,7 @@ func (l *Loop) Created(ctx context.Context, cn *link.Conn) error {
 			s.Session = link.Session{ID: cn.Session.ID, Salt: cn.Session.Salt, Checkpoint: s.Session.Checkpoint}
 			s.SessionOwner, s.Resend, s.Skipped = l.Me.PublicKey(), false, cn.Backlog.Skip
 		})
+		tx.Reached(cn.Server)
 		if cn.Backlog.Skip {
 			tx.BeginFetching(false)
 		}
@@ -111,6 +112,7 @@ func (l *Loop) Created(ctx context.Context, cn *link.Conn) error {
 // login, because another process may have had higher checkpoints confirmed since.
 func (l *Loop) Resumed(ctx context.Context, cn *link.Conn, checkpoint uint64) error {
 	return l.DB.UpdateIfNeeded(ctx, func(tx *history.Tx) {
+		tx.Reached(cn.Server)
 		imported := noteGeneration(tx, cn)
 		if imported || checkpoint < cn.Session.Confirmed {
 			tx.ChangeServer(cn.Server, func(s *history.Server) { s.Session.Confirmed = 0 })

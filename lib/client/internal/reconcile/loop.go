@@ -73,7 +73,19 @@ func (l *Loop) Sync(ctx context.Context, thorough bool) (trouble, err error) {
 		return nil, err
 	}
 	err = r.visitOthers(ctx, used)
+	if err == nil && thorough && r.trouble == nil {
+		err = r.revisitIfOwed(ctx, used)
+	}
 	return r.trouble, err
+}
+
+// revisitIfOwed is for the server that a round began with, which may have been waiting for a later one's files.
+func (r *round) revisitIfOwed(ctx context.Context, url string) error {
+	owed, err := history.Read(ctx, r.DB, func(tx *history.Tx) int { return statusOf(tx, url).Blocks })
+	if err != nil || owed == 0 {
+		return err
+	}
+	return r.tolerate(ctx, r.visit(ctx, url, func(cn *link.Conn, _ *inbox.Receiver) error { return r.putRight(ctx, cn) }))
 }
 
 // Fetch stores the backlog, and does no more.

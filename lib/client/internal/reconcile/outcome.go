@@ -15,6 +15,9 @@ import (
 
 // interpret decides what becomes of a debt, given the server's outcome for its block. It fails only if the carrying must stop.
 func (c *carrier) interpret(ctx context.Context, o *offer, outcome string) error {
+	if o.TextKept && o.Reason == history.Rollback {
+		return c.interpretForText(ctx, o, outcome)
+	}
 	if o.Block.Expired(c.Me.Clock.NowMs()) { // It did so meanwhile, and its files may have gone with it.
 		return nil
 	}
@@ -41,6 +44,16 @@ func (c *carrier) interpret(ctx context.Context, o *offer, outcome string) error
 		c.refused(o, outcome, link.ClassifyCode(outcome))
 	}
 	return nil
+}
+
+// interpretForText is for a message that the server had without its files, and may have lost since.
+func (c *carrier) interpretForText(ctx context.Context, o *offer, outcome string) error {
+	o.TextKept = false
+	err := c.interpret(ctx, o, outcome)
+	if o.next == nil && (outcome == string(rules.Duplicate) || outcome == wire.Alone) { // It still has just the text.
+		o.next, c.changed = &history.Debt{Reason: history.Move, TextKept: true}, true
+	}
+	return err
 }
 
 func (c *carrier) afterApplied(o *offer) func(*history.Tx) {
@@ -180,6 +193,7 @@ func (c *carrier) keepText(ctx context.Context, o *offer, code string) error {
 		return nil
 	}
 	o.next.TextKept = outcome == string(rules.Applied) || outcome == string(rules.Duplicate)
+	o.next.Reason = history.Move
 	if kind := link.ClassifyCode(outcome); kind != link.Final {
 		c.refused(o, outcome, kind)
 	}
@@ -189,7 +203,7 @@ func (c *carrier) keepText(ctx context.Context, o *offer, code string) error {
 // raiseTextOnly gives a higher version to the messages that the server has without their files, so that they can be made whole.
 func (c *carrier) raiseTextOnly(batch []*offer) (err error) {
 	for _, o := range batch {
-		if !o.TextKept {
+		if !o.TextKept || o.Reason == history.Rollback {
 			continue
 		}
 		raised := o.Block.Block
@@ -226,6 +240,10 @@ func (c *carrier) doubtSignature(ctx context.Context, o *offer) error {
 	c.refused(o, wire.CodeBadSignature, link.Final)
 	if b.Type == envelope.MessageOutgoing {
 		o.also = func(tx *history.Tx) { c.markUndelivered(tx, b, wire.CodeBadSignature) }
+	}
+	if isDeletion { // It is in the user's name, and only they can tell whether it was a thief's.
+		mark := history.Undelivered{Server: c.cn.Server, Code: wire.CodeBadSignature, MessageKey: b.Key()}
+		o.also = func(tx *history.Tx) { tx.MarkUndelivered(b.ID, mark) }
 	}
 	return nil
 }
