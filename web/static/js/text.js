@@ -31,6 +31,7 @@ export const hostName = (url) => (URL.canParse(url) ? new URL(url).host : url);
 export function explain(error) {
   const { code, details = {} } = error ?? {};
   if (typeof code !== 'string') return t('unexpected', { code: String(error) });
+  if (code === 'UNEXPECTED') return t('unexpected', { code: error.message ?? code });
   /** @type {Record<string, string>} */
   const aliases = { HTTP_413: 'TOO_LARGE', HTTP_507: 'STORAGE_FULL', HTTP_429: 'RATE_LIMITED', UNKNOWN_USER: 'USER_NOT_FOUND' };
   const key = code === 'OFFLINE' && details.server ? 'SERVER_OFFLINE' : (aliases[code] ?? code);

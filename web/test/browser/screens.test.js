@@ -160,7 +160,7 @@ async function settings({ alice, press, check }) {
   await check('settings', 'p.setting');
   const dialogs = {
     recoveryKey: 'code',
-    blockedUsers: 'dialog + dialog p.muted',
+    blockedUsers: 'dialog + dialog .heading + p.muted:not(:empty)',
     servers: 'dialog textarea',
     signOut: '.danger',
     deleteAccount: '.danger',
