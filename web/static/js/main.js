@@ -25,7 +25,9 @@ const show = (screen) => render(screen, document.body);
 async function openStore() {
   if (!isSecureContext) throw new ShineError('INSECURE_PAGE');
   const curves = [crypto.subtle.generateKey('Ed25519', false, ['sign']), crypto.subtle.generateKey('X25519', false, ['deriveBits'])];
-  await Promise.all(curves).catch(() => Promise.reject(new ShineError('OLD_BROWSER')));
+  // WebKit on Linux has both, and now and then fails with another error.
+  const lacksCurve = (await Promise.allSettled(curves)).some((made) => 'reason' in made && made.reason.name !== 'OperationError');
+  if (lacksCurve) throw new ShineError('OLD_BROWSER');
   return IndexedDbStore.open();
 }
 

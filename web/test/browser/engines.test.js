@@ -9,6 +9,22 @@ import { visit } from './visitor.js';
 
 const GREETING = 'שלום! 新しい電話です。';
 
+/** Runs in the page. WebKit on Linux has trouble with secrets that begin with a zero byte, as this one does. */
+async function useAwkwardKey() {
+  const keys = await import(new URL('sdk/protocol/keys.js', location.href));
+  const { openBody, sealBody } = await import(new URL('sdk/protocol/body.js', location.href));
+  const seed = new Uint8Array(32).fill(7, 1);
+  const identity = await keys.identityFromSeed(seed);
+  const binding = { from: 'a', to: 'b', timeMs: 1, nonce: 1, type: 1, revisionTimeMs: 0 };
+  const texts = new Set();
+  for (let i = 0; i < 200; i++) {
+    const body = await sealBody(new TextEncoder().encode('sealed'), identity.encryptionKey, binding);
+    texts.add((await openBody(body, identity, binding)).text);
+  }
+  const signature = await keys.signText(identity.signingKey, 'signed');
+  return [...texts, await keys.verifyText(await keys.clientKeyOf(seed), 'signed', signature)];
+}
+
 for (const engine of ['Firefox', 'WebKit']) {
   test(`in ${engine}: register, chat both ways, a photo, a voice message, a reload, and no server`, async (t) => {
     const [server] = await running(t, Promise.all([startServer()]));
@@ -16,6 +32,7 @@ for (const engine of ['Firefox', 'WebKit']) {
     const alice = await visit(t, engine, { width: 1100, height: 720 }, server.url);
     const seesPhotos = () => eventually(() => alice.all('.photo img', 'naturalWidth'), [480, 300]);
 
+    assert.deepEqual(await alice.driver.evaluate(useAwkwardKey), ['sealed', true]);
     await alice.fill('Login', 'alice');
     await alice.driver.key('Enter');
     await alice.click('input', 'I have saved the key');

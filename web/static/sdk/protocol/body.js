@@ -41,7 +41,9 @@ const infoOf = (binding) => utf8(`SHiNE_DM body|${messageKey(binding)}|${binding
  */
 export async function sealBody(plaintext, encryptionKey, binding) {
   const reader = await suite.DeserializePublicKey(encryptionKey);
-  const { encapsulatedSecret, ciphertext } = await suite.Seal(reader, plaintext, { info: infoOf(binding) });
+  const seal = () => suite.Seal(reader, plaintext, { info: infoOf(binding) });
+  // WebKit on Linux fails to make about one ephemeral key in 150.
+  const { encapsulatedSecret, ciphertext } = await seal().catch(seal).catch(seal).catch(seal);
   return concat(PREFIX, encapsulatedSecret, ciphertext);
 }
 

@@ -1,7 +1,7 @@
 // A user's one key in its forms: for signing, for decrypting and for comparing.
 
 import { ed25519 } from '../libraries.js';
-import { concat, fromBase64, sha256, toBase64, toHex, utf8 } from './bytes.js';
+import { fromBase64, sha256, toBase64, toBase64Url, toHex, utf8 } from './bytes.js';
 
 /** @import { Bytes } from './bytes.js' */
 
@@ -14,29 +14,32 @@ import { concat, fromBase64, sha256, toBase64, toHex, utf8 } from './bytes.js';
  */
 
 export const SEED_SIZE = 32;
-const OID_ENDINGS = { X25519: 0x6e, Ed25519: 0x70 };
 
 /**
- * WebCrypto takes no raw private key, so this wraps it as PKCS #8 (RFC 8410).
- * @param {'Ed25519' | 'X25519'} curve @param {Bytes} secret @param {KeyUsage} usage
+ * WebCrypto takes no raw private key. This wraps it as a JWK, because WebKit on Linux refuses PKCS #8 if the secret
+ * begins with a zero byte.
+ * @param {'Ed25519' | 'X25519'} curve
+ * @param {Bytes} secret
+ * @param {Bytes} publicKey
+ * @param {KeyUsage} usage
  */
-async function importSecret(curve, secret, usage) {
-  const prefix = [0x30, 0x2e, 2, 1, 0, 0x30, 5, 6, 3, 0x2b, 0x65, OID_ENDINGS[curve], 4, 0x22, 4, 0x20];
-  const privateKey = await crypto.subtle.importKey('pkcs8', concat(prefix, secret), curve, true, [usage]);
-  const { x } = await crypto.subtle.exportKey('jwk', privateKey);
-  return { privateKey, publicKey: fromBase64(/** @type {string} */ (x)) };
+function importSecret(curve, secret, publicKey, usage) {
+  const jwk = { kty: 'OKP', crv: curve, d: toBase64Url(secret), x: toBase64Url(publicKey) };
+  return crypto.subtle.importKey('jwk', jwk, curve, true, [usage]);
 }
 
 /** @param {Bytes} seed @returns {Promise<Identity>} */
 export async function identityFromSeed(seed) {
-  const signing = await importSecret('Ed25519', seed, 'sign');
-  const exchange = await importSecret('X25519', ed25519.utils.toMontgomerySecret(seed), 'deriveBits');
-  const publicKey = await crypto.subtle.importKey('raw', exchange.publicKey, 'X25519', true, []);
+  const publicKey = ed25519.getPublicKey(seed);
+  const encryptionKey = encryptionKeyOf(publicKey);
   return {
-    signingKey: signing.privateKey,
-    publicKey: signing.publicKey,
-    decryptionKey: { privateKey: exchange.privateKey, publicKey },
-    encryptionKey: exchange.publicKey,
+    signingKey: await importSecret('Ed25519', seed, publicKey, 'sign'),
+    publicKey,
+    decryptionKey: {
+      privateKey: await importSecret('X25519', ed25519.utils.toMontgomerySecret(seed), encryptionKey, 'deriveBits'),
+      publicKey: await crypto.subtle.importKey('raw', encryptionKey, 'X25519', true, []),
+    },
+    encryptionKey,
   };
 }
 
