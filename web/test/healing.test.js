@@ -255,6 +255,30 @@ test('account state shows on an open device, and outlives a clear of the notes t
   assert.equal((await tablet.chat(bob.login)).request, false);
 });
 
+test("another device's deletion that a server refuses for its key is put to the user", async (t) => {
+  const wire = tap(t);
+  const { friends, device } = await serve(t);
+  const [alice, bob] = await friends();
+  const phone = await device(alice);
+  const { id } = await say(phone, bob.login, 'deleted');
+  await phone.delete(id);
+  await settle(phone, alice);
+  await phone.close();
+  // Deletions are offered first.
+  wire.filter = (frame) => {
+    if (frame.op !== 'RestoreHistory') return frame;
+    frame.payload.outcomes[0] = 'BAD_SIGNATURE';
+    wire.filter = (later) => later;
+    return frame;
+  };
+  await alice.account.restore();
+  const unsent = (await alice.unsent()).map(({ id, kind, cause }) => [id, kind, cause.code]);
+  assert.deepEqual(unsent, [[id, 'deletion', 'BAD_SIGNATURE']]);
+  await alice.sendAgain(id);
+  await alice.flush();
+  assert.deepEqual([await alice.unsent(), (await alice.unfinished()).left], [[], []]);
+});
+
 test('a suspended user can still delete', async (t) => {
   const { server, friends, reopen } = await serve(t);
   const [alice, bob] = await friends();

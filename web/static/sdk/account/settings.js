@@ -221,7 +221,13 @@ export class AccountSettings {
     const servers = distinctServers(typed.map(serverUrl));
     if (servers.length === 0 || servers.length > MAX_ACCESS_SERVERS)
       throw new ShineError('BAD_SERVER_COUNT', { details: { limit: MAX_ACCESS_SERVERS } });
-    const accessServers = distinctServers(await Promise.all(servers.map((url) => this.#checkServer(url))));
+    /** A server that is listed already may be down. @param {string} url */
+    const check = (url) =>
+      this.#checkServer(url).catch((error) => {
+        const listed = isPassing(error) && this.accessServers.find((other) => sameServer(other, url));
+        return listed || Promise.reject(error);
+      });
+    const accessServers = distinctServers(await Promise.all(servers.map(check)));
     /** @param {import('../link/server.js').User} user */
     const move = async (user) => {
       const base = baseUpdate(device, user);

@@ -220,6 +220,10 @@ export async function noteLogin(tx, device, { url, info }, login) {
     if (state && !state.left) await enqueueAll(tx, [listed], 'rollback');
   }
   if (marked) tx.delete(Key.rolledBack);
+  if (await tx.get(Key.missed(url))) {
+    tx.delete(Key.missed(url));
+    await reopenLeft(tx, 'FILE_NOT_FOUND');
+  }
 
   if (sameSession && !wentBack && known?.identity === identity && known?.clientKey === clientKey) return;
   const state = { sessionId: login.id, clientKey, identity, generation, checkpoint: login.checkpoint };
@@ -324,6 +328,16 @@ export async function dequeue(tx, entry, left) {
   // A rollback that was noticed meanwhile has queued it again.
   if ((await tx.get(slotOf(entry)))?.mode === entry.mode) tx.delete(slotOf(entry));
   if (left) tx.put(Key.left(entry.server, entry.key), { ...entry, ...left });
+}
+
+/**
+ * Forgets that a block was given up, since a server has now taken it whole.
+ * @param {Transaction} tx
+ * @param {string} server
+ * @param {string} key
+ */
+export async function forgetLeft(tx, server, key) {
+  if (await tx.get(Key.left(server, key))) tx.delete(Key.left(server, key));
 }
 
 /**

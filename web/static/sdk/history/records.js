@@ -157,6 +157,8 @@ export const Key = {
   fact: (kind, name) => `fact/${encodeURIComponent(kind)}/${name}`,
   /** @param {string} url */
   server: (url) => `server/${serverName(url)}`,
+  /** Present if a server did not answer when a file was looked for. @param {string} url */
+  missed: (url) => `missed/${serverName(url)}`,
   /** @param {string} url @returns {Range} */
   queue: (url) => under('carry', serverName(url)),
   /** @param {string} url @param {boolean} deletion @param {string} key of a block */
@@ -170,7 +172,7 @@ export const Key = {
 };
 
 /** The kinds of record that belong to no chat. */
-const APART = ['carry', 'left', 'journal', 'server', 'fact', 'event', 'expiry', 'file', 'kept'];
+const APART = ['carry', 'left', 'journal', 'missed', 'server', 'fact', 'event', 'expiry', 'file', 'kept'];
 
 /** @param {string[]} keys @returns {{kinds: string[], peers: string[]}} the kinds of record, and the chats that they belong to */
 export function describeKeys(keys) {

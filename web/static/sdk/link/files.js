@@ -93,6 +93,8 @@ export function download(httpUrl, { hash, size }, cancelled, onProgress = () => 
 
 /** The servers that may have a file. Each is dialled once at most, and only when a file is looked for there. */
 export class FileSources {
+  /** @type {Set<string>} those that did not answer */
+  missed = new Set();
   #servers;
   /** @type {Map<string, Promise<string | undefined>>} */
   #httpUrls = new Map();
@@ -117,6 +119,7 @@ export class FileSources {
           Server.visit(url, async ({ info }) => info.httpUrl).catch(() => undefined),
         );
       const httpUrl = await this.#httpUrls.get(url);
+      if (!httpUrl) this.missed.add(url);
       try {
         if (httpUrl) return await download(httpUrl, file, cancelled, onProgress);
       } catch (error) {

@@ -1,7 +1,7 @@
 // The one way to hand a server what this user has signed: a pair, or a deletion.
 
 import { applyBlock } from '../history/apply.js';
-import { enqueueElsewhere, journal, noteArrivals } from '../history/queue.js';
+import { enqueueElsewhere, forgetLeft, journal, noteArrivals } from '../history/queue.js';
 import { isMe } from '../history/records.js';
 import { kindOf, newBlock } from '../protocol/block.js';
 import { sealBody } from '../protocol/body.js';
@@ -68,6 +68,9 @@ export async function submit(device, { server, inbox }, blocks, meaning = {}, fi
       if (key) keys.push(key);
     }
     await finish(tx, reply);
+    for (const key of reply.outcome === 'applied' || blocks.length === 1 ? keys : []) {
+      await forgetLeft(tx, server.url, key);
+    }
     await noteArrivals(tx, server.url, keys);
     // Another server may take the pair and lose it. The user's own copy being there then proves nothing.
     await enqueueElsewhere(tx, device, server.url, keys, 'rollback');

@@ -3,7 +3,16 @@
 
 import { ShineError, asShineError, causeOf, codeOf } from '../errors.js';
 import { keptCiphertext } from '../history/kept.js';
-import { dequeue, isDeletion, journal, keepWaiting, queuedBlock, readQueue, updateServer } from '../history/queue.js';
+import {
+  dequeue,
+  forgetLeft,
+  isDeletion,
+  journal,
+  keepWaiting,
+  queuedBlock,
+  readQueue,
+  updateServer,
+} from '../history/queue.js';
 import { Key, deletionBlock, isMe } from '../history/records.js';
 import { markUndelivered } from '../history/unsent.js';
 import { openText } from '../inbox/open.js';
@@ -379,6 +388,12 @@ async function settleItem(tx, { entry, record, block, outcome, error, fileError,
   const isNamed = kindOf(block) !== 'receipt' && error?.code !== harmless;
   const cause = error ? causeOf(error) : fileError;
   await dequeue(tx, entry, cause && isNamed ? { cause, textKept: !error } : undefined);
+  if (outcome === 'applied' && !cause) await forgetLeft(tx, entry.server, entry.key);
+  // It is in the user's name, and only they can tell whether it was a thief's.
+  if (isDeletion(entry) && error?.code === 'BAD_SIGNATURE') {
+    const refused = { code: error.code, details: { server: entry.server } };
+    await markUndelivered(tx, { ...idOf(block), type: block.type, peer: record.peer, deletion: true, cause: refused });
+  }
   if (!alone || !(outcome === 'applied' || (outcome === 'duplicate' && record.wrote)) || block.type !== Type.outgoing)
     return;
   const message = await tx.get(Key.message(record.peer, record));

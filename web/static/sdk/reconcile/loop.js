@@ -6,6 +6,7 @@ import { ShineError, asShineError, causeOf, codeOf } from '../errors.js';
 import { factsVersion } from '../history/facts.js';
 import { handOver } from '../history/former.js';
 import { knownServers, readUnfinished, reopenLeft, serverState, unfinishedAt } from '../history/queue.js';
+import { Key } from '../history/records.js';
 import { queueTimerNotes } from '../history/timers.js';
 import { setUndelivered } from '../history/unsent.js';
 import { classify } from '../link/failures.js';
@@ -205,13 +206,17 @@ export class Loop {
 
   /** @param {Connection} connection */
   async #carry(connection) {
-    const carrier = new Carrier(
-      this.#device,
-      this.#contacts,
-      connection,
-      await this.fileSources(connection.server.url),
-    );
-    await carrier.run().finally(() => (this.carried += carrier.carried));
+    const device = this.#device;
+    const sources = await this.fileSources(connection.server.url);
+    const carrier = new Carrier(device, this.#contacts, connection, sources);
+    try {
+      await carrier.run();
+    } finally {
+      this.carried += carrier.carried;
+      // What was left for want of their files is tried again at their next login.
+      const missed = [...sources.missed].filter((url) => device.lists(url));
+      for (const url of missed) await device.store.write(async (tx) => tx.put(Key.missed(url), true));
+    }
     if (carrier.obstacle) throw carrier.obstacle;
   }
 
@@ -244,10 +249,10 @@ export class Loop {
       await this.#step('holder', () => checkHolder(device));
     }
     for (const url of others) {
-      const [[entry], state, facts] = await device.store.read((tx) =>
-        Promise.all([unfinishedAt(tx, url), serverState(tx, url), factsVersion(tx)]),
+      const [[entry], state, facts, missed] = await device.store.read((tx) =>
+        Promise.all([unfinishedAt(tx, url), serverState(tx, url), factsVersion(tx), tx.get(Key.missed(url))]),
       );
-      const hasWork = entry || !state || state.left || state.factsVersion !== facts;
+      const hasWork = entry || missed || !state || state.left || state.factsVersion !== facts;
       if (!isRound && !hasWork && !this.#resting.has(url)) continue;
       await this.#step(url, () =>
         this.#session.visit(url, async (connection) => {
