@@ -52,9 +52,10 @@ var moveCases = []Case{
 			t.expect(t.submit(r, "applied"), object{"deliveredWsSessions": 0, "deliveredWebPushSessions": 0})
 		}
 	}},
-	{Name: "a message that needs no forward is not listed as waiting", run: func(t *trial) {
+	{Name: "a message that needs no forward is neither relayed nor listed as waiting", run: func(t *trial) {
 		m := t.message(t.couple())
-		t.apply(m.Pair())
+		// Only users of other servers could make it say "relayed", and the server would then dial those.
+		t.expect(t.submit(m.Pair().With(object{"sourceServer": t.url}), "applied"), object{"relayed": nil})
 		listed := t.ok(t.logIn(m.From), op("ListUndelivered", object{"waiting": true}))
 		t.expect(listed, object{"messages": []object{}, "pending": 0})
 	}},
