@@ -62,7 +62,9 @@ var blockingCases = []Case{
 		user, stranger := t.newUser(), t.everyone()[0]
 		t.logIn(user) // A server protects only those who get their blocks from it.
 		// Each counts as 16 of the day's 200.
-		note := func() probe.Message { return withBody(t.receipt(t.message(user, stranger)), strings.Repeat("x", 15<<10)) }
+		note := func() probe.Message {
+			return withBody(t.receipt(t.message(user, stranger)), strings.Repeat("x", 15<<10))
+		}
 		first := note()
 		t.apply(first.Pair())
 		for range 11 {

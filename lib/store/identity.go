@@ -30,11 +30,18 @@ type Identity struct {
 
 // ReadIdentity returns the stored identity. Its ID is empty until [ClaimIdentity] or an import has made one.
 func ReadIdentity(ctx context.Context, from Rows) (Identity, error) {
-	rows, err := from.Rows(ctx, identityRow, generationRow, urlsRow)
+	// On DynamoDB one read of the whole short list costs a third of what three rows of it do.
+	values := map[RowKey]string{}
+	err := EachRowIn(ctx, from, identityRow.List, func(row Row) error {
+		values[row.RowKey] = row.Value
+		return nil
+	})
 	if err != nil {
 		return Identity{}, fmt.Errorf("reading the store's identity: %w", err)
 	}
-	return Identity{ID: rows[0].Value, Generation: cmp.Or(rows[1].Value, "0"), URLs: strings.Fields(rows[2].Value)}, nil
+	return Identity{
+		ID: values[identityRow], Generation: cmp.Or(values[generationRow], "0"), URLs: strings.Fields(values[urlsRow]),
+	}, nil
 }
 
 // ClaimIdentity returns the identity of a store that is served at url, which is then the first of its URLs.

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"slices"
 	"time"
-
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/shine-dm/shinedm/lib/store"
 )
@@ -81,32 +79,47 @@ func (c *Connections) SetChallenge(ctx context.Context, id string, challenge sto
 
 // LogIn implements store.Connections.
 func (c *Connections) LogIn(ctx context.Context, id, nonce string, session store.SessionID, catchUp store.CatchUp) error {
-	conn, row, err := c.read(ctx, id)
+	row, err := c.spendChallenge(ctx, id, nonce, session, catchUp)
 	if err != nil {
 		return err
 	}
-	if nonce == "" || conn.Challenge.Nonce != nonce {
-		return store.ErrConflict
+	var earlier store.SessionID
+	if err := row.decode("earlier", &earlier); err != nil {
+		return err
 	}
-	// Every login spends the challenge, so while that is there the session that was read still holds.
-	// A retry after a lost answer finds its own mark.
-	err = c.store.apply(ctx, c.store.update(connectionKey(id), expression{
-		condition: "#challenge = :challenge OR #by = :by",
-		update:    "SET #session = :session, #catchUp = :catchUp, #by = :by REMOVE #challenge",
-		values: item{
-			":challenge": row["challenge"], ":session": document(session), ":catchUp": document(catchUp), ":by": text(rand.Text()),
-		},
-	}))
-	if err != nil {
-		return c.explain(ctx, id, err)
-	}
-	if earlier := conn.Session.Login; earlier != "" && earlier != session.Login {
-		if err := c.store.apply(ctx, c.store.remove(listenerKey(earlier, id), always)); err != nil {
+	if earlier.Login != session.Login {
+		if err := c.store.apply(ctx, c.store.remove(listenerKey(earlier.Login, id), always)); err != nil {
 			return err
 		}
 	}
 	listener := listenerKey(session.Login, id).with(item{"session": document(session), "expires": row["expires"]})
 	return c.store.apply(ctx, c.store.put(listener, always))
+}
+
+// spendChallenge logs the connection's own row in, and returns it. Its "earlier" is the session
+// that it had before, or the new one if it had none.
+func (c *Connections) spendChallenge(
+	ctx context.Context, id, nonce string, session store.SessionID, catchUp store.CatchUp,
+) (item, error) {
+	quoted, _ := json.Marshal(nonce) // A string cannot fail.
+	mark := rand.Text()
+	row, err := c.store.updated(ctx, connectionKey(id), expression{
+		condition: "begins_with(#challenge, :nonce) AND #expires > :now",
+		update: "SET #earlier = if_not_exists(#session, :session), #session = :session, #catchUp = :catchUp, #by = :by " +
+			"REMOVE #challenge",
+		values: item{
+			":nonce": text(`{"nonce":` + string(quoted)), ":now": expiry(c.now()),
+			":session": document(session), ":catchUp": document(catchUp), ":by": text(mark),
+		},
+	})
+	if !errors.Is(err, store.ErrConflict) {
+		return row, err
+	}
+	_, row, err = c.read(ctx, id)
+	if err == nil && row.text("by") != mark { // A retry after a lost answer finds its own mark.
+		return nil, store.ErrConflict
+	}
+	return row, err
 }
 
 // explain turns a write's conflict into store.ErrGone if the connection has ended.
@@ -149,22 +162,15 @@ func (c *Connections) Listeners(ctx context.Context, logins ...string) ([]store.
 // Remove implements store.Connections. It leaves an expired row that names only the session, for DynamoDB to
 // drop. So a second call can still find a listener that the first one missed, or that a login added late.
 func (c *Connections) Remove(ctx context.Context, id string) error {
-	e := expression{
+	row, err := c.store.updated(ctx, connectionKey(id), expression{
 		condition: present.condition,
-		update:    "SET #expires = :past REMOVE #address, #agent, #challenge, #catchUp, #by",
+		update:    "SET #expires = :past REMOVE #address, #agent, #challenge, #catchUp, #by, #earlier",
 		values:    item{":past": expiry(c.now().Add(-time.Hour))},
-	}
-	out, err := c.store.db.UpdateItem(ctx, &dynamodb.UpdateItemInput{
-		TableName: c.store.table, Key: connectionKey(id), ConditionExpression: &e.condition, UpdateExpression: &e.update,
-		ExpressionAttributeNames: e.names(), ExpressionAttributeValues: e.values, ReturnValues: types.ReturnValueAllNew,
 	})
-	if _, unknown := errors.AsType[*types.ConditionalCheckFailedException](err); unknown {
-		return nil
-	}
 	if err != nil {
-		return err
+		return onConflict(err, nil)
 	}
-	conn, err := parseConn(out.Attributes)
+	conn, err := parseConn(row)
 	if err != nil || !conn.LoggedIn() {
 		return err
 	}

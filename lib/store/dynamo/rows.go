@@ -100,14 +100,8 @@ func (s *Store) Add(ctx context.Context, delta store.Row) (int64, error) {
 		e.update = "SET #ms = :ms, #expires = :expires " + e.update
 		e.values[":ms"], e.values[":expires"] = number(delta.ExpiresMs), rowExpiry(delta)
 	}
-	out, err := s.db.UpdateItem(ctx, &dynamodb.UpdateItemInput{
-		TableName: s.table, Key: rowKey(delta.RowKey), UpdateExpression: &e.update,
-		ExpressionAttributeNames: e.names(), ExpressionAttributeValues: e.values, ReturnValues: types.ReturnValueAllNew,
-	})
-	if err != nil {
-		return 0, err
-	}
-	return item(out.Attributes).number("count"), nil
+	row, err := s.updated(ctx, rowKey(delta.RowKey), e)
+	return row.number("count"), err
 }
 
 // refund gives the bytes of erased blocks back to those who were charged.

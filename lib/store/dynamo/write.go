@@ -162,6 +162,21 @@ func (s *Store) apply(ctx context.Context, a action) (err error) {
 	return err
 }
 
+// updated is apply for an update, and returns the item as that leaves it.
+func (s *Store) updated(ctx context.Context, key item, e expression) (item, error) {
+	out, err := s.db.UpdateItem(ctx, &dynamodb.UpdateItemInput{
+		TableName: s.table, Key: key, UpdateExpression: &e.update, ConditionExpression: optional(e.condition),
+		ExpressionAttributeNames: e.names(), ExpressionAttributeValues: e.values, ReturnValues: types.ReturnValueAllNew,
+	})
+	if _, refused := errors.AsType[*types.ConditionalCheckFailedException](err); refused {
+		return nil, store.ErrConflict
+	}
+	if err != nil {
+		return nil, err
+	}
+	return out.Attributes, nil
+}
+
 // onConflict puts instead, which may be nil, in the place of store.ErrConflict.
 func onConflict(err, instead error) error {
 	if errors.Is(err, store.ErrConflict) {
