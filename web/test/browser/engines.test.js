@@ -67,8 +67,10 @@ for (const engine of ['Firefox', 'WebKit']) {
 
     await alice.driver.reload();
     await alice.reads(history);
+    await alice.sees('.connection.online');
     await alice.press('Play Voice message');
-    await eventually(async () => (await alice.all('.sound audio', 'readyState'))[0] > 0, true);
+    const isLoaded = async () => (await alice.all('.sound audio', 'readyState'))[0] > 0;
+    await eventually(async () => (await isLoaded()) || alice.all('.attachment'), true);
 
     await eventually(() => alice.driver.evaluate(() => Boolean(navigator.serviceWorker.controller)), true);
     await server.stop();

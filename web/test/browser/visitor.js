@@ -8,15 +8,21 @@ import { ENGINES } from './engines.js';
 
 /**
  * Runs in the page. It gives the last element in sight that fits a selector, and has that name if one is given.
- * Nothing behind an open dialog can be reached.
+ * Nothing behind an open dialog can be reached. It throws while the element moves, and notes whether a click finds it.
  */
-function findControl({ selector, name }) {
+async function findControl({ selector, name }) {
   const within = [...document.querySelectorAll('dialog[open]')].at(-1) ?? document;
   const nameOf = (element) => element.getAttribute('aria-label') ?? (element.labels?.[0] ?? element).textContent.trim();
   const found = [...within.querySelectorAll(selector)].findLast(
     (element) => element.getClientRects().length > 0 && !element.disabled && (!name || nameOf(element) === name),
   );
   if (!found) throw new Error(`There is no ${selector} named ${name}, in:\n${document.body.innerText}`);
+  const place = () => JSON.stringify(found.getBoundingClientRect());
+  const before = place();
+  await new Promise((resolve) => setTimeout(resolve, 100));
+  if (!found.isConnected || place() !== before) throw new Error(`The ${selector} named ${name} keeps moving.`);
+  window.clickMissed = true;
+  found.addEventListener('click', () => (window.clickMissed = false), { once: true, capture: true });
   return found;
 }
 
@@ -54,7 +60,10 @@ class Visitor {
 
   /** Waits for an element, and presses it. */
   click(selector, name) {
-    return eventually(async () => void (await this.driver.click(findControl, { selector, name })), undefined);
+    return eventually(async () => {
+      await this.driver.click(findControl, { selector, name });
+      return this.driver.evaluate(() => (window.clickMissed ? 'missed' : 'pressed'));
+    }, 'pressed');
   }
 
   press(name) {

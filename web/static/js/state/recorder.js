@@ -7,6 +7,9 @@ import { openPeer } from './route.js';
 
 /** @import { Signal } from '../libraries.js' */
 
+// WebKit on Linux often cannot play what it has recorded in its usual format, AAC.
+const FORMATS = ['audio/webm;codecs=opus', 'audio/mp4;codecs=opus'];
+
 /** @type {Signal<{peer: string, seconds: number} | undefined>} */
 export const recording = signal();
 
@@ -34,7 +37,7 @@ export async function startRecording(peer) {
   /** @type {MediaRecorder} */
   let recorder;
   try {
-    recorder = new MediaRecorder(stream);
+    recorder = new MediaRecorder(stream, { mimeType: FORMATS.find((format) => MediaRecorder.isTypeSupported(format)) });
     recorder.start();
   } catch (cause) {
     release();
