@@ -41,7 +41,7 @@ func TestAnInvitationIsSpentOnceAndOnlyOnAnAccount(t *testing.T) {
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		c := chain.Start(t)
 		payer := c.Wallet(0)
-		s := start(t, reading(c, "--registration=closed", "--solana-payer="+payer.File)...)
+		s := start(t, reading(c, "--registration=closed", "--solana-payer="+payer.File, rig.NoLimits)...)
 		anyone, code := rig.Dial(t, s.URL()), probe.Object{"invite": invite(t, s, "--label", "from work")}
 		alice, bob := probe.NewUser("alice"), probe.NewUser("bob")
 		anyone.Refused(alice.Add(), 403, "REGISTRATION_CLOSED")
