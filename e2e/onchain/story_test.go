@@ -12,6 +12,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/shine-dm/shinedm/e2e/rig"
+	"github.com/shine-dm/shinedm/lib/check/probe"
+	"github.com/shine-dm/shinedm/lib/client"
+	"github.com/shine-dm/shinedm/lib/wire"
 	"github.com/shine-dm/shinedm/localstack/chain"
 )
 
@@ -133,6 +136,24 @@ func TestAUserPaysFromTheirOwnWallet(t *testing.T) {
 	if landed := c.Counts().Landed; landed != 5 {
 		t.Errorf("the wallet has paid for %d transactions, want one for each change and one for the key's proof", landed)
 	}
+}
+
+func TestARegistrationThatAnotherMadeFirstWithOtherServersIsNoSuccess(t *testing.T) {
+	t.Parallel()
+	c := rig.StartChain(t)
+	own, other := rig.StartServer(t, paying(c.Chain)...), rig.StartServer(t, reading(c.Chain)...)
+	account, err := client.NewAccount("alice", own.URL())
+	rig.Must(t, err)
+	key := probe.Key(account.Key).Text()
+	rig.Must(t, c.Own.AddUser(rig.Soon(t), wire.User{Login: "alice", ClientKey: key, AccessServers: []string{other.URL()}}))
+
+	alice := rig.OpenSDK(t, account, client.Options{})
+	if err := alice.Register(rig.Soon(t)); err == nil || !strings.Contains(err.Error(), other.URL()) {
+		t.Fatalf("got %v, want an error that names the other server", err)
+	}
+	_, err = alice.SetAccessServers(rig.Soon(t), own.URL())
+	rig.Must(t, err)
+	rig.Must(t, alice.Register(rig.Soon(t)))
 }
 
 func TestAServerWithAPayerStandsInForOneWithout(t *testing.T) {

@@ -3,8 +3,11 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { test } from 'node:test';
+import { Client, MemoryStore } from 'shinedm';
+import { prepareAccount, readRecovery } from '../static/sdk/account/enrol.js';
 import { Server } from '../static/sdk/link/server.js';
 import { serverUrl } from '../static/sdk/protocol/address.js';
+import { clientKeyOf } from '../static/sdk/protocol/keys.js';
 import { clients, say } from './clients.js';
 import { running, startChain, startServer } from './servers.js';
 
@@ -35,6 +38,16 @@ test('no change is built on a record that is behind the chain', async (t) => {
   await chain.setFaults({ lag: 1000 });
   await assert.rejects(alice.account.setAccessServers([b.url]), { code: 'DIRECTORY_UNAVAILABLE' });
   assert.deepEqual(alice.account.accessServers, [a.url, c.url].map(serverUrl));
+});
+
+test('a registration that another has made first with other servers is no success', async (t) => {
+  const [, server] = await serve(t, 'paying');
+  const store = new MemoryStore();
+  const registration = { server: server.url, login: 'alice' };
+  const clientKey = await clientKeyOf(readRecovery(await prepareAccount(store, registration)).seed);
+  const copy = { login: 'alice', clientKey, accessServers: [serverUrl(server.url), 'ws://127.0.0.1:1/ws'] };
+  await Server.visit(serverUrl(server.url), (at) => at.request('AddUser', copy));
+  await assert.rejects(Client.register(store, registration), { code: 'USER_ALREADY_EXISTS' });
 });
 
 test('the sender is told when the recipient lists no server and has no device here', async (t) => {

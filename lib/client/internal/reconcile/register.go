@@ -46,11 +46,17 @@ func (l *Loop) Register(ctx context.Context, invite string, servers []string) er
 			return err
 		}
 		registered, err := history.Read(ctx, l.DB, (*history.Tx).Account)
-		if err == nil && len(servers) > 0 && !slices.Equal(servers, registered.Servers) {
+		if err != nil {
+			return err
+		}
+		// On Solana anyone can see a registration on its way, and make it first with the same key and other servers.
+		mayBeCopied := refusal != nil && onChain(cn) && len(known.Key) == 0
+		isAsAsked := slices.EqualFunc(request.AccessServers, registered.Servers, wire.SameServer)
+		if (len(servers) > 0 || mayBeCopied) && !isAsAsked {
 			return fmt.Errorf("%s is already registered with the access servers %q, and registering again cannot change them",
 				l.Me.Login, registered.Servers)
 		}
-		return err
+		return nil
 	})
 }
 

@@ -94,7 +94,11 @@ func (p *Payer) AddUser(ctx context.Context, user store.User, approve directory.
 	}
 	return p.write(ctx, approve, change{
 		in: in, key: user.ClientKey, servers: user.AccessServers, previous: user.PreviousKeys, last: in.register(user),
-		isMade: func(record store.User) bool { return record.ClientKey.Equal(user.ClientKey) && !record.Deleted },
+		// The key does not sign, so whoever saw this on its way may have registered it first, with other servers.
+		isMade: func(record store.User) bool {
+			return record.ClientKey.Equal(user.ClientKey) && slices.Equal(record.AccessServers, user.AccessServers) &&
+				!record.Deleted
+		},
 	})
 }
 

@@ -107,6 +107,10 @@ func TestOfTwoRegistrationsAtOnceOneWins(t *testing.T) {
 	if _, err := second.AddUser(t.Context(), winner.user(), approveAll); err != nil {
 		t.Errorf("the winner's own repeat got %v", err)
 	}
+	_, err := second.AddUser(t.Context(), winner.user("wss://a.example/ws"), approveAll)
+	if codeOf(err) != wire.CodeUserAlreadyExists {
+		t.Errorf("the same key with other servers got %v", err)
+	}
 }
 
 func TestAnEmptyPayerIsNamed(t *testing.T) {

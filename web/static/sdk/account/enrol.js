@@ -7,7 +7,7 @@ import { Key } from '../history/records.js';
 import { FORMAT } from '../history/upgrade.js';
 import { isPassing } from '../link/failures.js';
 import { createSession } from '../link/login.js';
-import { changeRecord, checkRecord, onlyReads, withHolder } from '../link/record.js';
+import { SOLANA, changeRecord, checkRecord, onlyReads, withHolder } from '../link/record.js';
 import { Server } from '../link/server.js';
 import { distinctServers, isLogin, plainLogin, sameServer, serverUrl } from '../protocol/address.js';
 import { randomBytes, toBase64 } from '../protocol/bytes.js';
@@ -221,7 +221,11 @@ export async function register(store, registration) {
       await holder.request('AddUser', { login, clientKey, accessServers: [server.info.url], invite });
     } catch (error) {
       // An earlier attempt may have worked although its answer was lost.
-      if (isPassing(error) || (await holder.user(login))?.clientKey !== clientKey) throw error;
+      const user = isPassing(error) ? undefined : await holder.user(login);
+      if (user?.clientKey !== clientKey) throw error;
+      // On Solana anyone can see a registration on its way, and make it first with the same key and other servers.
+      const isAsAsked = user.accessServers.length === 1 && sameServer(user.accessServers[0], server.info.url);
+      if (holder.info.directory === SOLANA && !isAsAsked) throw error;
     }
     await enrol(store, server, login, { seed, retired: [], contacts: {} }, registration);
   });
