@@ -227,7 +227,8 @@ def main() -> None:
     for path in sys.argv[1:]:
         keypair = Keypair()
         chain.requestAirdrop(str(keypair.pubkey()), 100 * 10**9)
-        # It refuses to replace a file, which might hold a real wallet.
+        if os.path.exists(path):
+            sys.exit(f"{path} exists, and may hold a real wallet. Remove it, or name another file.")
         with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(keypair.to_json())
     server = serve(chain)
