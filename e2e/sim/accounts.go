@@ -90,6 +90,7 @@ func (d *device) leaveClosedServer() {
 func (w *world) moveTo(d *device, to []*site) {
 	u := d.user
 	u.mayList = slices.Concat(u.mayList, to)
+	u.movedUnderOldKey = u.movedUnderOldKey || !d.account.Key.Equal(u.account.Key)
 	a := d.use(fmt.Sprint("moves to ", urls(to)), func(ctx context.Context, c *client.Client) error {
 		_, err := c.SetAccessServers(ctx, urls(to)...)
 		return err

@@ -113,6 +113,11 @@ func (d *device) openAtLast() error {
 	if d.replaceKeyIfForgotten(err) {
 		err = d.look()
 	}
+	// A server that went back has taken a later update under the old key, which no device overrules unasked.
+	if errors.Is(err, client.ErrKeyNotTaken) && u.movedUnderOldKey && len(d.losses) > 0 {
+		d.replaceKeyOn(d)
+		err = d.look()
+	}
 	if errors.Is(err, client.ErrRevoked) && (u.signedOut || u.cameBack) {
 		err = errors.Join(d.signIn(), d.look())
 	}

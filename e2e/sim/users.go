@@ -25,6 +25,8 @@ type user struct {
 	// replacing is a replacement of the key that has begun, and that the user has not seen succeed.
 	replacing  *replacement
 	keyChanges []*act
+	// movedUnderOldKey says that a device has tried to change the list with a replaced key.
+	movedUnderOldKey bool
 	// signedOut says that something has happened which ends every session.
 	signedOut bool
 	// leaving is set once the user has tried to delete the account.
