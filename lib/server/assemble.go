@@ -55,7 +55,7 @@ func (s *Server) assemble() (*core.Core, *files.Uploads) {
 	})
 	s.startBackgroundWork(deps)
 	return core.New(core.Config{
-		RegistrationOpen: o.registrationOpen(s.url), OwnUsersOnly: o.OwnUsersOnly, RateLimit: o.RateLimit, Hosts: s.hosts, Limits: o.Limits,
+		RegistrationOpen: s.registrationOpen(), OwnUsersOnly: o.OwnUsersOnly, RateLimit: o.RateLimit, Hosts: s.hosts, Limits: o.Limits,
 		PayerBudget: o.SolanaBudget,
 		Info: wire.ServerInfo{
 			URL: s.url, HTTPURL: s.HTTPURL(), Version: o.Version, VAPIDPublicKey: s.data.keys.Public, MaxFileSize: o.MaxFileSize,

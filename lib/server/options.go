@@ -188,12 +188,13 @@ func (o *Options) outside() (*http.Client, error) {
 	return guard.ClientVia(proxy, o.AllowPrivatePeers), nil
 }
 
-// registrationOpen is by default true only for a trial on one machine.
-func (o *Options) registrationOpen(url string) bool {
+// registrationOpen is by default true only for a trial on one machine. A server that other machines
+// can reach is none, whatever its URL: registering and sending need no login.
+func (o *Options) registrationOpen(url string, listening *net.TCPAddr) bool {
 	if o.Registration != "" {
 		return o.Registration == "open"
 	}
-	return wire.IsLoopback(url) && o.addsUsers()
+	return wire.IsLoopback(url) && listening.IP.IsLoopback() && len(o.TrustedProxies) == 0 && o.addsUsers()
 }
 
 // addsUsers reports whether AddUser makes a record that counts. Beside a directory that the server

@@ -151,7 +151,11 @@ func (s *Server) HTTPURL() string { return wire.HTTPURL(s.url) }
 
 // TakesInvites reports whether people need an invitation to register, and can use one.
 func (s *Server) TakesInvites() bool {
-	return !s.options.registrationOpen(s.url) && s.options.addsUsers()
+	return !s.registrationOpen() && s.options.addsUsers()
+}
+
+func (s *Server) registrationOpen() bool {
+	return s.options.registrationOpen(s.url, s.listener.Addr().(*net.TCPAddr))
 }
 
 // Store returns the server's store, which is open until Close.
