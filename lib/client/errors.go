@@ -47,7 +47,7 @@ var (
 	ErrExpired = link.ErrExpired
 	// ErrBadDraft says that a draft, an edit, a reaction, a timer, a nickname or a recipient's name can never be sent as it is.
 	ErrBadDraft = outbox.ErrBadDraft
-	// ErrBadPhoto is the ErrBadDraft of a picture whose place cannot be removed: a damaged one, or HEIC. See Draft.Originals.
+	// ErrBadPhoto is the ErrBadDraft of a picture whose place cannot be removed: a damaged one, HEIC or a raw photo. See Draft.Originals.
 	ErrBadPhoto = outbox.ErrBadPhoto
 	// ErrKeyReused says that an idempotency key was used before, for another message.
 	ErrKeyReused = outbox.ErrKeyReused

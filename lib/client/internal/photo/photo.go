@@ -7,12 +7,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"strings"
 )
 
 // The reasons for which a picture cannot be cleaned.
 var (
 	ErrDamaged = errors.New("the picture is damaged")
-	ErrHEIC    = errors.New("the picture is in the format HEIC or AVIF")
+	ErrFormat  = errors.New("the picture is in HEIC, AVIF, TIFF or a camera's raw format")
 )
 
 // Clean returns a JPEG, PNG or WebP file with nothing but its picture, its colours and its orientation.
@@ -25,13 +26,26 @@ func Clean(file []byte) ([]byte, error) {
 		return cleanPNG(file)
 	case len(file) >= riffHeaderSize && string(file[:4]) == "RIFF" && string(file[8:12]) == "WEBP":
 		return cleanWebP(file)
-	case len(file) >= 12 && string(file[4:8]) == "ftyp" && slices.Contains(heifBrands, string(file[8:12])):
-		return nil, ErrHEIC
+	case cannotBeCleaned(file):
+		return nil, ErrFormat
 	}
 	return file, nil
 }
 
-var heifBrands = []string{"heic", "heix", "heim", "heis", "hevc", "hevx", "mif1", "mif2", "msf1", "avif", "avis"}
+var (
+	// These follow "ftyp" in HEIC, AVIF and Canon's raw files.
+	refusedBrands = []string{"heic", "heix", "heim", "heis", "hevc", "hevx", "mif1", "mif2", "msf1", "avif", "avis", "crx "}
+	// These begin TIFF, which DNG and most raw formats are, and the raw files of Olympus, Panasonic and Fujifilm.
+	refusedStarts = []string{"II*\x00", "MM\x00*", "IIRO\x08\x00", "IIU\x00", "FUJIFILMCCD"}
+)
+
+func cannotBeCleaned(file []byte) bool {
+	header := string(file[:min(len(file), 12)])
+	if len(header) == 12 && header[4:8] == "ftyp" {
+		return slices.Contains(refusedBrands, header[8:])
+	}
+	return slices.ContainsFunc(refusedStarts, func(start string) bool { return strings.HasPrefix(header, start) })
+}
 
 const (
 	exifPrefix     = "Exif\x00\x00"

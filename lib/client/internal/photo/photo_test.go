@@ -30,7 +30,7 @@ func vectors(t testing.TB) []vector {
 func TestVectors(t *testing.T) {
 	for _, v := range vectors(t) {
 		got, err := Clean(v.File)
-		want := map[string]error{"damaged": ErrDamaged, "heic": ErrHEIC}[v.Refused]
+		want := map[string]error{"damaged": ErrDamaged, "format": ErrFormat}[v.Refused]
 		if !errors.Is(err, want) || !bytes.Equal(got, v.Clean) {
 			t.Errorf("%s: got %d bytes and %v, want %d and %v", v.Name, len(got), err, len(v.Clean), want)
 		}

@@ -280,7 +280,7 @@ export default {
   BAD_INVITE: 'That invitation is wrong, used up or expired. Ask for a new one.',
   BAD_LOGIN: 'A login is 1 to 60 Latin letters, digits, dots, hyphens or underscores.',
   BAD_NICKNAME: 'A nickname is one line of at most 64 characters.',
-  BAD_PHOTO: '{name} is damaged or in HEIC or AVIF, so the chat cannot remove where and when it was taken.',
+  BAD_PHOTO: '{name} is damaged, or in HEIC, AVIF, TIFF or a raw format, so the chat cannot remove where and when it was taken.',
   MALFORMED_INVITE: 'That invitation is malformed or cut short. Copy the whole link again.',
   BAD_RECOVERY_KEY: 'That is not a recovery key, or the text is damaged. A key has 44 characters and ends with “=”.',
   BAD_SERVER: '“{server}” is not a server’s address, such as chat.example.',

@@ -11,7 +11,10 @@ import { concat, uint, utf8 } from './bytes.js';
  */
 
 const HEADER_SIZE = 12;
-const HEIF_BRANDS = 'heic heix heim heis hevc hevx mif1 mif2 msf1 avif avis'.split(' ');
+// These follow "ftyp" in HEIC, AVIF and Canon's raw files.
+const REFUSED_BRANDS = 'heic,heix,heim,heis,hevc,hevx,mif1,mif2,msf1,avif,avis,crx '.split(',');
+// These begin TIFF, which DNG and most raw formats are, and the raw files of Olympus, Panasonic and Fujifilm.
+const REFUSED_STARTS = ['II*\0', 'MM\0*', 'IIRO\x08\0', 'IIU\0', 'FUJIFILMCCD'];
 const KEPT_OF_PNG =
   'IHDR PLTE IDAT IEND tRNS gAMA cHRM sRGB iCCP cICP mDCV cLLI sBIT bKGD pHYs acTL fcTL fdAT CgBI'.split(' ');
 const KEPT_OF_WEBP = ['VP8X', 'VP8 ', 'VP8L', 'ALPH', 'ANIM', 'ANMF', 'ICCP'];
@@ -184,19 +187,25 @@ function cleanerFor(header) {
   return startsWith(header, 'RIFF') && textAt(header, 8, 4) === 'WEBP' ? cleanWebP : undefined;
 }
 
+/** @param {Bytes} header */
+function cannotBeCleaned(header) {
+  if (textAt(header, 4, 4) === 'ftyp') return REFUSED_BRANDS.includes(textAt(header, 8, 4));
+  return REFUSED_STARTS.some((start) => startsWith(header, start));
+}
+
 /**
  * A JPEG, PNG or WebP file with nothing but its picture, its colours and its orientation. It goes by the first bytes,
- * and gives a file that is no picture as it is. It throws BAD_PHOTO for a damaged picture, and for HEIC and AVIF.
+ * and gives a file that is no picture as it is. It throws BAD_PHOTO for a damaged picture, and for HEIC, AVIF, TIFF
+ * and cameras' raw formats.
  * @param {File} file
  */
 export async function cleanPhoto(file) {
   const { name, type } = file;
   const header = new Uint8Array(await file.slice(0, HEADER_SIZE).arrayBuffer());
   const clean = cleanerFor(header);
-  const isHeif = textAt(header, 4, 4) === 'ftyp' && HEIF_BRANDS.includes(textAt(header, 8, 4));
-  if (!clean && !isHeif) return file;
+  if (!clean && !cannotBeCleaned(header)) return file;
   const parts = clean?.(new Uint8Array(await file.arrayBuffer()));
-  if (!parts) throw new ShineError('BAD_PHOTO', { details: { name, reason: clean ? 'damaged' : 'heic' } });
+  if (!parts) throw new ShineError('BAD_PHOTO', { details: { name, reason: clean ? 'damaged' : 'format' } });
   const pieces = parts.map((part) => (part instanceof Uint8Array ? /** @type {Bytes} */ (part) : Uint8Array.from(part)));
   // Firefox cannot make a bitmap from a file that is in many pieces.
   return new File([await new Blob(pieces).arrayBuffer()], name, { type });
