@@ -170,4 +170,5 @@ func TestAdminSaysWhatIsWrongWithItsArguments(t *testing.T) {
 	for _, age := range []string{"30", "-1h", "1.5d", "999999d"} {
 		o.Fails("is not an age such as 12h, 30d", "gc", "--data", absent, "--older-than="+age)
 	}
+	o.Fails("minutes or months", "gc", "--data", absent, "--older-than=6m")
 }

@@ -88,8 +88,8 @@ func (c *adminVerifyCmd) Run(ctx context.Context, at *adminCmd) error {
 }
 
 type adminGCCmd struct {
-	OlderThan age  `required:"" placeholder:"AGE" help:"Spare files uploaded less than this long ago, such as 30d or 12h."`
-	DryRun    bool `help:"List the files, and remove none."`
+	OlderThan retention `required:"" placeholder:"AGE" help:"Spare files uploaded less than this long ago, such as 30d or 12h."`
+	DryRun    bool      `help:"List the files, and remove none."`
 }
 
 func (c *adminGCCmd) Run(ctx context.Context, at *adminCmd) error {

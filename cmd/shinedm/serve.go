@@ -34,7 +34,7 @@ type serveCmd struct {
 	Quota            sizeLimit `env:"SHINEDM_QUOTA" placeholder:"SIZE" help:"The most that one signer may store (default: no limit)."`
 	AnonymousUploads sizeLimit `env:"SHINEDM_ANONYMOUS_UPLOADS" default:"10GiB" placeholder:"SIZE" help:"What may be uploaded in a day with no signed message, as SHiNE's own clients do (default: ${default}). 0 refuses all such uploads."`
 	Retention        retention `env:"SHINEDM_RETENTION" placeholder:"AGE" help:"Erase messages older than this from the server, such as 90d or 6mo (default: never). Devices keep their copies."`
-	CollectAfter     age       `env:"SHINEDM_COLLECT_AFTER" placeholder:"AGE" help:"Remove files that no message lists, once they are this old (default: only by admin gc)."`
+	CollectAfter     retention `env:"SHINEDM_COLLECT_AFTER" placeholder:"AGE" help:"Remove files that no message lists, once they are this old (default: only by admin gc)."`
 	MinFree          sizeLimit `env:"SHINEDM_MIN_FREE" default:"512MiB" placeholder:"SIZE" help:"Refuse uploads that would leave less disk space than this (default: ${default})."`
 
 	FederateWith []string  `env:"SHINEDM_FEDERATE_WITH" placeholder:"HOST" help:"Exchange messages by address with this host's users. * is any host, and !HOST excludes one. Repeatable."`
