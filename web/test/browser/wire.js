@@ -79,8 +79,9 @@ export const identityOf = (person) => identityFromSeed(parseRecovery(person.reco
 let nonce = 0;
 
 /** A signed incoming copy. Its body is the sealed plaintext unless the fields name another. */
-export async function craft(from, to, { plaintext = 'text', signer, ...fields } = {}) {
+export async function craft(from, to, { plaintext = 'text', signer, format, ...fields } = {}) {
   const block = newBlock({ from: from.login, to: to.login, timeMs: Date.now(), nonce: ++nonce, type: Type.incoming, ...fields });
+  block.format = format ?? block.format;
   block.body = fields.body ?? (await sealBody(Buffer.from(plaintext), (await identityOf(to)).encryptionKey, block));
   return toBase64(await signBlock(block, (signer ?? (await identityOf(from))).signingKey));
 }
