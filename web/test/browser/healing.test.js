@@ -209,7 +209,8 @@ test('a second open device follows a block, an unblock and an accepted request, 
   const requests = (person) => person.page.getByRole('region', { name: 'Message requests' }).locator('.name').allTextContents();
   await say(friend, alice.login, 'hello');
   await say(pest, alice.login, 'buy now');
-  await eventually(() => requests(phone), [pest.login, friend.login]);
+  // Each sender dates its message by its own clock, so either may come first.
+  await eventually(async () => (await requests(phone)).sort(), [friend.login, pest.login]);
 
   await phone.settings('Blocked users');
   await alice.openChat(pest.login);
