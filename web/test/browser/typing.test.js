@@ -136,7 +136,7 @@ test('each paragraph has its own direction, and a quotation or a preview is cut 
   await startIsInSight(alice.page.locator('.preview [dir]', { hasText: 'مرحبا' }));
   await alice.act('مرحبا', 'Reply');
   await type(alice, 'fine');
-  await startIsInSight(alice.bubble('fine').locator('.quote span'));
+  await startIsInSight(alice.bubble('fine').locator('.quote span[dir=auto]'));
 });
 
 test('a link ends at its address in Chinese text too', async (t) => {
