@@ -144,6 +144,7 @@ func (s screens) checkMissing(d *device) error {
 		case s.beyondRepair(m.sending, d.user, func(v view) bool { return v.messages[m.id].ID != "" }):
 		case !d.sawOnce[m.id] && s.fileIsLost(m, d.user):
 		default:
+			s.checkNotErasedEarly(d, m)
 			return fmt.Errorf("lost: %s lacks %s", d.name, m.name)
 		}
 	}

@@ -42,6 +42,14 @@ func (d *device) checkNotExpired(shown []client.Message) {
 	}
 }
 
+// checkNotErasedEarly is for a message that a device lacks. If the device wrote it, waiting would only hide
+// the fault, since the message's time would come meanwhile.
+func (w *world) checkNotErasedEarly(d *device, m *message) {
+	if at := w.tap.expiryOf(m.id); !at.IsZero() && d == m.sending.device && d.remembers(m.sending.began) {
+		w.fail("erased early: %s lacks %s, which has %s left", d.name, m.name, time.Until(at))
+	}
+}
+
 // mayHaveExpired reports whether m's time has come by some clock.
 func (w *world) mayHaveExpired(m *message) bool {
 	at := w.tap.expiryOf(m.id)
