@@ -82,6 +82,9 @@ func (c *Core) submit(ctx context.Context, call *call, blocks []*envelope.Signed
 	result.ForwardedServers, result.WaitsHere = forwards, c.waitsHere(ctx, users, blocks[0])
 	posts := c.announce(ctx, call, change, subscribers, result)
 	call.afterReply = func(ctx context.Context) error {
+		if blocks[0].Expired(uint64(c.deps.Now().UnixMilli())) { // A slow commit has outlasted the block's time.
+			posts = nil
+		}
 		return errors.Join(
 			c.post(ctx, posts), c.charge(ctx, change, signer), c.noteAnswer(ctx, users, blocks[0]), c.push(ctx, change.Jobs),
 		)
