@@ -43,7 +43,6 @@ type server struct {
 
 	faulty  faultyStore
 	catalog files.Catalog
-	runner  *jobs.Runner
 
 	up      bool
 	tasks   []*task
@@ -58,14 +57,6 @@ func (w *world) addServer(host string) {
 	s.url, s.skew = "wss://"+s.name+".example/ws", pick(w, 0, w.upTo(2*greatestSkew)-greatestSkew)
 	s.store, s.blobs, s.faulty = w.newStore(s.lambda), &blobs{s: s}, faultyStore{s: s}
 	s.catalog = files.Catalog{Store: s.faulty, Blobs: s.blobs, Now: s.clock}
-	forwarder := federation.Forwarder{Store: s.faulty, Peers: peers{s}, Self: s.url, Host: host, Now: s.clock}
-	deps := s.newDeps()
-	custodian := deps.Custodian(s.url)
-	s.runner = &jobs.Runner{Outbox: s.faulty, Log: silent, Jitter: w.random.Float64, Handlers: map[string]jobs.Handler{
-		store.LanePeer: forwarder, store.LaneFiles: forwarder,
-		store.LaneErase: jobs.Eraser{Store: s.faulty}, store.LaneAccount: core.Accounts{Deps: s.newDeps(), Self: s.url},
-		store.LaneMove: custodian, store.LaneRelay: custodian, store.LaneExpire: jobs.Expirer{Store: s.faulty, Now: s.clock},
-	}}
 	w.logf("server %s: lambda %v, clock %v ahead", s.name, s.lambda, s.skew)
 	w.servers = append(w.servers, s)
 	s.boot()
@@ -208,14 +199,27 @@ func (s *server) wakeLane(lane store.Lane) {
 	}
 }
 
+// newRunner gives a worker a directory cache of its own, for the reason that withCore gives.
+func (s *server) newRunner() *jobs.Runner {
+	forwarder := federation.Forwarder{Store: s.faulty, Peers: peers{s}, Self: s.url, Host: s.host, Now: s.clock}
+	deps := s.newDeps()
+	custodian := deps.Custodian(s.url)
+	return &jobs.Runner{Outbox: s.faulty, Log: silent, Jitter: s.random.Float64, Handlers: map[string]jobs.Handler{
+		store.LanePeer: forwarder, store.LaneFiles: forwarder,
+		store.LaneErase: jobs.Eraser{Store: s.faulty}, store.LaneAccount: core.Accounts{Deps: deps, Self: s.url},
+		store.LaneMove: custodian, store.LaneRelay: custodian, store.LaneExpire: jobs.Expirer{Store: s.faulty, Now: s.clock},
+	}}
+}
+
 func (s *server) runLane(lane store.Lane, w *worker) {
+	runner := s.newRunner()
 	for !w.task.killed {
 		w.woken, w.task.started = false, s.moment() // each round must read afresh
-		if _, err := s.runner.Round(background, lane, s.clock); err != nil {
+		if _, err := runner.Round(background, lane, s.clock); err != nil {
 			s.sleep(time.Second)
 			continue
 		}
-		switch due, ok, err := s.runner.Next(background, lane, s.clock()); {
+		switch due, ok, err := runner.Next(background, lane, s.clock()); {
 		case err != nil || w.woken:
 		case !ok:
 			return
