@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/client/internal/history"
@@ -165,28 +166,15 @@ func (r *round) tolerate(ctx context.Context, err error) error {
 
 // visitOthers puts right the listed servers beside the one in use, and the one that holds the record. Then it completes a move.
 func (r *round) visitOthers(ctx context.Context, used string) error {
+	if err := r.visitHolder(ctx); err != nil { // It comes first, since it may have another list.
+		return err
+	}
 	var due []string
-	var holder string
 	err := r.DB.UpdateIfNeeded(ctx, func(tx *history.Tx) {
-		due, holder = nil, ""
-		for _, url := range link.Without(tx.Listed(), used) {
-			if r.takeTurn(tx, url) {
-				due = append(due, url)
-			}
-		}
-		// A record that was never changed cannot be put back to an earlier one.
-		account := tx.Account()
-		if account.Holder != "" && account.Version > 0 && !wire.Lists(tx.Listed(), account.Holder) && r.takeTurn(tx, account.Holder) {
-			holder = account.Holder
-		}
+		due = slices.DeleteFunc(link.Without(tx.Listed(), used), func(url string) bool { return !r.takeTurn(tx, url) })
 	})
 	if err != nil {
 		return err
-	}
-	if holder != "" {
-		if err := r.tolerate(ctx, r.Link.Glance(ctx, holder, r.Check)); err != nil {
-			return err
-		}
 	}
 	for _, url := range due {
 		err := r.visit(ctx, url, func(cn *link.Conn, _ *inbox.Receiver) error { return r.afterBacklog(ctx, cn) })
@@ -195,6 +183,21 @@ func (r *round) visitOthers(ctx context.Context, used string) error {
 		}
 	}
 	return r.completeMoves(ctx)
+}
+
+// visitHolder passes over a record that was never changed, which cannot be put back to an earlier one.
+func (r *round) visitHolder(ctx context.Context) error {
+	var holder string
+	var due bool
+	err := r.DB.UpdateIfNeeded(ctx, func(tx *history.Tx) {
+		account := tx.Account()
+		holder = account.Holder
+		due = holder != "" && account.Version > 0 && !wire.Lists(tx.Listed(), holder) && r.takeTurn(tx, holder)
+	})
+	if err != nil || !due {
+		return err
+	}
+	return r.tolerate(ctx, r.Link.Glance(ctx, holder, r.Check))
 }
 
 // takeTurn reports whether a server is due for a visit, and if so records one.

@@ -46,6 +46,9 @@ func (l *Loop) Check(ctx context.Context, cn *link.Conn) error {
 	if err == nil && l.looksWrong(record, known) {
 		record, err = l.lookCloser(ctx, cn, known, record)
 	}
+	if err == nil && record.Version < known.Version && isHolder(cn, known) {
+		record, err = l.overtakeCaches(ctx, cn, known)
+	}
 	if errors.Is(err, link.ErrNoUser) {
 		return link.Errorf(link.ErrUnknownAccount, "%s knows no user %s", cn.Server, l.Me.Login)
 	}
@@ -69,6 +72,10 @@ func (l *Loop) Check(ctx context.Context, cn *link.Conn) error {
 
 // keepsRecords reports whether users' records are changed at cn's server, and not in a directory.
 func keepsRecords(cn *link.Conn) bool { return cn.Info.Directory == "" }
+
+func isHolder(cn *link.Conn, account history.Account) bool {
+	return keepsRecords(cn) && wire.SameServer(account.Holder, cn.Server)
+}
 
 func (l *Loop) looksWrong(record link.Record, known history.Account) bool {
 	return !record.Key.Equal(l.Me.PublicKey()) || record.Version < known.Confirmed.Version
@@ -146,6 +153,25 @@ func (l *Loop) mend(ctx context.Context, holder *link.Conn) (link.Record, error)
 	return record, err
 }
 
+// overtakeCaches is for a holder that has lost a change which this device knows only from another server's cache.
+// A cache never takes a lower version, so the servers would disagree for good. Its word is not enough to sign its
+// list, so the holder's list gets the next version. A device that has confirmed a later change still overrules that.
+func (l *Loop) overtakeCaches(ctx context.Context, holder *link.Conn, known history.Account) (link.Record, error) {
+	return l.updateRecord(ctx, holder, func(record link.Record) (*change, error) {
+		onlyCached := known.Confirmed.Version <= record.Version && record.Version < known.Version
+		believable := known.Version < int64(l.Me.Clock.NowMs())
+		if !onlyCached || !believable || l.judge(record, known) != nil || !l.canChange(holder) {
+			return nil, nil
+		}
+		record.Version = known.Version + 1
+		return &change{record, l.Me.Keys}, l.DB.Update(ctx, func(tx *history.Tx) {
+			for _, url := range link.Without(known.Servers, record.Servers...) {
+				tx.Leave(url)
+			}
+		})
+	})
+}
+
 func isSecretOf(public ed25519.PublicKey) func(ed25519.PrivateKey) bool {
 	return func(key ed25519.PrivateKey) bool { return public.Equal(key.Public()) }
 }
@@ -168,14 +194,14 @@ func (l *Loop) learn(ctx context.Context, cn *link.Conn, known history.Account, 
 		if account.Holder == "" {
 			account.Holder = holderNamedBy(cn)
 		}
-		isHolder := keepsRecords(cn) && wire.SameServer(account.Holder, cn.Server)
+		atHolder := isHolder(cn, account)
 		// A lower version is a cache's, or was fetched before another process stored the higher one.
-		lags := record.Version < account.Version && (!isHolder || account.Version != known.Version)
-		if lags || !isHolder && wire.Lists(tx.Former(), cn.Server) {
+		lags := record.Version < account.Version && (!atHolder || account.Version != known.Version)
+		if lags || !atHolder && wire.Lists(tx.Former(), cn.Server) {
 			tx.SetAccount(account)
 			return
 		}
-		if isHolder {
+		if atHolder {
 			account.Confirmed = record
 		} else if account.Holder != "" && (record.Version != account.Version || !record.Key.Equal(account.Key)) {
 			tx.ChangeServer(account.Holder, func(s *history.Server) { s.VisitedMs = 0 }) // It has yet to confirm this.

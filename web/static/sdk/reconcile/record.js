@@ -40,6 +40,19 @@ const isBehind = (device, user) =>
   lags(device, user) && sameServer(user.source, device.account.confirmed?.holder ?? '');
 
 /**
+ * Whether the holder has lost a change that this device knows only from another server's cache.
+ * @param {Device} device
+ * @param {User} user
+ * @param {number} seenVersion the highest that the device had seen before it fetched the record
+ */
+const isBehindCaches = (device, user, seenVersion) =>
+  user.version < seenVersion &&
+  seenVersion < device.now() &&
+  !lags(device, user) &&
+  device.account.info?.directory !== SOLANA &&
+  sameServer(user.source, device.account.recordServer);
+
+/**
  * Whether a server's Solana node has yet to see a recent change. A record's version is its time.
  * @param {Device} device
  * @param {User} user
@@ -93,10 +106,21 @@ async function takeRecord(tx, account, user, confirmed) {
 function noteLostRecord(device, old) {
   return device.update((account, tx) => {
     noteRollback(tx);
-    const isNew = (/** @type {string} */ url) => !account.former.some(({ server }) => sameServer(server, url));
-    const unlisted = old.accessServers.filter((url) => !device.lists(url) && isNew(url));
-    account.former.push(...unlisted.map((server) => ({ server, sinceMs: device.now() })));
+    addFormer(device, account, old.accessServers, device.accessServers);
   });
+}
+
+/**
+ * Makes a former server of each that was listed before, and is not after.
+ * @param {Device} device
+ * @param {Account} account
+ * @param {string[]} before
+ * @param {string[]} after
+ */
+function addFormer(device, account, before, after) {
+  const others = [...after, ...account.former.map(({ server }) => server)];
+  const left = before.filter((url) => !others.some((other) => sameServer(other, url)));
+  account.former.push(...left.map((server) => ({ server, sinceMs: device.now() })));
 }
 
 /**
@@ -163,12 +187,22 @@ export async function replaceKey(device, seed) {
   }
 }
 
-/** Asks the holder for the record, and puts back the confirmed one if that is newer. @param {Device} device */
-export const checkHolder = (device) =>
-  updateRecord(device, async (user) => {
-    if (!isBehind(device, user)) return undefined;
-    return { ...baseUpdate(device, user), version: device.account.confirmed?.version };
+/**
+ * Asks the holder for the record, and puts back the confirmed one if that is newer.
+ * @param {Device} device
+ */
+export function checkHolder(device) {
+  const { version = 0, accessServers } = device.account;
+  return updateRecord(device, async (user) => {
+    if (isBehind(device, user)) return { ...baseUpdate(device, user), version: device.account.confirmed?.version };
+    if (!isBehindCaches(device, user, version)) return undefined;
+    // A cache never takes a lower version, so the servers would disagree for good. Its word is not enough to sign
+    // its list, so the holder's list gets the next version. A later change that was confirmed still overrules that.
+    const update = { ...baseUpdate(device, user), version: version + 1 };
+    await device.update((account) => addFormer(device, account, accessServers, user.accessServers));
+    return update;
   });
+}
 
 /**
  * @param {Device} device
@@ -176,14 +210,14 @@ export const checkHolder = (device) =>
  * @returns {Promise<User>} its record, which has this device's key
  */
 async function recordAt(device, server) {
-  const { login } = device.account;
+  const { login, version: seenVersion = 0 } = device.account;
   let user = await server.user(login);
   if (user?.clientKey !== device.clientKey || lags(device, user)) {
     user = await server.user(login, true);
     await device.reload();
     await takeNewKey(device, user);
   }
-  if (user && lags(device, user)) {
+  if (user && (lags(device, user) || isBehindCaches(device, user, seenVersion))) {
     const hasOurKey = user.clientKey === device.clientKey;
     await checkHolder(device).catch((error) => hasOurKey || Promise.reject(error));
     user = await server.user(login, true);
