@@ -55,6 +55,7 @@ func (b LeftBehind) Cause() string {
 
 var leftCauses = map[string]string{
 	wire.CodeFileNotFound:         "no server has its file any more",
+	reconcile.CodeFilesOutOfReach: "the server that has its file cannot be reached just now",
 	wire.CodeTooLarge:             "its file is too large for the server",
 	wire.CodeQuotaExceeded:        "you have no room left on the server",
 	wire.CodeStorageFull:          "the server is out of room",

@@ -35,7 +35,8 @@ func (r *round) carry(ctx context.Context, cn *link.Conn) error {
 	c := &carrier{round: r, cn: cn, stuckSince: time.Now()}
 	err := r.DB.View(ctx, func(tx *history.Tx) {
 		c.total = int64(tx.DebtCount(cn.Server))
-		c.files.servers = link.Without(link.Distinct(tx.Former(), tx.Listed(), tx.KnownServers()), cn.Server)
+		// The account's own server may have relayed a message, though the device has never logged in there.
+		c.files.servers = link.Without(link.Distinct(tx.Former(), tx.Listed(), tx.KnownServers(), []string{r.Me.Server}), cn.Server)
 	})
 	if err != nil || c.total == 0 {
 		return err

@@ -7,7 +7,9 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
+	"time"
 
 	"github.com/shine-dm/shinedm/lib/client/internal/history"
 	"github.com/shine-dm/shinedm/lib/client/internal/link"
@@ -18,6 +20,12 @@ import (
 // A device keeps no files, so it copies them from the other servers that it has known.
 
 const anyFileName = "a file"
+
+// CodeFilesOutOfReach is the Code of a message that waits for the server which has its files.
+const CodeFilesOutOfReach = "FILES_OUT_OF_REACH"
+
+// accepterWait is how old a message must be before it goes without its files, while a server that took them is down.
+const accepterWait = time.Hour
 
 // fileSources is what one carrier has found out about where files can be had.
 type fileSources struct {
@@ -116,4 +124,21 @@ func (c *carrier) fetchFile(ctx context.Context, file envelope.Attachment) (link
 		}
 	}
 	return link.File{}, failure
+}
+
+// waitForAccepter returns a failure that passes if a server which accepted b is out of reach, and may yet pass it on whole.
+// The recipient would keep the text alone for good. A server that the user is leaving is not waited for.
+func (c *carrier) waitForAccepter(ctx context.Context, b *envelope.Signed) error {
+	if max(b.TimeMs, b.RevisionTimeMs) < c.Me.Clock.InMs(-accepterWait) {
+		return nil
+	}
+	missed, err := history.Read(ctx, c.DB, func(tx *history.Tx) bool {
+		return slices.ContainsFunc(link.Without(tx.KnownServers(), append(tx.Former(), c.cn.Server)...), func(url string) bool {
+			return tx.Server(url).Missed && tx.WroteAt(url, b)
+		})
+	})
+	if err != nil || !missed {
+		return err
+	}
+	return &wire.Error{Status: http.StatusServiceUnavailable, Code: CodeFilesOutOfReach, Message: "the server that has its files is down"}
 }

@@ -155,6 +155,9 @@ func (c *carrier) resubmit(ctx context.Context, o *offer) error {
 	if !errors.Is(err, link.ErrNotFound) {
 		return err
 	}
+	if err := c.waitForAccepter(ctx, o.Block); err != nil {
+		return err
+	}
 	if err := submit(nil, true); err != nil {
 		return err
 	}

@@ -297,6 +297,7 @@ export default {
   EXPIRED: 'It is older than the server keeps messages.',
   FILE_DAMAGED: 'The file is damaged.',
   FILE_EMPTY: '{name} is empty, and was left out.',
+  FILES_OUT_OF_REACH: 'The server that has its file cannot be reached just now.',
   FILE_NOT_FOUND: 'The server does not have this file.',
   FILE_TOO_LARGE: '{name} is too large. This server takes files under {limit}.',
   FILE_UNREADABLE: '{name} cannot be read. Attach it again; a folder has to be zipped first.',

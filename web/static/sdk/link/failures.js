@@ -6,7 +6,7 @@ const PASSING = [
   // These are also the outcomes of single blocks in RestoreHistory, where they have no status.
   ...['RATE_LIMITED', 'DIRECTORY_UNAVAILABLE', 'TIME_IN_FUTURE', 'STORAGE_FULL', 'UNAVAILABLE', 'INTERNAL_ERROR'],
   ...['OFFLINE', 'NOT_ACCESS_SERVER', 'UPLOAD_CUT', 'STALLED', 'BAD_UPLOAD_URL', 'CATCHING_UP'],
-  ...['ACCOUNT_UNKNOWN', 'SERVER_BEHIND', 'DEVICE_FULL', 'NO_STORAGE'],
+  ...['ACCOUNT_UNKNOWN', 'SERVER_BEHIND', 'FILES_OUT_OF_REACH', 'DEVICE_FULL', 'NO_STORAGE'],
   // A bucket answers so while another upload of the same file is under way.
   'HTTP_409',
 ];

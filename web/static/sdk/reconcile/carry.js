@@ -54,6 +54,8 @@ import { retryAfterMs, sleep } from '../retry.js';
 const MAX_RESTORED = 100;
 const MAX_STALLS = 3;
 const MAX_PAUSE_MS = 5000;
+// How old a message must be before it goes without its files, while a server that took them is down.
+const ACCEPTER_WAIT_MS = 3_600_000;
 const ABOUT_FILES = ['FILE_NOT_FOUND', 'FILE_SIZE_MISMATCH', 'TOO_LARGE', 'HTTP_413', 'HASH_MISMATCH', 'SIZE_MISMATCH'];
 
 /** @param {Item} item */
@@ -286,6 +288,7 @@ export class Carrier {
     try {
       await send(true).catch(async (error) => {
         if (!ABOUT_FILES.includes(codeOf(error) ?? '')) throw error;
+        if (codeOf(error) === 'FILE_NOT_FOUND' && this.#awaitsAccepter(item)) throw new ShineError('FILES_OUT_OF_REACH');
         await send(false);
         item.fileError = causeOf(error);
       });
@@ -295,6 +298,20 @@ export class Carrier {
       item.alone = classify(error) === 'final';
       if (!item.alone) setError(item, error);
     }
+  }
+
+  /**
+   * Whether a server that accepted the message is out of reach, and may yet pass it on whole. The recipient would
+   * keep the text alone for good. A server that the user is leaving is not waited for.
+   * @param {Item} item
+   */
+  #awaitsAccepter({ block, record }) {
+    const device = this.#device;
+    const isRecent = device.now() - Math.max(block.timeMs, block.revisionTimeMs) <= ACCEPTER_WAIT_MS;
+    const awaited = (record.wrote?.servers ?? []).filter(
+      (url) => !device.formerServers.some(({ server }) => sameServer(server, url)),
+    );
+    return isRecent && [...this.#sources.missed].some((url) => awaited.some((other) => sameServer(other, url)));
   }
 
   /**
