@@ -82,9 +82,13 @@ func parseTimer(typed string) (time.Duration, error) {
 }
 
 func timerLine(peer string, timer client.Timer) string {
-	text := fmt.Sprintf("%s set messages with %s to disappear after %s", timer.By, peer, units.AgeInWords(timer.Age))
+	messages := "messages with " + peer
+	if strings.EqualFold(timer.By, peer) {
+		messages = "messages with you"
+	}
+	text := fmt.Sprintf("%s set %s to disappear after %s", timer.By, messages, units.AgeInWords(timer.Age))
 	if timer.Age == 0 {
-		text = fmt.Sprintf("%s turned off the timer for messages with %s", timer.By, peer)
+		text = fmt.Sprintf("%s turned off the timer for %s", timer.By, messages)
 	}
 	if timer.Waiting {
 		text += fmt.Sprintf("; it is waiting, and none does until the app of %s has answered", peer)
