@@ -10,7 +10,7 @@ const importsPointDown = rooms.flatMap((level, i) =>
   level.map((room) => {
     const others = rooms.slice(0, i + 1).flat().filter((other) => other !== room);
     const regex = `^\\.\\./(${[...others, 'client', 'chats', 'index'].join('|')})[/.]`;
-    const patterns = [{ regex, message: "The SDK's imports point down: see docs/js-sdk.md." }];
+    const patterns = [{ regex, message: "The SDK's imports point down: see docs/architecture.md." }];
     return { files: [`static/sdk/${room}/**`], rules: { 'no-restricted-imports': ['error', { patterns }] } };
   }),
 );

@@ -26,7 +26,7 @@ const (
 	DefaultData   = "shinedm-data"
 )
 
-// Options are the operator's settings; docs/configuration.md describes each.
+// Options are the operator's settings; "shinedm serve --help" describes each.
 // The zero value serves on DefaultListen from DefaultData, with no rate limits.
 type Options struct {
 	Listen    string
