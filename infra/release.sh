@@ -32,7 +32,7 @@ for target; do
 	mkdir "$stage/$name"
 	CGO_ENABLED=0 GOOS=$os GOARCH=${target#*/} \
 		go build -trimpath -ldflags "-s -w -X main.version=$version" -o "$stage/$name/" ./cmd/shinedm
-	cp -R README.md docs "$stage/$name/"
+	cp -R README.md CHANGELOG.md docs "$stage/$name/"
 	if [ "$os" = linux ]; then
 		mkdir "$stage/$name/infra"
 		cp infra/shinedm.service "$stage/$name/infra/"
