@@ -15,6 +15,7 @@ import (
 	"github.com/shine-dm/shinedm/lib/client/internal/history"
 	"github.com/shine-dm/shinedm/lib/client/internal/link"
 	"github.com/shine-dm/shinedm/lib/client/internal/self"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 const (
@@ -140,6 +141,9 @@ func (k *Keys) Recipient(ctx context.Context, route link.Route, typed string) (R
 	change := HeldChange(pin)
 	if change == nil {
 		return Recipient{known.login, pin.Key}, k.me.CheckAddressable(known.login)
+	}
+	if pin.Held.Deleted { // Nobody is left to compare the key with, so the message would wait for ever.
+		return Recipient{}, wire.Refuse(wire.CodeUserDeleted, "the account of %s has been deleted", known.login)
 	}
 	if strict || k.Confirm == nil {
 		return Recipient{}, change

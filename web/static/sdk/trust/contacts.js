@@ -129,7 +129,8 @@ export class Contacts {
     const recent = performance.now() - (this.#askedMs.get(peer) ?? -Infinity) < FRESH_MS;
     const known = recent ? await this.known(peer) : undefined;
     const contact = known?.version !== undefined && !known.changedKey ? known : await this.lookUp(server, peer);
-    if (contact.changedKey) throw keyChanged(contact);
+    // With a deleted account nobody is left to compare the key with, so the message would wait for ever.
+    if (contact.changedKey) throw contact.deleted ? new ShineError('USER_DELETED') : keyChanged(contact);
     if (!first) return contact.clientKey;
     const trusted = contact.changes?.findLast(({ followed, newKey }) => !followed || newKey === first);
     return trusted?.newKey ?? first;
