@@ -77,17 +77,18 @@ func (w *world) move(random *rand.Rand) {
 }
 
 // leaveClosedServer moves the user home if the device lists a server that is gone.
-func (d *device) leaveClosedServer() {
+func (d *device) leaveClosedServer() error {
 	if !slices.ContainsFunc(d.sites, func(s *site) bool { return s.closed }) {
-		return
+		return nil
 	}
 	listed := d.view().listed
-	if slices.ContainsFunc(d.sites, func(s *site) bool { return s.closed && wire.Lists(listed, s.url) }) {
-		d.moveTo(d, []*site{d.user.home})
+	if !slices.ContainsFunc(d.sites, func(s *site) bool { return s.closed && wire.Lists(listed, s.url) }) {
+		return nil
 	}
+	return d.moveTo(d, []*site{d.user.home}).err
 }
 
-func (w *world) moveTo(d *device, to []*site) {
+func (w *world) moveTo(d *device, to []*site) *act {
 	u := d.user
 	u.mayList = slices.Concat(u.mayList, to)
 	u.movedUnderOldKey = u.movedUnderOldKey || !d.account.Key.Equal(u.account.Key)
@@ -98,6 +99,7 @@ func (w *world) moveTo(d *device, to []*site) {
 	if w.count("moves", a); a.ok {
 		u.moved = true
 	}
+	return a
 }
 
 // leave deletes the first user's account.

@@ -108,8 +108,10 @@ func (w *world) openAll() (err error) {
 func (d *device) openAtLast() error {
 	u := d.user
 	d.enterKey()
-	d.leaveClosedServer()
-	err := d.look()
+	err := d.leaveClosedServer()
+	if !errors.Is(err, client.ErrKeyNotTaken) { // With every listed server gone, only the move can say that.
+		err = d.look()
+	}
 	if d.replaceKeyIfForgotten(err) {
 		err = d.look()
 	}

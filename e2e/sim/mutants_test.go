@@ -63,9 +63,20 @@ var byTroubles = map[string][]mutant{
 		{"a deletion under the new key is only a duplicate", "store/plan.go", "c.Outcome == rules.Duplicate && ", "false && "},
 	},
 	"outages,moves": {
+		{"what a former server holds is left there", client + "reconcile/former.go", "range due {", "range due[:0] {"},
 		{"waiting forwards do not follow a move", "service/upkeep/replan.go", "p.Now(), added)", "p.Now(), added[:0])"},
 	},
+	"moves": {
+		{"a new server is given nothing", client + "reconcile/carry.go", "err != nil || c.total == 0", "true"},
+	},
+	"device-backups": {
+		{"a store that was put back asks for nothing again", client + "reconcile/keeper.go", "checkpoint > s.Session.Offered", "false"},
+	},
+	"revocations,server-backups": {
+		{"sign-outs are not put back", client + "reconcile/facts.go", "!slices.ContainsFunc(facts, isClosed)", "isClosed != nil"},
+	},
 	"server-backups": {
+		{"a lower checkpoint goes unnoticed", client + "reconcile/keeper.go", "imported || checkpoint < cn.Session.Confirmed", "imported"},
 		{"a restore drops deletions", "core/restore.go", "sub.Jobs = r.route(users, \"\").Forwards(sub.Key(), blocks, sub.Now)", "_ = users\nreturn store.Change{Outcome: rules.Applied}, nil"},
 		{"a lost pair is not submitted again", client + "reconcile/outcome.go", "case wire.Unpaired, wire.Alone:", "case wire.Unpaired, wire.Alone:\ncase \"\":"},
 		{"a server is not given the tombstones", client + "history/debts.go", "[]string{inDeleted, inMessages,", "[]string{inMessages,"},
@@ -120,7 +131,7 @@ func (m mutant) hunt(t *testing.T, arguments ...string) {
 	must(t, err)
 	must(t, os.WriteFile(overlay, replace, 0o600))
 
-	test := []string{"test", "-overlay", overlay, "-vet=off", "-timeout", "0", "-run", "TestSeeds"}
+	test := []string{"test", "-overlay", overlay, "-vet=off", "-ldflags=-s", "-timeout", "0", "-run", "TestSeeds"}
 	output, _ := exec.CommandContext(t.Context(), "go", append(test, arguments...)...).CombinedOutput()
 	caught := regexp.MustCompile(`seed \d+: .*`).Find(output)
 	if caught == nil {
