@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 
 	_ "modernc.org/sqlite" // the driver
 
@@ -21,13 +22,22 @@ import (
 // schemaVersion is the table's. The Client keeps a version of its own for what is in it.
 const schemaVersion = 1
 
-// secure_delete zeroes what is deleted. The journal is of the kind that is removed at each
-// commit, because a write-ahead log would keep old pages, and so deleted messages, around.
-const settings = "_txlock=immediate&_pragma=busy_timeout(60000)&_pragma=secure_delete(1)&_pragma=synchronous(extra)"
+var pragmas = []string{
+	"busy_timeout(60000)",
+	"secure_delete(ON)", // It zeroes what is deleted.
+	// This journal is emptied at each commit. A write-ahead log would keep old pages, and so deleted messages, around.
+	"journal_mode(TRUNCATE)",
+	"synchronous(EXTRA)",
+	"cache_size(-32000)", // KiB; a commit that outgrows the cache syncs its journal again and again
+}
 
 // Store implements client.Store.
 type Store struct {
 	db *sql.DB
+
+	// mu is held for a transaction. A sql.Tx would start a goroutine for each query.
+	mu   sync.Mutex
+	conn *sql.Conn
 	// prepared has each of statements, because parsing one costs more than running it.
 	prepared [len(statements)]*sql.Stmt
 }
@@ -64,48 +74,71 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	} else if !errors.Is(err, os.ErrExist) {
 		return nil, err
 	}
-	address := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: settings}
+	address := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/")}
+	address.RawQuery = url.Values{"_pragma": pragmas}.Encode()
 	db, err := sql.Open("sqlite", address.String())
 	if err != nil {
 		return nil, err
 	}
-	db.SetMaxOpenConns(1)
 	s := &Store{db: db}
-	err = s.transact(ctx, false, createSchema)
-	for i := 0; i < len(statements) && err == nil; i++ {
-		s.prepared[i], err = db.PrepareContext(ctx, statements[i])
-	}
-	if err != nil {
-		db.Close()
-		return nil, fmt.Errorf("opening %s: %w", path, err)
+	if err := s.connect(ctx); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening %s: %w", path, err), s.Close())
 	}
 	return s, nil
 }
 
-func createSchema(t *sql.Tx) error {
-	var version int
-	switch err := t.QueryRow("PRAGMA user_version").Scan(&version); {
-	case err != nil || version == schemaVersion:
+func (s *Store) connect(ctx context.Context) (err error) {
+	if s.conn, err = s.db.Conn(ctx); err != nil {
 		return err
-	case version > schemaVersion:
-		return fmt.Errorf("it has format %d and this version knows only %d; upgrade shinedm", version, schemaVersion)
 	}
-	_, err := t.Exec(fmt.Sprintf("CREATE TABLE state (key TEXT PRIMARY KEY, value BLOB NOT NULL) STRICT; PRAGMA user_version = %d", schemaVersion))
-	return err
+	if err := s.transact(ctx, "BEGIN IMMEDIATE", s.createSchema); err != nil {
+		return err
+	}
+	for i, statement := range statements {
+		if s.prepared[i], err = s.conn.PrepareContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// Close closes the file.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) createSchema() error {
+	var version int
+	err := s.conn.QueryRowContext(context.Background(), "PRAGMA user_version").Scan(&version)
+	if err != nil || version == schemaVersion {
+		return err
+	}
+	if version > schemaVersion {
+		return fmt.Errorf("it has format %d and this version knows only %d; upgrade shinedm", version, schemaVersion)
+	}
+	const create = "CREATE TABLE state (key TEXT PRIMARY KEY, value BLOB NOT NULL) STRICT; PRAGMA user_version = %d"
+	return s.exec(fmt.Sprintf(create, schemaVersion))
+}
+
+// Close waits for the transaction that is under way, and closes the file.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, statement := range s.prepared {
+		if statement != nil {
+			_ = statement.Close() // What matters is closing the file.
+		}
+	}
+	if s.conn != nil {
+		_ = s.conn.Close() // It only hands the connection back, and fails if Close was called before.
+	}
+	return s.db.Close()
+}
 
 // View implements client.Store.
 func (s *Store) View(ctx context.Context, read func(client.Tx) error) error {
-	return s.transact(ctx, true, func(t *sql.Tx) error { return read(&tx{store: s, sql: t}) })
+	return s.transact(ctx, "BEGIN", func() error { return read(newTx(s)) })
 }
 
 // Update implements client.Store.
 func (s *Store) Update(ctx context.Context, write func(client.Tx) error) error {
-	return s.transact(ctx, false, func(begun *sql.Tx) error {
-		t := &tx{store: s, sql: begun}
+	return s.transact(ctx, "BEGIN IMMEDIATE", func() error {
+		t := newTx(s)
 		if err := write(t); err != nil {
 			return err
 		}
@@ -114,17 +147,30 @@ func (s *Store) Update(ctx context.Context, write func(client.Tx) error) error {
 }
 
 // transact lets a transaction that has begun run to its end: they are short.
-func (s *Store) transact(ctx context.Context, readOnly bool, use func(*sql.Tx) error) error {
+func (s *Store) transact(ctx context.Context, begin string, run func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	t, err := s.db.BeginTx(context.WithoutCancel(ctx), &sql.TxOptions{ReadOnly: readOnly})
-	if err != nil {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.exec(begin); err != nil {
 		return err
 	}
-	defer func() { _ = t.Rollback() }()
-	if err := use(t); err != nil {
+	committed := false
+	defer func() {
+		if !committed {
+			_ = s.exec("ROLLBACK") // It fails only if SQLite has already done it.
+		}
+	}()
+	if err := run(); err != nil {
 		return err
 	}
-	return t.Commit()
+	err := s.exec("COMMIT")
+	committed = err == nil
+	return err
+}
+
+func (s *Store) exec(statement string) error {
+	_, err := s.conn.ExecContext(context.Background(), statement)
+	return err
 }

@@ -18,19 +18,14 @@ const (
 
 type tx struct {
 	store *Store
-	sql   *sql.Tx
-	bound [len(statements)]*sql.Stmt
 
 	gathered      map[string][]byte
 	gatheredBytes int
 }
 
-func (t *tx) statement(which int) *sql.Stmt {
-	if t.bound[which] == nil {
-		t.bound[which] = t.sql.Stmt(t.store.prepared[which])
-	}
-	return t.bound[which]
-}
+func newTx(s *Store) *tx { return &tx{store: s, gathered: map[string][]byte{}} }
+
+func (t *tx) statement(which int) *sql.Stmt { return t.store.prepared[which] }
 
 func (t *tx) Get(key string) (value []byte, err error) {
 	if value, ok := t.gathered[key]; ok {
@@ -44,9 +39,6 @@ func (t *tx) Get(key string) (value []byte, err error) {
 }
 
 func (t *tx) Put(key string, value []byte) error {
-	if t.gathered == nil {
-		t.gathered = map[string][]byte{}
-	}
 	t.gathered[key] = value
 	t.gatheredBytes += len(value)
 	if len(t.gathered) < maxGatheredRows && t.gatheredBytes < maxGatheredBytes {
