@@ -2,7 +2,9 @@ package history
 
 import (
 	"context"
+	"math"
 	"slices"
+	"sort"
 	"sync"
 )
 
@@ -25,7 +27,7 @@ type KV interface {
 // memoryStore is its own KV.
 type memoryStore struct {
 	mu     sync.Mutex
-	keys   []string // sorted
+	keys   sortedKeys
 	values map[string][]byte
 	before map[string][]byte // what the running Update has replaced
 }
@@ -63,36 +65,91 @@ func (m *memoryStore) Put(key string, value []byte) error {
 }
 
 func (m *memoryStore) Keys(from, to string) ([]string, error) {
-	return slices.Clone(m.between(from, to)), nil
+	return m.FirstKeys(from, to, math.MaxInt)
 }
 
-func (m *memoryStore) FirstKeys(from, to string, limit int) ([]string, error) {
-	keys := m.between(from, to)
-	return slices.Clone(keys[:min(limit, len(keys))]), nil
+func (m *memoryStore) FirstKeys(from, to string, limit int) (keys []string, err error) {
+	for _, run := range m.keys.around(from, to) {
+		if run = between(run, from, to); len(run) >= limit-len(keys) {
+			return append(keys, run[:limit-len(keys)]...), nil
+		}
+		keys = append(keys, run...)
+	}
+	return keys, nil
 }
 
 func (m *memoryStore) LastKeys(from, to string, limit int) ([]string, error) {
-	keys := m.between(from, to)
-	return slices.Clone(keys[max(0, len(keys)-limit):]), nil
-}
-
-func (m *memoryStore) between(from, to string) []string {
-	start, _ := slices.BinarySearch(m.keys, from)
-	end, _ := slices.BinarySearch(m.keys, to)
-	return m.keys[start:max(start, end)]
+	var runs [][]string
+	for _, run := range slices.Backward(m.keys.around(from, to)) {
+		run = between(run, from, to)
+		runs = append(runs, run[max(0, len(run)-limit):])
+		if limit -= len(run); limit <= 0 {
+			break
+		}
+	}
+	slices.Reverse(runs)
+	return slices.Concat(runs...), nil
 }
 
 // set removes key if value is nil.
 func (m *memoryStore) set(key string, value []byte) {
-	i, found := slices.BinarySearch(m.keys, key)
+	_, found := m.values[key]
 	switch {
 	case value != nil:
 		m.values[key] = value
 		if !found {
-			m.keys = slices.Insert(m.keys, i, key)
+			m.keys.add(key)
 		}
 	case found:
 		delete(m.values, key)
-		m.keys = slices.Delete(m.keys, i, i+1)
+		m.keys.remove(key)
+	}
+}
+
+// longestRun bounds how many keys must move to make room for a new one.
+const longestRun = 256
+
+// sortedKeys is a sorted list, cut into runs of which none is empty.
+type sortedKeys [][]string
+
+// runOf returns the run in which key is or belongs. There must be one.
+func (s sortedKeys) runOf(key string) int {
+	return sort.Search(len(s)-1, func(i int) bool { return s[i+1][0] > key })
+}
+
+// around returns the runs that may have keys of a range.
+func (s sortedKeys) around(from, to string) sortedKeys {
+	if len(s) == 0 || from >= to {
+		return nil
+	}
+	return s[s.runOf(from) : s.runOf(to)+1]
+}
+
+func between(run []string, from, to string) []string {
+	start, _ := slices.BinarySearch(run, from)
+	end, _ := slices.BinarySearch(run, to)
+	return run[start:end]
+}
+
+func (s *sortedKeys) add(key string) {
+	if len(*s) == 0 {
+		*s = sortedKeys{{key}}
+		return
+	}
+	i := s.runOf(key)
+	at, _ := slices.BinarySearch((*s)[i], key)
+	run := slices.Insert((*s)[i], at, key)
+	if len(run) <= longestRun {
+		(*s)[i] = run
+		return
+	}
+	*s = slices.Replace(*s, i, i+1, slices.Clone(run[:longestRun/2]), slices.Clone(run[longestRun/2:]))
+}
+
+func (s *sortedKeys) remove(key string) {
+	i := s.runOf(key)
+	at, _ := slices.BinarySearch((*s)[i], key)
+	if (*s)[i] = slices.Delete((*s)[i], at, at+1); len((*s)[i]) == 0 {
+		*s = slices.Delete(*s, i, i+1)
 	}
 }
