@@ -3,7 +3,6 @@ package inbox
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync/atomic"
@@ -164,7 +163,7 @@ func (r *Receiver) run(ctx context.Context) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case frame := <-r.cn.Events:
-			err = r.handle(ctx, r.gather(ctx, frame))
+			err = r.handleAll(ctx, r.gather(ctx, frame))
 			quietSince = time.Now()
 		case <-r.cn.Done():
 			if len(r.cn.Events) == 0 {
@@ -192,62 +191,33 @@ func (r *Receiver) onTick(ctx context.Context, backlogStopped bool) error {
 	return r.retryHeld(ctx)
 }
 
-// gather adds the events that are already waiting, so that one commit serves them all, in the order of their times.
-func (r *Receiver) gather(ctx context.Context, first wire.Frame) []wire.Frame {
-	frames := []wire.Frame{first}
-	if r.inBacklog.Load() && r.cn.BillsRequests() {
-		frames = r.awaitRestOfBacklog(ctx, frames)
-	}
-	for len(frames) < link.MaxWaitingEvents && len(r.cn.Events) > 0 {
-		frames = append(frames, <-r.cn.Events)
-	}
-	return frames
-}
-
-// awaitRestOfBacklog is for the Lambda stack, which posts a backlog's events side by side, and so out of order.
-func (r *Receiver) awaitRestOfBacklog(ctx context.Context, frames []wire.Frame) []wire.Frame {
-	ctx, cancel := context.WithTimeout(ctx, backlogLinger)
-	defer cancel()
-	for len(frames) < link.MaxWaitingEvents && frames[len(frames)-1].Op != wire.EventBacklogDrained {
-		select {
-		case frame := <-r.cn.Events:
-			frames = append(frames, frame)
-		case <-r.cn.Done():
-			return frames
-		case <-ctx.Done():
-			return frames
+// handleAll stores a batch. While a backlog lasts it gathers the next one meanwhile, and goes on with that.
+func (r *Receiver) handleAll(ctx context.Context, b batch) error {
+	for b.frames > 0 {
+		if !r.inBacklog.Load() || b.drained || r.cn.BillsRequests() {
+			return r.handle(ctx, b)
+		}
+		next := readAhead(r.cn.Events)
+		err := r.handle(ctx, b)
+		b = next()
+		if err != nil || ctx.Err() != nil {
+			return cmp.Or(err, ctx.Err())
 		}
 	}
-	return frames
+	return nil
 }
 
-func (r *Receiver) handle(ctx context.Context, frames []wire.Frame) error {
-	var arrivals []wire.Arrived
-	var revoked *wire.Revoked
-	var drained bool
-	// Whatever is missing from a malformed event is dealt with where it is used.
-	for _, frame := range frames {
-		switch frame.Op {
-		case wire.EventMessageArrived:
-			var arrived wire.Arrived
-			_ = json.Unmarshal(frame.Payload, &arrived)
-			arrivals = append(arrivals, arrived)
-		case wire.EventBacklogDrained:
-			drained = true
-		case wire.EventDeliveryFailed:
-			notify(r.DeliveryFailed)
-		case wire.EventSessionRevoked:
-			revoked = &wire.Revoked{}
-			_ = json.Unmarshal(frame.Payload, revoked)
-		}
+func (r *Receiver) handle(ctx context.Context, b batch) error {
+	if b.deliveryFailed {
+		notify(r.DeliveryFailed)
 	}
-	if err := r.take(ctx, arrivals); err != nil {
+	if err := r.take(ctx, b.arrivals); err != nil {
 		return err
 	}
-	if revoked != nil {
-		return r.inbox.Link.SessionEnded(ctx, r.cn, revoked.Reason)
+	if b.revoked != nil {
+		return r.inbox.Link.SessionEnded(ctx, r.cn, b.revoked.Reason)
 	}
-	if drained {
+	if b.drained {
 		r.endBacklog()
 	}
 	return nil
