@@ -98,6 +98,21 @@ var ackCases = []Case{
 		t.apply(m.Pair())
 		t.pending(t.reconnect(bob), m.Incoming())
 	}},
+	{Name: "an ack with reply false is stored, and answered only if it is refused", Ours: true, run: func(t *trial) {
+		m := t.message(t.couple())
+		bob := t.listen(m.To)
+		t.apply(m.Pair())
+		t.refused(bob, op("AckSessionDelivery", object{"reply": false}), 400, "BAD_FIELDS")
+		text, err := op("AckSessionDelivery", object{"messageKey": m.Key(1), "reply": false}).Encode("unanswered")
+		t.must(err)
+		t.must(bob.Write(t.patiently(), text))
+		t.eventually("the ack to be stored", func() bool {
+			again := t.resume(bob.session)
+			defer again.Close()
+			return len(t.backlog(again)) == 0
+		})
+		t.ok(bob, op("Ping", nil)) // A reply that no request waits for would have ended the connection.
+	}},
 	{Name: "an ack needs a messageKey, and a list holds at most 100", Ours: true, run: func(t *trial) {
 		m := t.message(t.couple())
 		bob := t.listen(m.To)

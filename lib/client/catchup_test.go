@@ -82,12 +82,51 @@ func TestARestoredOrClonedStoreIsPutRight(t *testing.T) {
 	}
 }
 
-func TestAServerThatBillsRequestsGetsTheFirstCheckpointAndTheLast(t *testing.T) {
-	r, alice, bob := twoUsers(t)
+// twoBilledUsers is twoUsers on a server that asks for few pings, as the stack does. Bob has
+// pinned alice's key and told his other devices, so that he writes nothing while a test counts.
+func twoBilledUsers(t *testing.T) (r *relay, alice, bob *device) {
+	r, alice, bob = twoUsers(t)
+	alice.send("bob", "hello")
+	l := bob.listen()
+	l.expect("message hello", "caught-up")
+	wantError(t, l.stop(), context.Canceled)
+	check(t, bob.Sync(t.Context()))
+	check(t, bob.Sync(t.Context()))
+	r.with(func() { r.requests = nil })
 	r.onReply(wire.OpGetServerInfo, func(f *wire.Frame) bool {
 		f.Payload = bytes.Replace(f.Payload, []byte(`"pingIntervalMs":30000`), []byte(`"pingIntervalMs":500000`), 1)
 		return true
 	})
+	return r, alice, bob
+}
+
+func TestAnAckWithNoReplyIsRepeatedIfItMayHaveFailed(t *testing.T) {
+	for name, trouble := range map[string]wire.Frame{
+		"throttled": {Message: "Too Many Requests"},
+		"refused":   {Op: wire.OpAckSessionDelivery, RequestID: "told", Status: http.StatusInternalServerError},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, alice, bob := twoBilledUsers(t)
+			l := bob.listen()
+			l.expect("caught-up")
+			for i, text := range []string{"one", "two"} {
+				alice.send("bob", text)
+				l.expect("message " + text)
+				eventually(t, "its ack", func() bool { return len(r.acks()) > i })
+			}
+			r.onReply(wire.EventMessageArrived, func(f *wire.Frame) bool { *f = trouble; return true })
+			alice.send("bob", "its event makes way for the trouble")
+			eventually(t, "the ack again", func() bool { return len(r.acks()) > 2 })
+			batches := sent[wire.Acks](r, wire.OpAckSessionDelivery)
+			if first, again := batches[1], batches[2]; first.Reply == nil || again.Reply != nil || again.Acks[0].MessageKey != first.Acks[0].MessageKey {
+				t.Errorf("%+v was followed by %+v", first, again)
+			}
+		})
+	}
+}
+
+func TestAServerThatBillsRequestsGetsTheFirstCheckpointAndTheLast(t *testing.T) {
+	r, alice, bob := twoBilledUsers(t)
 	l := bob.listen()
 	l.expect("caught-up")
 	for i, text := range []string{"one", "two", "three"} {
@@ -99,6 +138,9 @@ func TestAServerThatBillsRequestsGetsTheFirstCheckpointAndTheLast(t *testing.T) 
 	var carried []bool
 	for _, batch := range sent[wire.Acks](r, wire.OpAckSessionDelivery) {
 		carried = append(carried, batch.Checkpoint > 0)
+		if answered := batch.Reply == nil; answered != (batch.Checkpoint > 0) {
+			t.Errorf("just the requests with a checkpoint should want a reply: %+v", batch)
+		}
 	}
 	if !slices.Equal(carried, []bool{true, false, false, true}) {
 		t.Errorf("the requests that carried a checkpoint: %v", carried)

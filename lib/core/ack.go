@@ -25,6 +25,7 @@ func (c *Core) ack(ctx context.Context, call *call, p *wire.Acks) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	call.withoutReply = p.Reply != nil && !*p.Reply
 	acks, err := parseAcks(p)
 	if err == nil && p.Checkpoint > 0 {
 		// This comes first, so that no ack is stored which a restored device could not learn of.

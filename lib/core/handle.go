@@ -16,6 +16,8 @@ type call struct {
 	payload []byte
 	// withoutEcho is the caller's connection, if its session has the submitted blocks already and wants no event.
 	withoutEcho store.Conn
+	// withoutReply says that only a refusal is answered. An op sets it only for a caller who has a connection.
+	withoutReply bool
 	// afterReply, if an op that succeeds sets it, runs once the reply is out.
 	afterReply func(context.Context) error
 }
@@ -74,8 +76,8 @@ func onSocket(run op) op {
 	}
 }
 
-// Handle answers one request. It calls reply exactly once, and then does what
-// follows, such as posting events or sending a backlog, before it returns. ctx
+// Handle answers one request. It calls reply exactly once, except for an ack that succeeds and wants none.
+// Then it does what follows, such as posting events or sending a backlog, before it returns. ctx
 // should outlive the caller's connection, since other people wait for those events.
 func (c *Core) Handle(ctx context.Context, from Caller, raw []byte, reply func(status int, frame []byte)) {
 	started := c.deps.Now()
@@ -90,7 +92,9 @@ func (c *Core) Handle(ctx context.Context, from Caller, raw []byte, reply func(s
 	}
 	refusal := c.refusal(req.knownOp(), err)
 	status, frame := encodeReply(req, payload, refusal)
-	reply(status, frame)
+	if refusal != nil || !call.withoutReply {
+		reply(status, frame)
+	}
 	if c.deps.Observe != nil {
 		code := ""
 		if refusal != nil {

@@ -49,6 +49,8 @@ type Acks struct {
 	Acks []Ack `json:"acks,omitempty"`
 	// Checkpoint is a number that rises as the device's own store does. The session keeps the highest.
 	Checkpoint uint64 `json:"checkpoint,omitempty"`
+	// Reply, if false, asks for no reply unless the request is refused. On AWS each reply is billed.
+	Reply *bool `json:"reply,omitempty"`
 }
 
 // Arrived is the payload of SignedMessageArrived.

@@ -47,12 +47,6 @@ func sum(habits []habit, of func(Usage) float64) (total float64) {
 	return total
 }
 
-// fileYear returns what keeping one file for monthsKept costs, if it is fetched only in its first month.
-func fileYear() float64 {
-	perGB := perFileGBMonth + 2*perCoolFileGBMonth + (monthsKept-3)*perColdFileGBMonth
-	return perGB*fileBytes/1e9 + (perMillionFileTransitions+monthsKept*perMillionFilesWatched)/1e6
-}
-
 // Community prices so many users of one stack.
 func (m Model) Community(s Steps, users float64) Community {
 	messaging := []habit{
@@ -68,7 +62,7 @@ func (m Model) Community(s Steps, users float64) Community {
 	c := Community{
 		Messages:    sum(messaging, price),
 		Connections: sum(connecting, price) + users*timeConnected.Minutes()*perMillionSocketMinutes/1e6,
-		Storage:     monthsKept*pairs*storedPairBytes*perTableGBMonth/1e9 + users*filesSent*fileYear(),
+		Storage:     monthsKept * (pairs*storedPairBytes*perTableGBMonth + users*filesSent*fileBytes*perFileGBMonth) / 1e9,
 		Traffic:     (sum(all, socketMessages)*socketMessageBytes + users*filesSent*fileBytes) * perGBSent / 1e9,
 	}
 	for _, charge := range m.Idle(s.Sweep) {

@@ -124,8 +124,8 @@ func TestWhatOurClientsCost(t *testing.T) {
 	model, err := NewModel(deployment)
 	check(t, err)
 	for what, c := range map[string]struct{ got, most float64 }{
-		"a million messages":           {model.Million(steps.Message).Total(), 12.50},
-		"a million that are also read": {model.MillionRead(steps).Total(), 15},
+		"a million messages":           {model.Million(steps.Message).Total(), 11.50},
+		"a million that are also read": {model.MillionRead(steps).Total(), 13.80},
 		"a million connections":        {model.Million(steps.Connect).Total(), 18},
 		"an idle tab's month":          {model.IdleTab(steps), 0.05},
 	} {

@@ -11,27 +11,23 @@ import (
 
 // List prices in us-east-1, in dollars.
 const (
-	perMillionWriteUnits      = 0.625
-	perMillionReadUnits       = 0.125
-	perMillionSocketMessages  = 1.00
-	perMillionInvocations     = 0.20
-	perMillionSQSRequests     = 0.40
-	perMillionHTTPRequests    = 1.00
-	perMillionEdgeRequests    = 1.00 // CloudFront, for each HTTP request and each WebSocket
-	perMillionSocketMinutes   = 0.25
-	perMillionFileWrites      = 5.00
-	perMillionFileReads       = 0.40
-	perTableGBMonth           = 0.25 + 0.20 // storage and point-in-time recovery
-	perFileGBMonth            = 0.023
-	perCoolFileGBMonth        = 0.0125 // in Intelligent-Tiering, after 30 days with no download
-	perColdFileGBMonth        = 0.004  // after 90
-	perMillionFilesWatched    = 2.50   // each month
-	perMillionFileTransitions = 10.00
-	perGBSent                 = 0.09
-	perGBSecond               = 0.0000133334 // on arm64
-	perAlarmMonth             = 0.10
-	perSecretMonth            = 0.40
-	perDashboardMonth         = 3.00
+	perMillionWriteUnits     = 0.625
+	perMillionReadUnits      = 0.125
+	perMillionSocketMessages = 1.00
+	perMillionInvocations    = 0.20
+	perMillionSQSRequests    = 0.40
+	perMillionHTTPRequests   = 1.00
+	perMillionEdgeRequests   = 1.00 // CloudFront, for each HTTP request and each WebSocket
+	perMillionSocketMinutes  = 0.25
+	perMillionFileWrites     = 5.00
+	perMillionFileReads      = 0.40
+	perTableGBMonth          = 0.25 + 0.20 // storage and point-in-time recovery
+	perFileGBMonth           = 0.023
+	perGBSent                = 0.09
+	perGBSecond              = 0.0000133334 // on arm64
+	perAlarmMonth            = 0.10
+	perSecretMonth           = 0.40
+	perDashboardMonth        = 3.00
 )
 
 // What every account gets free each month, of the things that an idle stack pays for.

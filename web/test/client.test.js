@@ -326,3 +326,23 @@ test('a backlog that comes out of order, as from AWS, gives its events in order'
   while (heard.length < texts.length) heard.push((await events.next()).value.message.text);
   assert.deepEqual(heard, texts);
 });
+
+test('a server that bills replies gives none to a lone ack, which is repeated if it may have failed', async (t) => {
+  const wire = tap(t);
+  wire.filter = (frame) => {
+    if (frame.op === 'GetServerInfo') frame.payload.pingIntervalMs = 240_000;
+    return frame;
+  };
+  const [alice, bob] = await clients(t, server).friends();
+  const acksOf = ({ timeMs }) =>
+    wire.sent.filter(({ payload }) => payload.acks?.some((ack) => ack.messageKey.includes(`|${timeMs}|`)));
+  await say(alice, bob.login, 'first');
+  await reads(bob, alice.login, ['first']);
+  await bob.sync();
+  const message = await say(alice, bob.login, 'second');
+  await eventually(() => acksOf(message).length, 1);
+  for (const socket of wire.sockets) socket.onmessage({ data: '{"message": "Too Many Requests"}' });
+  await eventually(() => acksOf(message).length, 2);
+  assert.deepEqual(acksOf(message).map(({ payload }) => payload.reply), [false, undefined]);
+  assert.ok(!wire.received.some((frame) => frame.requestId === 'told'));
+});

@@ -16,7 +16,12 @@ const (
 	slowestLink = 4 << 10
 	// throttleWait is how long to back off when API Gateway throttles, since it names no time.
 	throttleWait = time.Second
+	// toldID is the requestId of every request that waits for no reply.
+	toldID = "told"
 )
+
+// DoubtFor is how long after [Conn.Tell] its request may still be reported lost. API Gateway gives one 29 seconds.
+const DoubtFor = 30 * time.Second
 
 // ErrNoReply says that one request will get no reply, although its connection lives on.
 var ErrNoReply = errors.New("the request got no reply")
@@ -29,6 +34,8 @@ type pending struct {
 	// lost counts the requests that the gateway has said it dropped, without saying which.
 	lost    int
 	lostErr error
+	// lastTold is when the last request went out that waits for no reply.
+	lastTold time.Time
 	// quietSince is when a byte last came, or when the first of the requests began to wait.
 	quietSince time.Time
 	// paused says that the reader is busy with an event, so that any silence is our own doing.
@@ -58,6 +65,12 @@ func (p *pending) add(id uint64, size int, to chan<- answer) {
 		p.requests, p.quietSince, p.lost = map[uint64]*request{}, time.Now(), 0
 	}
 	p.requests[id] = &request{size: size, answer: to}
+}
+
+func (p *pending) told() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.lastTold = time.Now()
 }
 
 func (p *pending) heard() {
@@ -106,8 +119,9 @@ func (p *pending) fail(id uint64, err error) {
 func (p *pending) lostByGateway(message string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	mayBeATold := time.Since(p.lastTold) < DoubtFor // The requests that wait may then all have run.
 	switch {
-	case !strings.EqualFold(message, "Too Many Requests"):
+	case mayBeATold || !strings.EqualFold(message, "Too Many Requests"):
 		p.lostErr = fmt.Errorf("%w: the server's gateway said %.80q", ErrNoReply, message)
 	case p.lost == 0: // A refusal says that the request did not run, so it must not stand for one that may have.
 		p.lostErr = wire.RateLimited(throttleWait, "the server's gateway said %q", message)

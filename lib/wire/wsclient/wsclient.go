@@ -33,6 +33,8 @@ type Options struct {
 	// OnEvent gets each event, in order. Nothing is read until it returns, and that time does not
 	// count as the server's silence. Its context ends with the connection. If nil, events are dropped.
 	OnEvent func(context.Context, wire.Frame)
+	// OnDoubt, if set, is called when a request that [Conn.Tell] sent may have failed. It must not wait.
+	OnDoubt func()
 }
 
 // Conn is one WebSocket, with any number of requests in flight. It is safe for concurrent use.
@@ -82,6 +84,23 @@ func (c *Conn) Close() {
 // Call sends a request and waits for its reply, as Start and Wait do.
 func (c *Conn) Call(ctx context.Context, op string, payload, reply any) error {
 	return c.Start(ctx, op, payload).Wait(ctx, reply)
+}
+
+// Tell sends a request that the server answers only to refuse it, and waits for nothing.
+func (c *Conn) Tell(ctx context.Context, op string, payload any) error {
+	request, err := json.Marshal(wire.Request{Op: op, RequestID: toldID, Payload: payload})
+	if err != nil {
+		return err
+	}
+	c.pending.told()
+	select {
+	case c.requests <- request:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-c.life.Done():
+		return c.Err()
+	}
 }
 
 // Call is a request whose reply may still be on its way.
@@ -162,6 +181,9 @@ func (c *Conn) readFrames() error {
 			return fmt.Errorf("the server sent %.80q, which is not a frame", raw)
 		case frame.Status == 0:
 			c.pending.lostByGateway(frame.Message)
+			c.doubt()
+		case frame.RequestID == toldID && frame.Err() != nil:
+			c.doubt()
 		case !frame.Event:
 			c.pending.answer(frame)
 		case c.options.OnEvent != nil:
@@ -169,6 +191,12 @@ func (c *Conn) readFrames() error {
 			c.options.OnEvent(c.life, frame)
 			c.pending.setReading(true)
 		}
+	}
+}
+
+func (c *Conn) doubt() {
+	if c.options.OnDoubt != nil {
+		c.options.OnDoubt()
 	}
 }
 

@@ -111,6 +111,23 @@ func TestAThrottledRequestFailsAloneAndTheConnectionLives(t *testing.T) {
 	})
 }
 
+func TestAThrottleThatMayBeForAToldRequestIsNoRefusalOfAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		doubts := 0
+		conn, s := connect(t, wsclient.Options{OnDoubt: func() { doubts++ }})
+		if err := conn.Tell(t.Context(), wire.OpAckSessionDelivery, wire.Empty{}); err != nil {
+			t.Fatal(err)
+		}
+		_, _, _ = s.Read(t.Context())
+		other, _ := s.start(conn)
+		s.send(`{"message":"Too Many Requests","connectionId":"c","requestId":"2"}`)
+		synctest.Wait()
+		if err := other.Wait(t.Context(), nil); !errors.Is(err, wsclient.ErrNoReply) || doubts != 1 {
+			t.Errorf("got %v, and %d doubts", err, doubts)
+		}
+	})
+}
+
 func TestASlowLinkIsKeptWhileItMoves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		conn, s := connect(t, wsclient.Options{})

@@ -2,14 +2,26 @@ package link
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/wire"
+	"github.com/shine-dm/shinedm/lib/wire/wsclient"
 )
 
-// maxAcksInFlight is enough requests for acks to keep up with a backlog on a distant link.
-const maxAcksInFlight = 16
+const (
+	// maxAcksInFlight is enough requests for acks to keep up with a backlog on a distant link.
+	maxAcksInFlight = 16
+	// underWayFor is how long an ack that gets no reply may be overtaken by the end of its connection.
+	underWayFor = 2 * time.Second
+)
+
+// unansweredAck is one that went out with no reply wanted.
+type unansweredAck struct {
+	wire.Ack
+	sent time.Time
+}
 
 // Acker sends acks beside the receiver, which must keep reading for their answers to get through.
 // If a server will not take them it closes the connection, so that the next login is sent those blocks again.
@@ -24,7 +36,11 @@ type Acker struct {
 	// These are the highest checkpoints that were added, put in a request, and answered.
 	checkpoint, sent, confirmed uint64
 	// rest runs while the next checkpoint is held back. A server that bills requests gets one for each ping interval.
-	rest      *time.Timer
+	rest *time.Timer
+	// unanswered has the recent acks that wanted no reply. Once they have been repeated, every ack wants one.
+	unanswered   []unansweredAck
+	wantsReplies bool
+
 	finishing bool
 	senders   int
 	idle      chan struct{} // closed while there are no senders
@@ -61,6 +77,7 @@ func (a *Acker) Confirmed() uint64 {
 func (a *Acker) Finish() <-chan struct{} {
 	a.mu.Lock()
 	a.finishing = true
+	a.requeue(underWayFor)
 	a.mu.Unlock()
 	a.endRest()
 	a.mu.Lock()
@@ -73,6 +90,27 @@ func (a *Acker) Err() error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.err
+}
+
+// repeat sends again the unanswered acks that may have failed, and this time waits for the reply.
+func (a *Acker) repeat() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.requeue(wsclient.DoubtFor)
+	a.wake()
+}
+
+// requeue makes the unanswered acks up to an age pending again. The caller holds the lock.
+func (a *Acker) requeue(age time.Duration) {
+	a.forgetOlderThan(age)
+	for _, ack := range a.unanswered {
+		a.pending = append(a.pending, ack.Ack)
+	}
+	a.unanswered, a.wantsReplies = nil, true
+}
+
+func (a *Acker) forgetOlderThan(age time.Duration) {
+	a.unanswered = slices.DeleteFunc(a.unanswered, func(ack unansweredAck) bool { return time.Since(ack.sent) > age })
 }
 
 // wake starts a sender if there is work for one. The caller holds the lock.
@@ -135,6 +173,12 @@ func (a *Acker) next() (batch wire.Acks, ok bool) {
 			a.rest = time.AfterFunc(a.cn.pingInterval(), a.endRest)
 		}
 	}
+	// A server that bills requests bills replies too. A lone ack needs none while a checkpoint, which gets one, is held back.
+	if n == 1 && a.checkpoint > a.sent && !a.wantsReplies {
+		batch.Reply = new(false)
+		a.forgetOlderThan(wsclient.DoubtFor)
+		a.unanswered = append(a.unanswered, unansweredAck{batch.Acks[0], time.Now()})
+	}
 	return batch, true
 }
 
@@ -149,6 +193,9 @@ func (a *Acker) answered(batch wire.Acks, err error) {
 }
 
 func (a *Acker) send(batch wire.Acks) error {
+	if batch.Reply != nil {
+		return a.cn.explain(a.life, a.cn.socket.Tell(a.life, wire.OpAckSessionDelivery, batch))
+	}
 	if !a.cn.IsPlain() {
 		return a.cn.Call(a.life, wire.OpAckSessionDelivery, batch, nil)
 	}

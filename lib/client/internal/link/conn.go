@@ -62,6 +62,7 @@ func (l *Link) dial(ctx context.Context, server string, receives bool, greet wir
 	options := wsclient.Options{HTTPClient: l.HTTPClient, Timeout: replyTimeout}
 	if receives {
 		cn.Events, cn.Acks = make(chan wire.Frame, MaxWaitingEvents), newAcker(cn)
+		options.OnDoubt = cn.Acks.repeat
 		options.OnEvent = func(life context.Context, frame wire.Frame) {
 			select {
 			case cn.Events <- frame:

@@ -35,6 +35,9 @@ import { openDelivery } from './open.js';
 // The most that one AckSessionDelivery takes.
 const BATCH = 100;
 const PARALLEL_ACKS = 8;
+// How long an ack that gets no reply may still be reported lost, and may be overtaken by the end of its connection.
+const DOUBT_MS = 30_000;
+const UNDER_WAY_MS = 2000;
 // While a long backlog pours in, each step of storing waits behind it. Batches start small, so that the first messages
 // show soon.
 const FIRST_BATCH = 5;
@@ -63,6 +66,9 @@ export class Inbox {
   #postponed = new Map();
   /** @type {Ack[]} */
   #acks = [];
+  /** @type {{ack: Ack, sentMs: number}[]} the recent acks that wanted no reply */
+  #unanswered = [];
+  #wantsReplies = false;
   #checkpoint = { stored: 0, told: 0, toldMs: -Infinity, untoldBlocks: 0 };
   #resending = false;
   #wasCaughtUp = false;
@@ -88,6 +94,10 @@ export class Inbox {
     this.#retrying = new Task(() => this.#storePostponed(), ended);
     this.#acking = new Task(() => this.#sendAcks(), ended);
     ended.addEventListener('abort', () => device.emit('status'));
+    server.socket.onDoubt = () => {
+      this.#wantsReplies = true;
+      this.#repeatAcks(DOUBT_MS);
+    };
   }
 
   /**
@@ -168,8 +178,24 @@ export class Inbox {
   /** Tells the server the checkpoint now. It resolves when all acks have been answered, or have failed once. */
   flushAcks() {
     this.#checkpoint.toldMs = -Infinity;
-    this.#acking.wake();
+    this.#repeatAcks(UNDER_WAY_MS);
     return this.#acking.idle();
+  }
+
+  /** @param {number} ageMs */
+  #unansweredUpTo(ageMs) {
+    return this.#unanswered.filter(({ sentMs }) => performance.now() - sentMs <= ageMs);
+  }
+
+  /**
+   * Sends the unanswered acks up to an age again.
+   * @param {number} ageMs
+   */
+  #repeatAcks(ageMs) {
+    const repeated = this.#unansweredUpTo(ageMs);
+    this.#unanswered = this.#unanswered.filter((one) => !repeated.includes(one));
+    this.#acks.push(...repeated.map(({ ack }) => ack));
+    this.#acking.wake();
   }
 
   /** Tries the postponed blocks now. It resolves when they have been tried. */
@@ -203,8 +229,20 @@ export class Inbox {
     return this.#acks.length > 0 || this.#owesCheckpoint;
   }
 
+  /** A server that bills requests bills replies too. A lone ack needs none while a checkpoint is held back. */
+  get #needsNoReply() {
+    const isHeldBack = this.#checkpoint.told < this.#checkpoint.stored && !this.#owesCheckpoint;
+    return this.#server.billsRequests && this.#acks.length === 1 && isHeldBack && !this.#wantsReplies;
+  }
+
   async #sendAcks() {
     while (this.#owesAcks) {
+      if (this.#needsNoReply) {
+        this.#server.socket.tell('AckSessionDelivery', { acks: this.#acks, reply: false });
+        this.#unanswered = [...this.#unansweredUpTo(DOUBT_MS), { ack: this.#acks[0], sentMs: performance.now() }];
+        this.#acks = [];
+        continue;
+      }
       const checkpoint = this.#owesCheckpoint ? this.#checkpoint.stored : undefined;
       const due = this.#acks.slice(0, BATCH * PARALLEL_ACKS);
       const batches = Array.from({ length: Math.ceil(due.length / BATCH) || 1 }, (_, i) =>

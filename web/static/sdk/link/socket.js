@@ -7,10 +7,14 @@ export const SILENCE_MS = 20_000;
 // A request's reply is lost once the server has answered a request that was made this much later.
 const OVERTAKEN_MS = 60_000;
 const OPENING = 'opening';
+// The requestId of every request that waits for no reply.
+const TOLD = 'told';
 
 export class Socket {
   /** @type {(op: string, payload: any) => void} */
   onEvent = () => {};
+  /** Called when a request that `tell` sent may have failed. */
+  onDoubt = () => {};
   /** Whether it was closed because nothing moved for too long. */
   timedOut = false;
   /** Whether any request has failed with no telling if it was carried out. */
@@ -58,6 +62,16 @@ export class Socket {
     const reply = await this.#expect(requestId);
     if (!reply.ok) throw new ShineError(reply.error, { status: reply.status, message: reply.message, details: reply.payload });
     return reply.payload;
+  }
+
+  /**
+   * Sends a request that the server answers only to refuse it, and waits for nothing.
+   * @param {string} op
+   * @param {object} payload
+   */
+  tell(op, payload) {
+    if (this.#ended.signal.aborted) throw this.#offline();
+    this.#webSocket.send(JSON.stringify({ op, requestId: TOLD, payload }));
   }
 
   /** Fails every open request at once: on a dead network the browser's own close event can take minutes. */
@@ -122,6 +136,7 @@ export class Socket {
       return this.close();
     }
     if (frame?.event) return this.onEvent(frame.op, frame.payload ?? {});
+    if (frame?.op === undefined || (frame.requestId === TOLD && !frame.ok)) this.onDoubt();
     // API Gateway reports a throttled or failed request without saying which it was. Each may or may not have been carried out.
     if (frame?.op === undefined) return this.#fail(new ShineError('SERVER_BUSY', { status: 503 }));
     const request = this.#take(frame.requestId);
