@@ -82,7 +82,7 @@ var byTroubles = map[string][]mutant{
 		{"a server is not given the tombstones", client + "history/debts.go", "[]string{inDeleted, inMessages,", "[]string{inMessages,"},
 	},
 	"leaving": {
-		{"a deleted user's copies stay", "core/accounts.go", "from.EraseCopies(ctx, keys, login, store.EndOfMailbox)", "error(nil)"},
+		{"a deleted user's copies stay", "core/accounts.go", "from.EraseCopies(ctx, keys, store.CopiesErasure(login, store.EndOfMailbox))", "error(nil)"},
 		{"a deleted user takes the other side's copies along", "core/accounts.go", "keys, login,", `keys, "",`},
 		{"a deletion that was undone is carried out", "core/accounts.go", "!user.Deleted || nowMs < user.EraseAtMs", "user.Epoch == 0"},
 	},

@@ -65,10 +65,10 @@ func eraseCopies(f *fixture) {
 	keys := []store.Key{messageKey(sent), messageKey(received), messageKey(own), messageKey(own), deleted.Key, cleared.Key, messageKey(id("a", "b", 1))}
 
 	young := pairs[messageKey(sent)]
-	f.check(f.store.EraseCopies(f.ctx, keys[:1], "", max(young.ToStamp, young.FromStamp)))
+	f.check(f.store.EraseCopies(f.ctx, keys[:1], store.CopiesErasure("", max(young.ToStamp, young.FromStamp))))
 	f.equal("a record that is not below the stamp", f.record(messageKey(sent)), young)
 
-	f.all(4, func(int) error { return f.store.EraseCopies(f.ctx, keys, "alice", store.EndOfMailbox) })
+	f.all(4, func(int) error { return f.store.EraseCopies(f.ctx, keys, store.CopiesErasure("alice", store.EndOfMailbox)) })
 	was := pairs[messageKey(sent)]
 	f.equal("what alice sent", f.record(messageKey(sent)), store.Record{Incoming: was.Incoming, ToStamp: was.ToStamp})
 	was = pairs[messageKey(received)]
@@ -81,7 +81,7 @@ func eraseCopies(f *fixture) {
 
 	f.tick()
 	f.commit(rules.Applied, tombstone(sent))
-	f.check(f.store.EraseCopies(f.ctx, keys, "", store.EndOfMailbox))
+	f.check(f.store.EraseCopies(f.ctx, keys, store.CopiesErasure("", store.EndOfMailbox)))
 	f.equal("bob's own copy", f.record(messageKey(received)), store.Record{})
 	f.equal("the tombstone", f.record(deleted.Key), deleted.New)
 	f.equal("the boundary", f.record(cleared.Key), cleared.New)
@@ -134,7 +134,7 @@ func eraseManyCopies(f *fixture) {
 	for n := range 60 {
 		keys = append(keys, f.commit(rules.Applied, message(id("alice", "bob", n+1), 0, file)).Key)
 	}
-	f.check(f.store.EraseCopies(f.ctx, keys, "bob", store.EndOfMailbox))
+	f.check(f.store.EraseCopies(f.ctx, keys, store.CopiesErasure("bob", store.EndOfMailbox)))
 	f.equal("bob's entries", len(f.mailbox(device("bob"))), 0)
 	f.equal("references", f.file(file).Refs, int64(60))
 }

@@ -47,13 +47,13 @@ func eraseExpired(f *fixture) {
 	half := store.Record{Outgoing: mixed.New.Outgoing, FromStamp: mixed.New.FromStamp}
 	after := []store.Record{{}, {}, {}, lasting.New, half, deleted.New, {}}
 
-	f.check(f.store.EraseExpired(f.ctx, keys, at.Add(-time.Millisecond)))
+	f.check(f.store.EraseCopies(f.ctx, keys, store.ExpiredErasure(at.Add(-time.Millisecond))))
 	f.equal("a millisecond early", f.record(photo.Key), photo.New)
 	current, err := store.Current(f.ctx, f.store, keys, at)
 	f.check(err)
 	f.equal("what is current before the erasure", current, after)
 
-	f.all(4, func(int) error { return f.store.EraseExpired(f.ctx, keys, at) })
+	f.all(4, func(int) error { return f.store.EraseCopies(f.ctx, keys, store.ExpiredErasure(at)) })
 	stored, err := f.store.Records(f.ctx, keys)
 	f.check(err)
 	f.equal("what is stored after it", stored, after)

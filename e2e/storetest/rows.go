@@ -114,7 +114,7 @@ func erasingGivesRoomBack(f *fixture) {
 	f.commit(rules.Applied, message(id("bob", "alice", 2), 0))
 
 	f.check(f.eraseAll(f.commit(rules.Applied, boundary(id("bob", "alice", 5))).Key, 10))
-	f.check(f.store.EraseCopies(f.ctx, []store.Key{messageKey(expired[0].ID)}, "", store.EndOfMailbox))
+	f.check(f.store.EraseCopies(f.ctx, []store.Key{messageKey(expired[0].ID)}, store.CopiesErasure("", store.EndOfMailbox)))
 	f.equal("the usage that is left", f.row(store.UsageRow("alice")).Count, size(kept))
 	f.equal("the usage of a user for whom none is kept", f.row(store.UsageRow("bob")), store.Row{})
 }

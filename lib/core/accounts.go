@@ -16,7 +16,7 @@ type accountStore interface {
 	UsersAfter(ctx context.Context, host, after string, limit int) ([]store.User, error)
 	ChangeUser(ctx context.Context, login string, change func(*store.User) ([]store.Job, error)) error
 	Mailbox(ctx context.Context, session store.SessionID, span store.Span, limit int) ([]store.Entry, error)
-	EraseCopies(ctx context.Context, keys []store.Key, owner string, before store.Stamp) error
+	EraseCopies(ctx context.Context, keys []store.Key, plan store.ErasurePlan) error
 	ListRows(ctx context.Context, list, after string, limit int) ([]store.Row, error)
 	RemoveRow(ctx context.Context, key store.RowKey) (store.Row, error)
 }
@@ -92,7 +92,7 @@ func EraseDeleted(ctx context.Context, from accountStore, login string, nowMs in
 		for i, entry := range entries {
 			keys[i], rest.From = entry.Key, entry.Stamp+1
 		}
-		if err := from.EraseCopies(ctx, keys, login, store.EndOfMailbox); err != nil {
+		if err := from.EraseCopies(ctx, keys, store.CopiesErasure(login, store.EndOfMailbox)); err != nil {
 			return doing("erasing a deleted user's copies", err)
 		}
 	}

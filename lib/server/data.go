@@ -158,7 +158,7 @@ func (d *data) eraseExpired(ctx context.Context, lane store.Lane) error {
 		if err != nil || len(jobs) == 0 {
 			return err
 		}
-		if err := d.store.EraseExpired(ctx, store.KeysOf(jobs), now); err != nil {
+		if err := d.store.EraseCopies(ctx, store.KeysOf(jobs), store.ExpiredErasure(now)); err != nil {
 			return err
 		}
 		if err := d.store.Finish(ctx, jobs); err != nil {

@@ -52,17 +52,19 @@ func (r Record) Expiries() (times []int64) {
 	return times
 }
 
-// ExpiredErasure plans the removal of a record's expired copies. It reports false if there are none.
-func ExpiredErasure(key Key, old Record, now time.Time) (Change, bool) {
-	c := Change{Key: key, Outcome: rules.Applied, Old: old, New: old.Unexpired(now)}
-	if c.New.Incoming == nil {
-		c.release(old.Incoming)
+// ExpiredErasure plans the removal of a record's expired copies.
+func ExpiredErasure(now time.Time) ErasurePlan {
+	return func(key Key, old Record) (Change, bool) {
+		c := Change{Key: key, Outcome: rules.Applied, Old: old, New: old.Unexpired(now)}
+		if c.New.Incoming == nil {
+			c.release(old.Incoming)
+		}
+		if c.New.Outgoing == nil {
+			c.release(old.Outgoing)
+		}
+		c.diffMailboxes()
+		return c, len(c.Removed) > 0
 	}
-	if c.New.Outgoing == nil {
-		c.release(old.Outgoing)
-	}
-	c.diffMailboxes()
-	return c, len(c.Removed) > 0
 }
 
 // addExpiryJobs adds a job for each expiry that the record did not have before. An edit keeps

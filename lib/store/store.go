@@ -97,11 +97,9 @@ type Messages interface {
 	// key, each atomically with its mailbox entries and file references (see Erasure).
 	// It reports whether none is left. Running it twice, even at once, is harmless.
 	Erase(ctx context.Context, boundary Key, limit int) (done bool, err error)
-	// EraseCopies writes what CopiesErasure plans for each key, each record atomically. It leaves no
-	// tombstone, so the caller must see to it that the copies are not taken again. Keys may repeat.
-	EraseCopies(ctx context.Context, keys []Key, owner string, before Stamp) error
-	// EraseExpired writes what ExpiredErasure plans for each key, each record atomically. Keys may repeat.
-	EraseExpired(ctx context.Context, keys []Key, now time.Time) error
+	// EraseCopies writes what plan makes of the record under each key, each record atomically. It leaves
+	// no tombstone, so the caller must see to it that the copies are not taken again. Keys may repeat.
+	EraseCopies(ctx context.Context, keys []Key, plan ErasurePlan) error
 }
 
 // Mailboxes keeps, for each user, an entry for every current block that belongs to them.

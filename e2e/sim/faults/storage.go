@@ -128,12 +128,8 @@ func (f faultyStore) Add(_ context.Context, delta store.Row) (int64, error) {
 	return write(f.s, "Add", func() (int64, error) { return f.s.store.Add(background, delta) })
 }
 
-func (f faultyStore) EraseCopies(_ context.Context, keys []store.Key, owner string, before store.Stamp) error {
-	return update(f.s, "EraseCopies", func() error { return f.s.store.EraseCopies(background, keys, owner, before) })
-}
-
-func (f faultyStore) EraseExpired(_ context.Context, keys []store.Key, now time.Time) error {
-	return update(f.s, "EraseExpired", func() error { return f.s.store.EraseExpired(background, keys, now) })
+func (f faultyStore) EraseCopies(_ context.Context, keys []store.Key, plan store.ErasurePlan) error {
+	return update(f.s, "EraseCopies", func() error { return f.s.store.EraseCopies(background, keys, plan) })
 }
 
 func (f faultyStore) Session(ctx context.Context, id store.SessionID) (store.Session, error) {

@@ -11,7 +11,7 @@ import (
 // Expirer is the Handler that removes blocks at their own expiry.
 type Expirer struct {
 	Store interface {
-		EraseExpired(ctx context.Context, keys []store.Key, now time.Time) error
+		EraseCopies(ctx context.Context, keys []store.Key, plan store.ErasurePlan) error
 	}
 	Now func() time.Time
 }
@@ -20,7 +20,7 @@ type Expirer struct {
 func (e Expirer) Do(ctx context.Context, _ store.Lane, jobs []store.Job) ([]error, error) {
 	// The last job was found due, which counts as such whatever this clock says.
 	now := time.UnixMilli(max(e.Now().UnixMilli(), jobs[len(jobs)-1].DueMs))
-	if err := e.Store.EraseExpired(ctx, store.KeysOf(jobs), now); err != nil {
+	if err := e.Store.EraseCopies(ctx, store.KeysOf(jobs), store.ExpiredErasure(now)); err != nil {
 		return nil, fmt.Errorf("erasing expired blocks: %w", err)
 	}
 	results := make([]error, len(jobs))

@@ -30,7 +30,7 @@ type CustodyStore interface {
 	Sessions(ctx context.Context, login string) ([]store.Session, error)
 	DeleteSession(ctx context.Context, id store.SessionID) error
 	Mailbox(ctx context.Context, session store.SessionID, span store.Span, limit int) ([]store.Entry, error)
-	EraseCopies(ctx context.Context, keys []store.Key, owner string, before store.Stamp) error
+	EraseCopies(ctx context.Context, keys []store.Key, plan store.ErasurePlan) error
 }
 
 // Directory finds users. Package directory has it.
@@ -117,6 +117,27 @@ func (c Custodian) fresh(ctx context.Context, name string) (user store.User, ser
 	}
 	served, err = store.Serves(ctx, c.Store, c.Self, user.AccessServers)
 	return user, served, err
+}
+
+// parties is what the present records of a key's two users say.
+type parties struct {
+	route  store.Route
+	digest string
+	// served says that the messages of one of them belong here.
+	served bool
+}
+
+func (c Custodian) freshParties(ctx context.Context, key store.Key) (parties, error) {
+	from, servesFrom, err := c.fresh(ctx, key.From)
+	if err != nil {
+		return parties{}, err
+	}
+	to, servesTo, err := c.fresh(ctx, key.To)
+	if err != nil {
+		return parties{}, err
+	}
+	route := store.Route{From: from.AccessServers, To: to.AccessServers, Self: c.Self}
+	return parties{route: route, digest: store.RecordsDigest(from, to), served: servesFrom || servesTo}, nil
 }
 
 // unforwarded returns the keys of the wanted forwards that are waiting or parked. It reads the lanes twice,

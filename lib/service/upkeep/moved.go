@@ -183,7 +183,7 @@ func (c Custodian) isVisitor(ctx context.Context, name string) (bool, error) {
 
 func (c Custodian) erase(ctx context.Context, keys []store.Key, owner string, before store.Stamp) error {
 	for some := range slices.Chunk(keys, erasedAtOnce) {
-		if err := c.Store.EraseCopies(ctx, some, owner, before); err != nil {
+		if err := c.Store.EraseCopies(ctx, some, store.CopiesErasure(owner, before)); err != nil {
 			return fmt.Errorf("erasing the copies of a user who has moved: %w", err)
 		}
 	}

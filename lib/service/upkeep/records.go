@@ -37,7 +37,7 @@ func (s *sweep) sweepRecords(ctx context.Context, place string) (next string, er
 		}
 	}
 	for some := range slices.Chunk(expired, erasedAtOnce) {
-		if err := s.Store.EraseCopies(ctx, some, "", store.EndOfMailbox); err != nil {
+		if err := s.Store.EraseCopies(ctx, some, store.CopiesErasure("", store.EndOfMailbox)); err != nil {
 			return "", fmt.Errorf("erasing what is past the retention: %w", err)
 		}
 		s.erased += int64(len(some))

@@ -34,23 +34,18 @@ func (c Custodian) eraseIfSafe(ctx context.Context, job store.Job, record store.
 	if record.Incoming == nil {
 		return nil
 	}
-	from, servesFrom, err := c.fresh(ctx, job.Key.From)
-	if err != nil {
-		return err
-	}
-	to, servesTo, err := c.fresh(ctx, job.Key.To)
-	if err != nil || servesFrom || servesTo {
+	users, err := c.freshParties(ctx, job.Key)
+	if err != nil || users.served {
 		return err
 	}
 	now := c.now(job)
 	job.DueMs = store.RelayDueMs(now)
-	if digest := store.RecordsDigest(from, to); digest != job.Records {
+	if users.digest != job.Records {
 		// The servers that took the copies may have been dropped since, and may only have relayed them too.
-		route := store.Route{From: from.AccessServers, To: to.AccessServers, Self: c.Self}
-		if err := c.enqueue(ctx, route.Forwards(job.Key, record.Blocks(), c.Now())...); err != nil {
+		if err := c.enqueue(ctx, forwardsOf(job.Key, record, users.route, c.Now())...); err != nil {
 			return err
 		}
-		job.Records = digest
+		job.Records = users.digest
 		return jobs.Continue(job)
 	}
 	mayReturn, err := c.eitherMayReturn(ctx, job.Key, now)
@@ -65,7 +60,7 @@ func (c Custodian) eraseIfSafe(ctx context.Context, job store.Job, record store.
 	if job.Pair {
 		owner = ""
 	}
-	return c.Store.EraseCopies(ctx, []store.Key{job.Key}, owner, before)
+	return c.Store.EraseCopies(ctx, []store.Key{job.Key}, store.CopiesErasure(owner, before))
 }
 
 // eitherMayReturn reports whether one of the two users left this server so lately that it may have been a thief's doing.

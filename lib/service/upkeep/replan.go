@@ -170,12 +170,8 @@ func (p Planner) replan(ctx context.Context, job store.Job, route store.Route, w
 		return err
 	}
 	r := records[0]
-	var added []store.Job
-	if r.Incoming != nil || r.Deletion != nil {
-		added = slices.DeleteFunc(route.Forwards(job.Key, r.Blocks(), p.Now()), func(j store.Job) bool {
-			return wire.Lists(waiting, j.Lane.Peer())
-		})
-	}
+	isWaiting := func(forward store.Job) bool { return wire.Lists(waiting, forward.Lane.Peer()) }
+	added := slices.DeleteFunc(forwardsOf(job.Key, r, route, p.Now()), isWaiting)
 	if err := enqueue(ctx, p.Store, p.Wake, p.Now(), added); err != nil {
 		return err
 	}
@@ -186,4 +182,12 @@ func (p Planner) replan(ctx context.Context, job store.Job, route store.Route, w
 		_, err = p.Store.RemoveRow(ctx, u.Row().RowKey)
 	}
 	return errors.Join(err, p.Store.Finish(ctx, []store.Job{job}))
+}
+
+// forwardsOf returns a record's forwards along a route. An outgoing copy alone has none, since no peer takes it.
+func forwardsOf(key store.Key, r store.Record, route store.Route, now time.Time) []store.Job {
+	if r.Incoming == nil && r.Deletion == nil {
+		return nil
+	}
+	return route.Forwards(key, r.Blocks(), now)
 }

@@ -34,21 +34,13 @@ func (c Custodian) resend(ctx context.Context, job store.Job) error {
 
 // reroute forwards a record to its users' present servers, unless the peer that took it is one of them after all.
 func (c Custodian) reroute(ctx context.Context, job store.Job) error {
-	from, _, err := c.fresh(ctx, job.Key.From)
-	if err != nil {
-		return err
-	}
-	to, _, err := c.fresh(ctx, job.Key.To)
-	if err != nil {
+	users, err := c.freshParties(ctx, job.Key)
+	if err != nil || users.route.Has(job.Lane.Target()) {
 		return err
 	}
 	records, err := store.Current(ctx, c.Store, []store.Key{job.Key}, c.Now())
 	if err != nil {
 		return fmt.Errorf("reading a relayed record: %w", err)
 	}
-	route, r := store.Route{From: from.AccessServers, To: to.AccessServers, Self: c.Self}, records[0]
-	if route.Has(job.Lane.Target()) || r.Incoming == nil && r.Deletion == nil {
-		return nil
-	}
-	return c.enqueue(ctx, route.Forwards(job.Key, r.Blocks(), c.Now())...)
+	return c.enqueue(ctx, forwardsOf(job.Key, records[0], users.route, c.Now())...)
 }

@@ -55,7 +55,7 @@ type Store interface {
 	store.Rows
 	store.RecordScanner
 	UsersAfter(ctx context.Context, host, after string, limit int) ([]store.User, error)
-	EraseCopies(ctx context.Context, keys []store.Key, owner string, before store.Stamp) error
+	EraseCopies(ctx context.Context, keys []store.Key, plan store.ErasurePlan) error
 }
 
 // Sweeper applies Limits to all that is stored. It is safe beside live traffic.

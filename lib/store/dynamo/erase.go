@@ -3,7 +3,6 @@ package dynamo
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
 	"github.com/shine-dm/shinedm/lib/store"
@@ -45,20 +44,7 @@ func (s *Store) Erase(ctx context.Context, key store.Key, limit int) (done bool,
 }
 
 // EraseCopies implements store.Messages.
-func (s *Store) EraseCopies(ctx context.Context, keys []store.Key, owner string, before store.Stamp) error {
-	return s.eraseEach(ctx, keys, func(key store.Key, old store.Record) (store.Change, bool) {
-		return store.CopiesErasure(key, old, owner, before)
-	})
-}
-
-// EraseExpired implements store.Messages.
-func (s *Store) EraseExpired(ctx context.Context, keys []store.Key, now time.Time) error {
-	return s.eraseEach(ctx, keys, func(key store.Key, old store.Record) (store.Change, bool) {
-		return store.ExpiredErasure(key, old, now)
-	})
-}
-
-func (s *Store) eraseEach(ctx context.Context, keys []store.Key, plan store.ErasurePlan) error {
+func (s *Store) EraseCopies(ctx context.Context, keys []store.Key, plan store.ErasurePlan) error {
 	return retryUntilDone(ctx, func(ctx context.Context) (bool, error) {
 		records, err := s.Records(ctx, keys)
 		if err != nil {
