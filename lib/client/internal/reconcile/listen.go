@@ -20,7 +20,7 @@ const (
 	// billedCheckEvery is how often it asks a server that bills requests.
 	billedCheckEvery = 30 * time.Minute
 	// longestRoundPause is the most time between two rounds while work is left.
-	longestRoundPause = 10 * time.Minute
+	longestRoundPause = 4 * time.Minute
 )
 
 // Listen receives from one server after another, and runs a round whenever there may be work.
