@@ -240,3 +240,17 @@ func TestAServersWordNeverHasAnOldMessageEncryptedToANewKey(t *testing.T) {
 		t.Fatalf("the old key opens %d pairs, and the new one %d", r.sealedTo(bob), r.sealedTo(thief))
 	}
 }
+
+func TestAMessageUnderAKeyThatTheDirectoryLostIsFetchedAgain(t *testing.T) {
+	r, alice, bob := twoUsers(t)
+	alice.send("bob", "before")
+	bob.wantTexts("alice", "before")
+	lost := wire.EncodeBase64(alice.key())
+	alice.replaceKey().send("bob", "after")
+	r.lieAbout(alice.account.Login, func(u *wire.User) { u.ClientKey, u.Version, u.PreviousKeys = lost, 0, nil })
+	bob.wantTexts("alice", "before")
+
+	r.lieAbout(alice.account.Login, func(*wire.User) {})
+	must(bob.Reconcile(t.Context()))
+	bob.wantTexts("alice", "before", "after")
+}

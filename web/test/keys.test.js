@@ -202,3 +202,28 @@ test("once the operator has undone a thief's key, the owner's earlier messages v
   await reads(bob, alice.login, ['pinned', 'by the owner']);
   await reads(owner, bob.login, ['pinned', 'by the owner']);
 });
+
+test('a message under a key that the directory has lost is fetched again once the key is back', async (t) => {
+  const wire = tap(t);
+  const { friends, reopen } = clients(t, server);
+  const [alice, first] = await friends();
+  await say(alice, first.login, 'before');
+  await reads(first, alice.login, ['before']);
+  await first.close();
+  const lost = await clientKeyOf(parseRecovery(alice.account.recovery).seed);
+  await replaceKey(alice);
+  await say(alice, first.login, 'after');
+  wire.filter = (frame) => {
+    const user = frame.payload;
+    if (user?.clientKey && user.login === alice.login) Object.assign(user, { clientKey: lost, version: 0, previousKeys: [] });
+    return frame;
+  };
+  await alice.close();
+  const bob = await reopen(first);
+  await bob.sync();
+  await reads(bob, alice.login, ['before']);
+
+  wire.filter = (frame) => frame;
+  await bob.reconcile();
+  await reads(bob, alice.login, ['before', 'after']);
+});

@@ -37,6 +37,7 @@ const (
 	inContacts   = "contact/"   // + login: the pinned public key
 	inPins       = "keys/"      // + login: the rest of the Pin
 	inUnshared   = "unshared/"  // + login: a pin that the user's other devices have not been told; true if it changed
+	inRejected   = "rejected/"  // + login: a Rejection
 	inKeyChanges = "keyChange/" // + login + "/" + time: a KeyChange
 	keyStrict    = "strictKeys" // true if even a signed change of key needs a person
 

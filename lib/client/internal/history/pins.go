@@ -28,8 +28,6 @@ type Pin struct {
 	// Trusted is the key that a person has trusted last, and Trusts counts how often one has.
 	Trusted ed25519.PublicKey `json:"trusted,omitempty"`
 	Trusts  int               `json:"trusts,omitempty"`
-	// Rejected says that a block was dropped because no key of the user's fitted it.
-	Rejected bool `json:"rejected,omitempty"`
 }
 
 // Source says where a Pin's key comes from.
@@ -86,9 +84,8 @@ func (tx *Tx) SetPin(login string, pin Pin) {
 	if newKey && pin.Source != Synced {
 		tx.put(inUnshared+login, before.Key != nil)
 	}
-	if before.Rejected && (newKey || !reflect.DeepEqual(pin.Previous, before.Previous)) { // What was dropped may fit now.
-		pin.Rejected = false
-		tx.oweResendEverywhere()
+	if newKey || !reflect.DeepEqual(pin.Previous, before.Previous) {
+		tx.refetchRejected(login)
 	}
 	if tx.set(inPins+login, pin) || newKey {
 		tx.RaiseWork()

@@ -118,10 +118,12 @@ func (r *round) age(leaving *history.Leaving) time.Duration {
 	return time.Duration(int64(r.Me.Clock.NowMs())-int64(leaving.SinceMs)) * time.Millisecond
 }
 
+func returnAfter(age time.Duration) time.Duration { return min(max(age, soonestReturn), latestReturn) }
+
 func (r *round) postpone(ctx context.Context, url string) error {
 	return r.changeLeaving(ctx, url, func(leaving *history.Leaving) bool {
 		age := r.age(leaving)
-		leaving.NextMs = r.Me.Clock.InMs(min(max(age, soonestReturn), latestReturn))
+		leaving.NextMs = r.Me.Clock.InMs(returnAfter(age))
 		return age < formerKept
 	})
 }

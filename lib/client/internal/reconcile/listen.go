@@ -121,7 +121,7 @@ func (l *Loop) roundWhileListening(ctx context.Context, cn *link.Conn, receiver 
 		return false, link.ErrStartOver
 	}
 	r := &round{Loop: l}
-	if err := receiver.CatchUp(ctx, false); err != nil {
+	if err := r.askAboutRejected(ctx, cn, receiver); err != nil {
 		return false, err
 	}
 	if err := r.putRight(ctx, cn); err != nil {

@@ -63,8 +63,11 @@ type round struct {
 func (l *Loop) Sync(ctx context.Context, thorough bool) (trouble, err error) {
 	r := &round{Loop: l, thorough: thorough}
 	var used string
-	err = l.receive(ctx, link.Route{}, true, func(cn *link.Conn, _ *inbox.Receiver) error {
+	err = l.receive(ctx, link.Route{}, true, func(cn *link.Conn, receiver *inbox.Receiver) error {
 		used = cn.Server
+		if err := r.askAboutRejected(ctx, cn, receiver); err != nil {
+			return err
+		}
 		return r.afterBacklog(ctx, cn)
 	})
 	if used == "" {

@@ -53,6 +53,7 @@ type signer struct {
 	// unavailable says that there will be no more look-ups for this batch.
 	unavailable bool
 	undecided   bool
+	rejected    bool
 }
 
 // NewVerifier returns a Verifier for one connection.
@@ -108,7 +109,7 @@ func (v *Verifier) check(ctx context.Context, s *signer, b *envelope.Signed) (Ve
 		case s.unavailable:
 			return Undecided, nil
 		case s.asked == 2:
-			return Rejected, v.changePin(ctx, s, func(_ *history.Tx, pin *history.Pin) { pin.Rejected = true })
+			return Rejected, v.noteRejection(ctx, s)
 		}
 		if err := v.ask(ctx, s); err != nil {
 			return Undecided, err
@@ -183,20 +184,23 @@ func (v *Verifier) noteDoubt(ctx context.Context, s *signer, b *envelope.Signed)
 	}
 	change := &history.KeyChange{Login: b.Signer(), Old: s.pin.Previous[i].Key, New: s.pin.Key, Earlier: true}
 	defer v.warnOnce(change)
-	return v.changePin(ctx, s, func(tx *history.Tx, pin *history.Pin) {
+	return v.keys.db.UpdateIfNeeded(ctx, func(tx *history.Tx) {
+		pin := tx.Pin(s.login)
 		if i := pin.PreviousAt(change.Old); i >= 0 && !pin.Previous[i].Doubted {
 			pin.Previous[i].Doubted = true
 			tx.AnnounceKeyChange(change)
+			tx.SetPin(s.login, pin)
 		}
 	})
 }
 
-func (v *Verifier) changePin(ctx context.Context, s *signer, change func(*history.Tx, *history.Pin)) error {
-	return v.keys.db.UpdateIfNeeded(ctx, func(tx *history.Tx) {
-		pin := tx.Pin(s.login)
-		change(tx, &pin)
-		tx.SetPin(s.login, pin)
-	})
+// noteRejection writes once for each signer in a batch.
+func (v *Verifier) noteRejection(ctx context.Context, s *signer) error {
+	if s.rejected {
+		return nil
+	}
+	s.rejected = true
+	return v.keys.db.Update(ctx, func(tx *history.Tx) { tx.Reject(s.login) })
 }
 
 // warnOnce keeps a block that is tried again and again from repeating its warning.

@@ -134,6 +134,8 @@ export const Key = {
   prepared: byName('prepared'),
   file: byName('file'),
   contact: byName('contact'),
+  /** A signer whose block was dropped: since when, and when they were last looked up because of it. */
+  rejected: byName('rejected'),
   chat: byName('chat'),
   draft: byName('draft'),
   boundary: byName('boundary'),

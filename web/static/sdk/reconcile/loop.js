@@ -44,6 +44,7 @@ export class Loop {
   #outbox;
   #task;
   #undeliveredDue = true;
+  #hurried = false;
   /**
    * @type {Map<string, {failures: number, dueMs: number, error: ShineError}>} the steps that could not finish, by name
    */
@@ -82,7 +83,7 @@ export class Loop {
   /** Asks for a pass that tries everything, however lately it failed. */
   hurry() {
     for (const rest of this.#resting.values()) rest.dueMs = 0;
-    this.#undeliveredDue = true;
+    this.#undeliveredDue = this.#hurried = true;
     this.#task.wake();
   }
 
@@ -165,6 +166,7 @@ export class Loop {
       if (!server.socket.isOpen || !device.lists(server.url)) return server.close();
       const { replacing, nextSeed } = device.account;
       await this.#step('key', async () => replacing && nextSeed && replaceKey(device, nextSeed));
+      await this.#step('rejected', () => this.#askAboutRejected(server));
       await this.#step('timers', () => this.answerTimers());
       await this.#step('facts', () => syncFacts(device, connection));
       if (server.info.plain) return;
@@ -195,6 +197,13 @@ export class Loop {
       // The server has lost our key, or it has been replaced.
       if (error.code === 'BAD_SIGNATURE') this.#session.nudge();
     }
+  }
+
+  /** @param {Server} server */
+  async #askAboutRejected(server) {
+    const hurried = this.#hurried;
+    this.#hurried = false;
+    this.wake(await this.#contacts.askAboutRejected(server, hurried));
   }
 
   /** @param {Server} server */

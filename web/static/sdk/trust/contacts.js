@@ -4,7 +4,7 @@
 import { ShineError } from '../errors.js';
 import { addEvents } from '../history/events.js';
 import { setFact } from '../history/facts.js';
-import { Key, allContacts, chatWith, isMe, updateChat } from '../history/records.js';
+import { Key, allContacts, chatWith, isMe, under, updateChat } from '../history/records.js';
 import { signerOf, verifyBlock } from '../protocol/block.js';
 import { fromBase64, toBase64 } from '../protocol/bytes.js';
 import { keyFingerprint } from '../protocol/keys.js';
@@ -21,6 +21,10 @@ import { withRecord, withTrustedRecord } from './keys.js';
 
 const FRESH_MS = 60_000;
 const MAX_CHANGES = 32;
+// The signer of a rejected block is looked up again after as long as has passed so far, within these bounds.
+const SOONEST_ASK_MS = 10_000;
+const LATEST_ASK_MS = 24 * 3_600_000;
+const ASK_FOR_MS = 30 * LATEST_ASK_MS;
 
 /**
  * @param {Bytes} blob
@@ -180,8 +184,43 @@ export class Contacts {
         await once(`hold ${doubted} ${login}`, () => this.#hold(contact, doubted));
         throw keyChanged(contact);
       }
+      await once(`reject ${login}`, async () => void (await this.#noteRejection(login, this.#device.now())));
       return undefined;
     };
+  }
+
+  /**
+   * @param {string} peer
+   * @param {number} sinceMs
+   */
+  #noteRejection(peer, sinceMs) {
+    const device = this.#device;
+    return device.store.write(async (tx) => tx.put(Key.rejected(peer), { peer, sinceMs, askedMs: device.now() }));
+  }
+
+  /**
+   * Looks up the signers of rejected blocks, ever more rarely. Such a block may have been a true one: a directory that
+   * was put back from a backup lacks the signer's new key until one of their devices connects.
+   * @param {Server} server
+   * @param {boolean} all whether to ask about those too whose turn has not come
+   * @returns {Promise<number>} how long it is until the next turn
+   */
+  async askAboutRejected(server, all) {
+    const device = this.#device;
+    /** @param {{sinceMs: number, askedMs: number}} rejection */
+    const untilTurn = ({ sinceMs, askedMs }) => {
+      const ageMs = askedMs - sinceMs;
+      const pauseMs = Math.min(Math.max(ageMs, SOONEST_ASK_MS), LATEST_ASK_MS);
+      return ageMs < ASK_FOR_MS ? askedMs + pauseMs - device.now() : Infinity;
+    };
+    const rejections = () => device.store.read((tx) => tx.scan(under('rejected')));
+    for (const rejection of await rejections()) {
+      if (!all && untilTurn(rejection) > 0) continue;
+      await this.#noteRejection(rejection.peer, rejection.sinceMs);
+      // One that fails has its next turn, and nothing waits for it.
+      await this.lookUp(server, rejection.peer, true).catch(() => {});
+    }
+    return Math.min(...(await rejections()).map(untilTurn));
   }
 
   /**
@@ -303,13 +342,12 @@ export class Contacts {
       if (!mine && !contact.synced && !provisional && clientKey !== known?.clientKey) {
         await setFact(tx, { kind: 'key', name: peer, value: clientKey, timeMs: device.now() });
       }
-      // Blocks that were rejected as too late for an earlier key may count now.
-      const lengthened = contact.previous.some((key) =>
-        known?.previous.some((old) => old.proven && old.clientKey === key.clientKey && old.untilMs < key.untilMs),
-      );
-      const givenBack =
-        clientKey !== known?.clientKey && known?.previous.some((old) => old.proven && old.clientKey === clientKey);
-      if (lengthened || givenBack) tx.put(Key.resend, true);
+      // What was rejected may fit the keys now.
+      const sameKeys = clientKey === known?.clientKey && JSON.stringify(contact.previous) === JSON.stringify(known.previous);
+      if (!sameKeys && (await tx.get(Key.rejected(peer)))) {
+        tx.delete(Key.rejected(peer));
+        tx.put(Key.resend, true);
+      }
       return true;
     });
   }
