@@ -9,28 +9,37 @@ import (
 const briefLife = 2 * time.Second
 
 // briefCache spares a send a query. Its short life bounds both its size and how long another process's write goes unseen.
-type briefCache[K comparable, V any] struct{ current atomic.Pointer[generation] }
+type briefCache[K comparable, V any] struct {
+	current atomic.Pointer[generation[K, V]]
+}
 
-type generation struct {
-	expires time.Time
-	values  sync.Map
+type generation[K comparable, V any] struct {
+	born   time.Time
+	mu     sync.Mutex
+	values map[K]V
 }
 
 // get returns the cached value, or else the one that read finds.
 func (c *briefCache[K, V]) get(key K, read func() (V, error)) (V, error) {
 	g := c.current.Load()
-	if g == nil || time.Now().After(g.expires) {
-		g = &generation{expires: time.Now().Add(briefLife)}
+	if g == nil || time.Since(g.born) > briefLife {
+		g = &generation[K, V]{born: time.Now(), values: map[K]V{}}
 		c.current.Store(g)
 	}
-	if value, ok := g.values.Load(key); ok {
-		return value.(V), nil
+	g.mu.Lock()
+	value, ok := g.values[key]
+	g.mu.Unlock()
+	if ok {
+		return value, nil
 	}
 	value, err := read()
-	if err == nil {
-		g.values.Store(key, value)
+	if err != nil {
+		return value, err
 	}
-	return value, err
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.values[key] = value
+	return value, nil
 }
 
 // clear is to be called after a write. A read that is under way then fills a generation that nobody uses.
@@ -39,6 +48,8 @@ func (c *briefCache[K, V]) clear() { c.current.Store(nil) }
 // forget is cheaper than clear, but a read that is under way may put the old value back.
 func (c *briefCache[K, V]) forget(key K) {
 	if g := c.current.Load(); g != nil {
-		g.values.Delete(key)
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		delete(g.values, key)
 	}
 }
