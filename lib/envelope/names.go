@@ -39,11 +39,24 @@ func (id ID) Lower() ID {
 
 // BaseKey returns "from|to|timeMs|nonce".
 func (id ID) BaseKey() string {
-	return id.From + "|" + id.To + "|" + strconv.FormatUint(id.TimeMs, 10) + "|" + strconv.FormatUint(uint64(id.Nonce), 10)
+	return string(id.appendBaseKey(make([]byte, 0, usualKeySize)))
 }
 
 // MessageKey returns "from|to|timeMs|nonce|type".
-func (id ID) MessageKey(t Type) string { return id.BaseKey() + "|" + strconv.Itoa(int(t)) }
+func (id ID) MessageKey(t Type) string {
+	key := id.appendBaseKey(make([]byte, 0, usualKeySize))
+	return string(strconv.AppendInt(append(key, '|'), int64(t), 10))
+}
+
+// usualKeySize lets most keys be put together on the stack.
+const usualKeySize = 128
+
+func (id ID) appendBaseKey(key []byte) []byte {
+	key = append(append(key, id.From...), '|')
+	key = append(append(key, id.To...), '|')
+	key = append(strconv.AppendUint(key, id.TimeMs, 10), '|')
+	return strconv.AppendUint(key, uint64(id.Nonce), 10)
+}
 
 var errMessageKey = errors.New("a messageKey is from|to|timeMs|nonce|type")
 

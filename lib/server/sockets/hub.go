@@ -23,7 +23,7 @@ const (
 	stopGrace      = 2 * time.Second
 )
 
-// Handler answers requests. A *core.Core is one.
+// Handler answers requests, and keeps none of a request's bytes once it has returned. A *core.Core is one.
 type Handler interface {
 	Handle(ctx context.Context, from core.Caller, request []byte, reply func(status int, frame []byte))
 	SendMissed(ctx context.Context, connID string, span store.Span) error
@@ -47,7 +47,7 @@ type Hub struct {
 
 // NewHub returns a hub that records its connections in table. If limited, it bounds their number.
 func NewHub(table *conntable.Table, limited bool) *Hub {
-	return &Hub{table: table, limited: limited, runners: newRunners(), sockets: map[string]*socket{}, perAddress: map[string]int{}}
+	return &Hub{table: table, limited: limited, runners: new(runners), sockets: map[string]*socket{}, perAddress: map[string]int{}}
 }
 
 // Endpoint returns the handler of /ws. It takes the client's address from the request's RemoteAddr.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"sync"
 	"time"
 
 	"github.com/coder/websocket"
@@ -16,7 +17,11 @@ const (
 	maxInFlight = 64
 	// requestTimeout is how long a request may take to arrive, once it has begun.
 	requestTimeout = 30 * time.Second
+	// maxReusedBuffer keeps a few large requests from making every buffer large.
+	maxReusedBuffer = 8 << 10
 )
+
+var requestBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 // readRequests runs until the connection ends.
 func (h *Hub) readRequests(s *socket) {
@@ -35,13 +40,16 @@ func (h *Hub) readRequests(s *socket) {
 		}
 		h.runners.run(func() {
 			defer h.requests.Done()
-			s.handler.Handle(context.Background(), caller, request, reply)
+			s.handler.Handle(context.Background(), caller, request.Bytes(), reply)
+			if request.Cap() <= maxReusedBuffer {
+				requestBuffers.Put(request)
+			}
 			<-inFlight
 		})
 	}
 }
 
-func (s *socket) read() ([]byte, error) {
+func (s *socket) read() (*bytes.Buffer, error) {
 	kind, body, err := s.ws.Reader(context.Background())
 	if err != nil {
 		return nil, err
@@ -52,12 +60,13 @@ func (s *socket) read() ([]byte, error) {
 	}
 	slow := time.AfterFunc(requestTimeout, s.drop)
 	defer slow.Stop()
-	request := bytes.NewBuffer(make([]byte, 0, 2048))
+	request := requestBuffers.Get().(*bytes.Buffer)
+	request.Reset()
 	if _, err = request.ReadFrom(body); err != nil {
 		// Past the size limit the library has sent 1009. Hanging up on unread
 		// bytes would reset the connection, and the client might never see it.
 		_ = s.conn.SetReadDeadline(time.Now().Add(time.Second))
 		_, _ = io.Copy(io.Discard, s.conn)
 	}
-	return request.Bytes(), err
+	return request, err
 }

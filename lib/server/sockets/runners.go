@@ -1,48 +1,59 @@
 package sockets
 
-import (
-	"context"
-	"sync/atomic"
-)
+import "sync"
 
 const maxIdleRunners = 1024
 
 // runners is the go statement with reuse: a new goroutine would grow its stack anew for every request.
 type runners struct {
-	tasks   chan func()
-	stopped <-chan struct{}
-	stop    func()
-	idle    atomic.Int32
-}
-
-func newRunners() *runners {
-	ctx, stop := context.WithCancel(context.Background())
-	return &runners{tasks: make(chan func()), stopped: ctx.Done(), stop: stop}
+	mu sync.Mutex
+	// idle has a channel for each goroutine that waits. The last is used first, as its stack is still in the cache.
+	idle    []chan func()
+	stopped bool
 }
 
 // run starts task at once, and does not wait for it.
 func (r *runners) run(task func()) {
-	select {
-	case r.tasks <- task:
-	default:
-		go func() {
-			for ; task != nil; task = r.next() {
-				task()
-			}
-		}()
+	r.mu.Lock()
+	last := len(r.idle) - 1
+	if last < 0 {
+		r.mu.Unlock()
+		go r.work(task)
+		return
+	}
+	tasks := r.idle[last]
+	r.idle = r.idle[:last]
+	r.mu.Unlock()
+	tasks <- task
+}
+
+func (r *runners) work(task func()) {
+	tasks := make(chan func(), 1)
+	for ; task != nil; task = <-tasks {
+		task()
+		if !r.offer(tasks) {
+			return
+		}
 	}
 }
 
-// next returns nil when the caller should end.
-func (r *runners) next() func() {
-	defer r.idle.Add(-1)
-	if r.idle.Add(1) > maxIdleRunners {
-		return nil
+// offer lists a goroutine as idle, or reports false if it should end.
+func (r *runners) offer(tasks chan func()) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.stopped || len(r.idle) == maxIdleRunners {
+		return false
 	}
-	select {
-	case task := <-r.tasks:
-		return task
-	case <-r.stopped:
-		return nil
+	r.idle = append(r.idle, tasks)
+	return true
+}
+
+// stop ends each goroutine once it has nothing to do.
+func (r *runners) stop() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, tasks := range r.idle {
+		close(tasks)
 	}
+	r.idle, r.stopped = nil, true
 }
