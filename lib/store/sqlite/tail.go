@@ -12,9 +12,10 @@ import (
 // its table, and the tail of such rows is indexed in one go, in which they share pages. The tail is as durable
 // as any row, and every query reads it too. A row that replaces another, and a boundary, are indexed at once.
 
-// The tail is indexed by the write that finds it this long or this old.
+// The tail is indexed by the write that finds it this long or this old. All other
+// writes wait for that one, so a longer tail would save few more pages and raise the p99.
 const (
-	maxTailRows = 2048
+	maxTailRows = 1024
 	maxTailAge  = time.Second
 )
 
