@@ -91,6 +91,21 @@ func TestAQueuedMessageIsStampedAsItIsQueuedAndIsStoredOnceItsTicketSaysSent(t *
 	bob.wantTexts("alice", texts...)
 }
 
+func TestTheCheckpointOfAQueuedMessageFollowsByItself(t *testing.T) {
+	r, bot, _, _ := busyBot(t)
+	highest := func() (checkpoint uint64) {
+		for _, batch := range sent[wire.Acks](r, wire.OpAckSessionDelivery) {
+			checkpoint = max(checkpoint, batch.Checkpoint)
+		}
+		return checkpoint
+	}
+	for range 3 {
+		before := highest()
+		bot.sendQueued("next")
+		eventually(t, "a higher checkpoint", func() bool { return highest() > before })
+	}
+}
+
 func TestAMessageWhoseLastCommitIsLostArrivesOnce(t *testing.T) {
 	r, bot, bob, store := busyBot(t)
 	must(bot.Queued(t.Context())) // The first message's commit is made.

@@ -15,6 +15,8 @@ const (
 	maxAcksInFlight = 16
 	// underWayFor is how long an ack that gets no reply may be overtaken by the end of its connection.
 	underWayFor = 2 * time.Second
+	// soonWait is how long [Acker.AddSoon] gathers checkpoints.
+	soonWait = 100 * time.Millisecond
 )
 
 // unansweredAck is one that went out with no reply wanted.
@@ -37,6 +39,8 @@ type Acker struct {
 	checkpoint, sent, confirmed uint64
 	// rest runs while the next checkpoint is held back. A server that bills requests gets one for each ping interval.
 	rest *time.Timer
+	// soon is the highest checkpoint that is about to be added, or 0.
+	soon uint64
 	// unanswered has the recent acks that wanted no reply. Once they have been repeated, every ack wants one.
 	unanswered   []unansweredAck
 	wantsReplies bool
@@ -66,6 +70,27 @@ func (a *Acker) Add(acks []wire.Ack, checkpoint uint64) {
 	a.wake()
 }
 
+// AddSoon adds a checkpoint in a moment. Each costs the server a synced commit,
+// for which a sender's next message would wait.
+func (a *Acker) AddSoon(checkpoint uint64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.soon == 0 {
+		time.AfterFunc(soonWait, a.endSoonWait)
+	}
+	a.soon = max(a.soon, checkpoint)
+}
+
+func (a *Acker) endSoonWait() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if !a.cn.IsPlain() {
+		a.checkpoint = max(a.checkpoint, a.soon)
+	}
+	a.soon = 0
+	a.wake()
+}
+
 // Confirmed returns the highest checkpoint that the server has taken on this connection.
 func (a *Acker) Confirmed() uint64 {
 	a.mu.Lock()
@@ -79,6 +104,7 @@ func (a *Acker) Finish() <-chan struct{} {
 	a.finishing = true
 	a.requeue(underWayFor)
 	a.mu.Unlock()
+	a.endSoonWait()
 	a.endRest()
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -209,10 +209,16 @@ func (d *delivery) settle(ctx context.Context, live *link.Conn) error {
 		d.warnUnkept(err)
 		return nil
 	}
-	if err == nil && checkpoint > 0 { // The server counts what it did not echo as acknowledged.
+	if err != nil || checkpoint == 0 {
+		return err
+	}
+	// The server counts what it did not echo as acknowledged.
+	if d.items[0].queued != nil {
+		live.Acks.AddSoon(checkpoint)
+	} else {
 		live.Acks.Add(nil, checkpoint)
 	}
-	return err
+	return nil
 }
 
 // store commits what became of the items. Those who wait for a queued one that is sent hear of it first: if the
