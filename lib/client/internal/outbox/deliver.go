@@ -204,6 +204,7 @@ func (d *delivery) settle(ctx context.Context, live *link.Conn) error {
 				checkpoint = tx.Offer(live)
 			}
 		}
+		d.doubtLateAnswers(tx)
 	})
 	if err != nil && len(d.items) == 1 && d.items[0].queued == nil {
 		d.warnUnkept(err)
@@ -219,6 +220,16 @@ func (d *delivery) settle(ctx context.Context, live *link.Conn) error {
 		live.Acks.Add(nil, checkpoint)
 	}
 	return nil
+}
+
+// doubtLateAnswers has a server checked for the items whose connection ended while later ones were tried. It may have
+// been put back from a backup since, and a login that saw that had no such item in the store to owe it.
+func (d *delivery) doubtLateAnswers(tx *history.Tx) {
+	for _, it := range d.items {
+		if it.sent != nil && it.answer.isStored() && it.answer.cn.Err() != nil {
+			tx.Owe(it.answer.server, tx.RefOf(it.sent.ID, it.sent.Type), history.Debt{Reason: history.Rollback, Quiet: true})
+		}
+	}
 }
 
 // store commits what became of the items. Those who wait for a queued one that is sent hear of it first: if the

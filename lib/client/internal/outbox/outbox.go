@@ -88,6 +88,8 @@ type answer struct {
 	wire.Submitted
 	// server is the one that answered.
 	server string
+	// cn is the connection that it answered on.
+	cn *link.Conn
 	// maybeSeen says that a try may have been applied, although no answer said so.
 	maybeSeen bool
 }
@@ -112,7 +114,7 @@ func (o *Outbox) submit(ctx context.Context, route link.Route, p pair, files []l
 
 // submitAt hands the files and then the pair to one and the same server.
 func (o *Outbox) submitAt(ctx context.Context, cn *link.Conn, p pair, files []link.File, echo bool) (answer, error) {
-	a := answer{server: cn.Server}
+	a := answer{server: cn.Server, cn: cn}
 	if err := o.upload(ctx, cn, files, p.incoming); err != nil {
 		return a, err
 	}
