@@ -13,7 +13,7 @@ CHROMIUM ?= $(shell command -v chromium || command -v chromium-browser || comman
 NPM := $(shell command -v npm)
 BENCH_FLAGS = -timeout 0 -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x
 
-.PHONY: run stack build bin/stack chain program demo demo-solana test test-all test-go test-js test-browser test-localstack lint sam soak mutants bench bench-web cost deploy release clean
+.PHONY: run stack build bin/stack chain program demo demo-solana test test-all test-go test-go-quick test-js test-browser test-localstack lint sam soak mutants bench bench-web cost deploy release clean
 
 run: build ## Start the single binary on 127.0.0.1:7070
 	exec bin/shinedm serve $(ARGS)
@@ -33,8 +33,12 @@ build: ## Build bin/shinedm
 bin/stack:
 	go build -o $@ ./localstack/cmd/stack
 
-test: $(EMULATOR) test-js ## Run the quick tests, which cross both deployments
-	go test -short -count=1 -p 3 ./...
+test: ## Run the quick tests, which cross both deployments and both SDKs
+	QUICK=1 $(MAKE) -j 2 test-go-quick test-js
+
+# The stack's tests take longest, so they start first.
+test-go-quick: $(EMULATOR) $(if $(NPM),$(WEB_TOOLS))
+	go test -short -count=1 -p 3 ./localstack ./...
 
 test-all: test-go test-js test-browser ## Run every test, with the race detector
 

@@ -104,6 +104,7 @@ func TestADeviceResumesAfterAMoveBetweenDeployments(t *testing.T) {
 }
 
 func TestAdminCommandsBesideARunningServer(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		h, peer := start(t, "--registration=closed", rig.PrivatePeers), rig.StartServer(t)
 		o, c, web := h.Admin(), rig.Dial(t, h.URL()), probe.HTTPOf(h.URL())

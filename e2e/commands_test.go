@@ -13,6 +13,7 @@ import (
 )
 
 func TestCheckCommand(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	url, closed := rig.StartServer(t).URL(), rig.StartServer(t, "--registration=closed").URL()
 	rig.CLI(t).Exits(0, `^pass +transport: Ping tells the time\n\n1 passed, 0 failed, 0 untried`, "check", wire.HostPort(url), "--only", " PING tells")
@@ -32,6 +33,7 @@ func TestCheckCommand(t *testing.T) {
 }
 
 func TestCheckAndBenchTakeAnInvitation(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	s := rig.StartServer(t, "--registration=closed")
 	invite := func(uses string) string {
@@ -42,6 +44,7 @@ func TestCheckAndBenchTakeAnInvitation(t *testing.T) {
 }
 
 func TestBenchCommand(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	s := rig.StartServer(t, rig.NoLimits)
 	rig.CLI(t).Exits(0, `(?s)^20 pairs with 50-byte bodies over 4 connections.*pairs a second\nreply +p50 .*\ndelivery +p50 .*\nbaseline`,

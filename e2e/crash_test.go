@@ -20,6 +20,7 @@ import (
 var kills = flag.Int("kills", 20, "how often TestKillUnderLoad kills the server")
 
 func TestKillUnderLoad(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	s := rig.StartServer(t, rig.NoLimits)
 	l := newLedger(t, s)

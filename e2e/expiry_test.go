@@ -41,6 +41,7 @@ func TestAMessageIsErasedAtItsTimeWithNobodyOnline(t *testing.T) {
 }
 
 func TestNoByteOfAnExpiredMessageSurvivesACleanStop(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	for name, killed := range map[string]bool{"while it runs": false, "while it is down": true} {
 		t.Run(name, func(t *testing.T) {

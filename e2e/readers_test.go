@@ -35,6 +35,7 @@ func stall(t *testing.T, url string, u probe.User) (hangUp func(), session probe
 }
 
 func TestAStalledReaderLosesNothingAndHoldsNoOneUp(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	const count = 800 // 17 MB of events, which is more than the sockets' buffers hold
 	s := rig.StartServer(t, rig.NoLimits)

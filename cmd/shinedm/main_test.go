@@ -39,8 +39,8 @@ func startServer(t *testing.T, options server.Options) (address string) {
 }
 
 func TestTranscripts(t *testing.T) {
-	slow := []string{"account", "large-file", "passphrase"}
-	for _, name := range append(slow, "messages", "listen", "files", "errors", "daily", "bots", "timer") {
+	slow := []string{"account", "large-file", "passphrase", "daily", "bots"}
+	for _, name := range append(slow, "messages", "listen", "files", "errors", "timer") {
 		t.Run(name, func(t *testing.T) {
 			if slices.Contains(slow, name) {
 				rig.Slow(t)

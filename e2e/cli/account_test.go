@@ -14,6 +14,7 @@ import (
 )
 
 func TestALaptopIsStolen(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		url := start(t).URL()
 		alice, bob := signUp(t, "alice", url), signUp(t, "bob", url)
@@ -64,6 +65,7 @@ func TestARefusedReplacementLeavesALockedHomeWorking(t *testing.T) {
 }
 
 func TestAnAccessServerClosesDown(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		records := rig.StartServer(t, rig.PrivatePeers)
 		member := []string{rig.PrivatePeers, "--directory=" + records.URL()}

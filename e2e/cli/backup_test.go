@@ -27,6 +27,7 @@ func (p person) deviceID() string {
 }
 
 func TestFivePeopleAndYesterdaysBackup(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		s := start(t)
 		names := []string{"ann", "ben", "cat", "dan", "eve"}
@@ -72,6 +73,7 @@ func TestFivePeopleAndYesterdaysBackup(t *testing.T) {
 }
 
 func TestWhatCameAfterTheBackupIsPutBack(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		s := start(t)
 		ann, ben := signUp(t, "ann", s.URL()), signUp(t, "ben", s.URL())
@@ -108,6 +110,7 @@ func TestWhatCameAfterTheBackupIsPutBack(t *testing.T) {
 }
 
 func TestAKeyIsShutOutAfterItsDirectoryWentBackTwoChanges(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		records := start(t, rig.PrivatePeers)
 		access := rig.StartServer(t, rig.PrivatePeers, "--directory="+records.URL())

@@ -69,6 +69,7 @@ func (p person) interruptReplacing() (account, next client.Account) {
 }
 
 func TestAReplacementThatWasCutShortIsFinishedByTheNextCommand(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	s := rig.StartServer(t)
 	alice := signUp(t, "alice", s.URL())

@@ -67,6 +67,7 @@ func TestABotGoesOnAfterAContactReplacesHerKeyTwice(t *testing.T) {
 }
 
 func TestAnOperatorWhoSwapsAKeyGetsNothing(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		s := start(t)
 		ann, ben := signUp(t, "ann", s.URL()), signUp(t, "ben", s.URL())
@@ -128,6 +129,7 @@ func twoHosts(t *testing.T, start rig.Starter) (home rig.Deployment, away *rig.S
 }
 
 func TestWhatAThiefLeftWaitingIsNotSignedAgain(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		home, away, alice, bob := twoHosts(t, start)
 		aliceName, bobName := alice.whoami().Address, bob.whoami().Address
@@ -155,6 +157,7 @@ func TestWhatAThiefLeftWaitingIsNotSignedAgain(t *testing.T) {
 }
 
 func TestAStolenLaptopComesBackAndSendsNothingUnasked(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		s := start(t)
 		alice, bob := signUp(t, "alice", s.URL()), signUp(t, "bob", s.URL())

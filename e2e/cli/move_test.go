@@ -82,6 +82,7 @@ func TestACutMoveSaysSoAndGoesOnWhereItStopped(t *testing.T) {
 }
 
 func TestWhatWaitedForAKeyDuringAMoveIsCarriedAfterTrust(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		old, member := federation(t)
 		next := start(t, member...)

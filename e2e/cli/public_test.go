@@ -36,6 +36,7 @@ func TestInvitationsBlockingAndUsageFromTheCommandLine(t *testing.T) {
 
 // Each server has its own user called sam. The second is the binary or the stack.
 func TestPeopleOnIndependentServers(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		flags := []string{rig.PrivatePeers, "--federate-with=*"}
 		here := signUp(t, "sam", rig.StartServer(t, flags...).URL())

@@ -32,6 +32,7 @@ func need(t *testing.T, what, probe string) {
 }
 
 func TestTheSendersRecipes(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	for _, sender := range []struct {
 		heading, language, probe string

@@ -48,6 +48,7 @@ func expiringBlocks(t *testing.T, d rig.Deployment) (blocks []*envelope.Signed) 
 }
 
 func TestAPhotoExpiresAcrossTwoServersAndNoBackupBringsItBack(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		a, b := start(t, rig.PrivatePeers, "--federate-with=*"), start(t, rig.PrivatePeers, "--federate-with=*")
 		ann, bob := signUp(t, "ann", a.URL()), signUp(t, "bob", b.URL())

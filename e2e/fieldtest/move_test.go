@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/admin/backup"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -73,6 +74,7 @@ func TestAServerThatWasDownDuringAMovePassesOnWhatWasNeverFetched(t *testing.T) 
 }
 
 func TestALongMailboxIsPassedOnAndErasedInPages(t *testing.T) {
+	rig.Slow(t)
 	g := newGroup(newWorld(t, openSQLite))
 	var sent [][]byte
 	for range 520 {

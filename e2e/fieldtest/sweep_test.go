@@ -84,6 +84,7 @@ func TestASweepGoesOnInSlices(t *testing.T) {
 }
 
 func TestASliceThatDiesDelaysOnlyTheRecount(t *testing.T) {
+	rig.Slow(t)
 	for name, fault := range map[string]func() error{
 		"it fails":    func() error { return errors.New("the table is throttled") },
 		"it is ended": func() error { panic("out of time") },
@@ -165,6 +166,7 @@ func TestFilesAreCollectedInSlices(t *testing.T) {
 }
 
 func TestForwardsArePlannedAgainInSlices(t *testing.T) {
+	rig.Slow(t)
 	w := newWorld(t, openSQLite)
 	s := w.oneServer()
 	// Neither user lists these servers, so each forward is ended when its turn comes.

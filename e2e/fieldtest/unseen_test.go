@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/admin/backup"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/lib/core"
@@ -67,6 +68,7 @@ func TestAStrangersUnseenBlocksHaveADailyRate(t *testing.T) {
 }
 
 func TestAnAnswerLiftsTheRateAndABlockBringsItBack(t *testing.T) {
+	rig.Slow(t)
 	w := limitedWorld(newWorld(t, openSQLite))
 	s := w.oneServer()
 	small := func() probe.Request { return w.note(1).Pair() }

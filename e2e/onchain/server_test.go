@@ -27,6 +27,7 @@ func invite(t *testing.T, at rig.Deployment, args ...string) string {
 
 // The slow cases only wait for timers, which have nothing to do with the directory.
 func TestConformance(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		s := start(t, paying(chain.Start(t), "--registration=closed", "--address-host=chat.example")...)
 		rig.Must(t, check.Run(t.Context(), s.URL(), invite(t, s, "--uses=100"), check.Quick(), func(r check.Result) {

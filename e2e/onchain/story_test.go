@@ -55,6 +55,7 @@ func (p person) comesToRead(peer, text string) (history string) {
 }
 
 func TestDemo(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	scratch := t.TempDir()
 	demo := exec.CommandContext(rig.Soon(t), "../demo-solana.sh", rig.Binary(t))
@@ -72,6 +73,7 @@ func TestDemo(t *testing.T) {
 // This is the demo's story, with either deployment as the server that takes the user in. It goes on to a new key
 // and a deletion.
 func TestAUserLeavesADeadServer(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		c := chain.Start(t)
 		a, b := rig.StartServer(t, paying(c)...), start(t, paying(c)...)

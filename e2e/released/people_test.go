@@ -104,6 +104,7 @@ func describeHome(t *testing.T, dora rig.Command) printed {
 }
 
 func TestALockedHome(t *testing.T) {
+	rig.Slow(t)
 	eachRelease(t, func(t *testing.T, r release) {
 		w := reserveAddresses(t)
 		dora, _ := r.home(t, "home.zip")

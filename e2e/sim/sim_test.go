@@ -39,6 +39,9 @@ func TestSeeds(t *testing.T) {
 		replay(t, *seed, options)
 		return
 	}
+	if testing.Short() {
+		*seeds = min(*seeds, 10)
+	}
 	tally := map[string]int{}
 	for seed := *first; seed < *first+*seeds; seed++ {
 		result := sim.Run(t, seed, options)

@@ -68,7 +68,9 @@ func eraseCopies(f *fixture) {
 	f.check(f.store.EraseCopies(f.ctx, keys[:1], store.CopiesErasure("", max(young.ToStamp, young.FromStamp))))
 	f.equal("a record that is not below the stamp", f.record(messageKey(sent)), young)
 
-	f.all(4, func(int) error { return f.store.EraseCopies(f.ctx, keys, store.CopiesErasure("alice", store.EndOfMailbox)) })
+	f.all(4, func(int) error {
+		return f.store.EraseCopies(f.ctx, keys, store.CopiesErasure("alice", store.EndOfMailbox))
+	})
 	was := pairs[messageKey(sent)]
 	f.equal("what alice sent", f.record(messageKey(sent)), store.Record{Incoming: was.Incoming, ToStamp: was.ToStamp})
 	was = pairs[messageKey(received)]

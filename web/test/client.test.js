@@ -8,7 +8,7 @@ import { after, test } from 'node:test';
 import { Client, MAX_PLAINTEXT, MemoryStore, SqliteStore } from 'shinedm';
 import { clients, everything, messages, reads, say, tap } from './clients.js';
 import { scratch, startServer } from './servers.js';
-import { eventually } from './waiting.js';
+import { eventually, slow } from './waiting.js';
 
 const server = await startServer('--max-file-size', '1MiB');
 after(() => server.stop());
@@ -124,7 +124,7 @@ test('pages, the first unread message, and search in any case and script', async
   assert.deepEqual(await found(bob, 'ёжик'), []);
 });
 
-test('reading 520 messages takes two notes, and every device agrees', async (t) => {
+test('reading 520 messages takes two notes, and every device agrees', slow, async (t) => {
   const wire = tap(t);
   const { friends, device } = clients(t, server);
   const [alice, bob] = await friends();

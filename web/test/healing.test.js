@@ -6,7 +6,7 @@ import { test } from 'node:test';
 import { Client, MemoryStore } from 'shinedm';
 import { clients, closeAll, failsWith, messages, reads, replaceKey, say, settle, tap } from './clients.js';
 import { backUp, running, scratch, startGroup, startServer } from './servers.js';
-import { eventually } from './waiting.js';
+import { eventually, slow } from './waiting.js';
 
 async function serve(t, ...flags) {
   const [server] = await running(t, Promise.all([startServer(...flags)]));
@@ -201,7 +201,7 @@ test('a device that was revoked stays out, although the server has forgotten its
   await eventually(async () => (await alice.account.devices()).length, 1);
 });
 
-test('an account that is newer than the backup waits, and registers again only when asked', async (t) => {
+test('an account that is newer than the backup waits, and registers again only when asked', slow, async (t) => {
   const { server, user, device } = await serve(t);
   const bob = await user('bob');
   const backup = await backUp(server);

@@ -9,7 +9,7 @@ import { clientKeyOf } from '../static/sdk/protocol/keys.js';
 import { recoveryText } from '../static/sdk/protocol/recovery.js';
 import { clients, everything, failsWith, messages, reads, replaceKey, say, settle, tap } from './clients.js';
 import { running, startNeighbours, startServer } from './servers.js';
-import { eventually } from './waiting.js';
+import { eventually, slow } from './waiting.js';
 
 const server = await startServer();
 after(() => server.stop());
@@ -135,7 +135,7 @@ test('a stolen laptop comes back, and sends nothing unasked', async (t) => {
   await reads(bob, alice.login, ['kept', 'by the owner']);
 });
 
-test("after a new key, a device signs again what it wrote itself, and asks about a thief's", async (t) => {
+test("after a new key, a device signs again what it wrote itself, and asks about a thief's", slow, async (t) => {
   const wire = tap(t);
   const [home, far] = await running(t, startNeighbours());
   const [alice, bob] = await Promise.all([clients(t, home).user('Alice'), clients(t, far).user('bob')]);

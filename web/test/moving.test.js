@@ -9,7 +9,7 @@ import { Server } from '../static/sdk/link/server.js';
 import { serverUrl } from '../static/sdk/protocol/address.js';
 import { clients, closeAll, messages, reads, replaceKey, say, settle, tap } from './clients.js';
 import { backUp, running, startGroup, startServer } from './servers.js';
-import { eventually } from './waiting.js';
+import { eventually, slow } from './waiting.js';
 
 /** Alice is at old, and bob at the directory. */
 async function serve(t, startLast) {
@@ -19,7 +19,7 @@ async function serve(t, startLast) {
   return { directory, old, fresh, alice, bob, ...cast };
 }
 
-test('more contacts than a server looks up at once all arrive, and the former server is told', async (t) => {
+test('more contacts than a server looks up at once all arrive, and the former server is told', slow, async (t) => {
   const wire = tap(t);
   const { directory, fresh, alice, device } = await serve(t);
   const logins = Array.from({ length: 130 }, (_, i) => `contact${i}`);
@@ -38,7 +38,7 @@ test('more contacts than a server looks up at once all arrive, and the former se
   await eventually(async () => (await tablet.chats()).length, logins.length);
 });
 
-test('a move goes on where it stopped, over cut links, a reload and two tabs', async (t) => {
+test('a move goes on where it stopped, over cut links, a reload and two tabs', slow, async (t) => {
   const wire = tap(t);
   const { fresh, alice, bob, device, reopen } = await serve(t);
   const texts = Array.from({ length: 12 }, (_, i) => `${i} ${'x'.repeat(10_000)}`);
@@ -149,7 +149,7 @@ test("a server's new address replaces its old one in the account", async (t) => 
   await reads(tablet, alice.login, ['before', 'after']);
 });
 
-test('files that a dead former server had follow once it is back', async (t) => {
+test('files that a dead former server had follow once it is back', slow, async (t) => {
   const { directory, old, fresh, user, device } = await serve(t);
   const [alice, carol] = await Promise.all([user('Alice'), user('carol')]);
   await alice.setKeptFilesLimit(0);
@@ -211,7 +211,7 @@ async function loseForward({ old, fresh, laptop, bob }, meanwhile) {
   await fresh.startAgain();
 }
 
-test("a pair is submitted again although another device has brought the user's own copy first", async (t) => {
+test("a pair is submitted again although another device has brought the user's own copy first", slow, async (t) => {
   const [directory, old, fresh] = await running(t, startGroup());
   const { friends, device, reopen } = clients(t, old);
   const [laptop, bob] = await friends({}, { server: fresh.url });
@@ -225,7 +225,7 @@ test("a pair is submitted again although another device has brought the user's o
   await reads(bob, laptop.login, ['never forwarded']);
 });
 
-test('what a device sent through a server that another has left is submitted at the new one', async (t) => {
+test('what a device sent through a server that another has left is submitted at the new one', slow, async (t) => {
   const [directory, old, fresh] = await running(t, startGroup());
   const { friends, device, reopen } = clients(t, old);
   const [laptop, bob] = await friends({}, { server: fresh.url });

@@ -10,12 +10,12 @@ import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { clients, reads } from './clients.js';
 import { scratch, startServer } from './servers.js';
-import { eventually } from './waiting.js';
+import { eventually, slow } from './waiting.js';
 
 const WEB = fileURLToPath(new URL('..', import.meta.url));
 const run = async (cwd, command, ...args) => (await promisify(execFile)(command, args, { cwd })).stdout;
 
-test('the archive holds the types and a working echo bot', async (t) => {
+test('the archive holds the types and a working echo bot', slow, async (t) => {
   const project = scratch();
   const [{ filename }] = JSON.parse(await run(WEB, 'npm', 'pack', '--json', '--pack-destination', project));
   // It is unpacked by hand, with the dependencies that are already here, so that the test needs no registry.

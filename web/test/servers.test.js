@@ -6,9 +6,9 @@ import { test } from 'node:test';
 import { MemoryStore, checkInvite, prepareAccount, registrationAt } from 'shinedm';
 import { clients, messages, reads, say } from './clients.js';
 import { running, startGroup, startNeighbours, startServer } from './servers.js';
-import { eventually } from './waiting.js';
+import { eventually, slow } from './waiting.js';
 
-test('an access server closes down', async (t) => {
+test('an access server closes down', slow, async (t) => {
   const [directory, old, fresh] = await running(t, startGroup());
   const { user, device } = clients(t, old);
   const [alice, bob] = await Promise.all([user('Alice'), user('bob', { server: directory.url })]);
