@@ -125,6 +125,7 @@ func TestBelowMinFreeUploadsStopFirstAndDeletionsNever(t *testing.T) {
 }
 
 func TestASmallMinFreeStillLeavesRoomForDeletions(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	s := rig.NewServer(t, rig.Binary(t), rig.NoLimits, "--min-free=4MiB")
 	_, leave := startOnTmpfs(t, s)

@@ -25,6 +25,7 @@ func commitAt(t *testing.T, data store.Store, at time.Time, jobs []store.Job, bl
 
 // The rules are tested on a fake clock, in package fieldtest. This shows that each deployment runs their jobs.
 func TestAServerThatWasLeftPassesOnAndErases(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		node := rig.StartChain(t)
 		old, next := start(t, node.Federated()...), rig.StartServer(t, node.Federated()...)

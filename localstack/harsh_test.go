@@ -81,6 +81,7 @@ func TestABurstOfForwardsToOneConversationCommitsInTurn(t *testing.T) {
 }
 
 func TestAnUploadThatMeetsAnotherIsTriedAgain(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	var puts atomic.Int32
 	r := newStack(t, localstack.Options{Hooks: localstack.Hooks{Inject: func(c proxy.Call) proxy.Fault {

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/shine-dm/shinedm/e2e/checktest"
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/e2e/storetest"
 	"github.com/shine-dm/shinedm/lib/check/probe"
 	"github.com/shine-dm/shinedm/localstack"
@@ -66,6 +67,7 @@ func TestS3ItselfRefusesAnotherFile(t *testing.T) {
 }
 
 func TestParametersReachTheFunctions(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	r := newStack(t, localstack.Options{Parameters: map[string]string{"Registration": "closed", "MaxFileSize": "12345678", "Push": "false"}})
 	info := r.do(probe.Request{Op: "GetServerInfo"})

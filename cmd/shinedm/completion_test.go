@@ -10,6 +10,7 @@ import (
 
 // TestMain has put shinedm in PATH.
 func TestEachShellCompletes(t *testing.T) {
+	rig.Slow(t)
 	for shell, script := range map[string]string{
 		"bash": `source <(shinedm completion bash); complete -p shinedm | grep -q -- "-C 'shinedm'" && COMP_LINE='shinedm account rep' COMP_POINT=19 shinedm shinedm rep account`,
 		"zsh":  `source <(shinedm completion zsh); compadd() { print -l ${(P)2} }; words=(shinedm account rep) CURRENT=3; $_comps[shinedm]`,

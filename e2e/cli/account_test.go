@@ -113,6 +113,7 @@ func TestAnAccessServerClosesDown(t *testing.T) {
 }
 
 func TestAServerThatLostItsDataIsRestored(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	records := rig.StartServer(t, rig.PrivatePeers)
 	access := rig.StartServer(t, rig.PrivatePeers, "--directory="+records.URL())
@@ -132,6 +133,7 @@ func TestAServerThatLostItsDataIsRestored(t *testing.T) {
 }
 
 func TestAUserLeaves(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		url := start(t).URL()
 		alice, bob := signUp(t, "alice", url), signUp(t, "bob", url)

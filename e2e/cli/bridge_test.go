@@ -86,6 +86,7 @@ func request(method, url, body string, headers ...string) (status int, answer st
 }
 
 func TestABridgeHoldsASwappedKeyUntilItIsTrusted(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		s := start(t)
 		bot := signUp(t, "bot", s.URL())
@@ -207,11 +208,16 @@ func TestAKilledBridgeLosesNothingAndSendsNothingTwice(t *testing.T) {
 		}
 		bob.comesToHave("bot", want...)
 		bot.comesToHave("bob", want...)
-		rig.Eventually(t, "the webhook has had each event, in order", func() bool {
+		rig.Eventually(t, "the webhook has had each event", func() bool {
 			mu.Lock()
 			defer mu.Unlock()
-			return slices.Equal(posted, want)
+			return len(posted) >= len(want)
 		})
+		mu.Lock()
+		defer mu.Unlock()
+		if !slices.Equal(posted, want) {
+			t.Errorf("the webhook got %q, want %q", posted, want)
+		}
 	})
 }
 

@@ -35,6 +35,7 @@ func (p person) events() []form.Event {
 }
 
 func TestABotGoesOnAfterAContactReplacesHerKeyTwice(t *testing.T) {
+	rig.Slow(t)
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		s := start(t)
 		ann, bot := signUp(t, "ann", s.URL()), signUp(t, "bot", s.URL())
@@ -105,6 +106,7 @@ func TestAnOperatorWhoSwapsAKeyGetsNothing(t *testing.T) {
 }
 
 func TestAStrictHomeStaysStrict(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	url := rig.StartServer(t).URL()
 	ann, bot := signUp(t, "ann", url), signUp(t, "bot", url, "--strict-keys")

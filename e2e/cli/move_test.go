@@ -134,6 +134,7 @@ func TestAWaitingMessageArrivesAfterANewKeyAndAMove(t *testing.T) {
 }
 
 func TestLoginFollowsAServerToItsNewAddress(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	old := rig.StartServer(t)
 	alice := signUp(t, "alice", old.URL())

@@ -68,6 +68,7 @@ func TestTheSendersRecipes(t *testing.T) {
 }
 
 func TestTheSupportBot(t *testing.T) {
+	rig.Slow(t)
 	need(t, "Python", "python3 --version")
 	rig.OnBoth(t, func(t *testing.T, start rig.Starter) {
 		url := start(t).URL()

@@ -111,6 +111,7 @@ func TestAUserLeavesADeadServer(t *testing.T) {
 }
 
 func TestAUserPaysFromTheirOwnWallet(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	c := chain.Start(t)
 	a, b := rig.StartServer(t, reading(c)...), rig.StartServer(t, reading(c)...)
@@ -167,6 +168,7 @@ func TestAServerWithAPayerStandsInForOneWithout(t *testing.T) {
 }
 
 func TestNoChangeIsBuiltOnARecordThatIsBehindTheChain(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	c := chain.Start(t)
 	a, b := rig.StartServer(t, paying(c)...), rig.StartServer(t, paying(c)...)

@@ -20,6 +20,7 @@ import (
 
 // names.txt is what observe saw of the release, without the names that its manual does not show.
 func TestTheManualsCommandsAndFieldsAreStillThere(t *testing.T) {
+	rig.Slow(t)
 	t.Parallel()
 	released, err := os.ReadFile(second.path("names.txt"))
 	rig.Must(t, err)

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shine-dm/shinedm/e2e/rig"
 	"github.com/shine-dm/shinedm/lib/client"
 	"github.com/shine-dm/shinedm/lib/client/sqlitestore"
 	"github.com/shine-dm/shinedm/lib/envelope"
@@ -45,6 +46,7 @@ func TestAMoveBringsMoreFilesThanOneReplyCanAskFor(t *testing.T) {
 }
 
 func TestAMoveThatIsCutShortIsFinishedByTheNextCall(t *testing.T) {
+	rig.Slow(t)
 	old, next, alice, bob := twoServers(t)
 	texts := fill(t, old, alice, bob, 250)
 	check(t, bob.Sync(t.Context())) // The old server would pass on what no device has fetched.
@@ -138,6 +140,7 @@ func TestAnOrdinaryLoginAsksForNothingMore(t *testing.T) {
 }
 
 func TestAMoveGoesOnWhereItStoppedOverALinkThatKeepsDropping(t *testing.T) {
+	rig.Slow(t)
 	old, next, alice, bob := twoServers(t)
 	texts := fill(t, old, alice, bob, 400)
 	check(t, bob.Sync(t.Context()))

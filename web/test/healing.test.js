@@ -123,7 +123,7 @@ test('what is submitted again unasked is sealed to its first key, not to one tha
   await reads(await device(newKeyAlone), alice.login, ['']);
 });
 
-test("a contact's blocks wait while the server has that contact's old key", async (t) => {
+test("a contact's blocks wait while the server has that contact's old key", slow, async (t) => {
   const { server, friends, device, reopen } = await serve(t);
   const [alice, bob] = await friends();
   const backup = await backUp(server);
@@ -154,7 +154,7 @@ test('a directory that went back is put right by the next new key', async (t) =>
   }
 });
 
-test('a lost message that another device wrote is marked, and its lost file leaves the text', async (t) => {
+test('a lost message that another device wrote is marked, and its lost file leaves the text', slow, async (t) => {
   const { server, friends, device } = await serve(t);
   const [alice, bob] = await friends();
   const phone = await device(alice);
@@ -183,7 +183,7 @@ test('a lost message that another device wrote is marked, and its lost file leav
   await eventually(async () => (await messages(alice, bob.login))[0].status, 'sent');
 });
 
-test('a device that was revoked stays out, although the server has forgotten its session', async (t) => {
+test('a device that was revoked stays out, although the server has forgotten its session', slow, async (t) => {
   const { server, user, device, reopen } = await serve(t);
   const alice = await user('Alice');
   const backup = await backUp(server);

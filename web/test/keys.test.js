@@ -34,7 +34,7 @@ function listening(client) {
   return events;
 }
 
-test('a contact replaces her key twice while a bot is offline, and the bot goes on', async (t) => {
+test('a contact replaces her key twice while a bot is offline, and the bot goes on', slow, async (t) => {
   const { friends, reopen } = clients(t, server);
   const [alice, bot] = await friends();
   await say(bot, alice.login, 'pinned');
@@ -179,7 +179,7 @@ test('a bare key is told that the whole text is needed, and the whole text opens
   assert.ok(!(await everything(store)).some(({ unreadable }) => unreadable));
 });
 
-test("once the operator has undone a thief's key, the owner's earlier messages verify again", async (t) => {
+test("once the operator has undone a thief's key, the owner's earlier messages verify again", slow, async (t) => {
   const wire = tap(t);
   const { friends, device, reopen } = clients(t, server);
   const [alice, first] = await friends();

@@ -88,7 +88,7 @@ test("a file that is too large is named, and the user's own text survives", asyn
   await reads(await device(alice), bob.login, ['mine']);
 });
 
-test('blocks that wait for a key to be trusted follow the move', async (t) => {
+test('blocks that wait for a key to be trusted follow the move', slow, async (t) => {
   const { fresh, alice, bob, device } = await serve(t);
   await alice.setStrictKeys(true);
   const doomed = await say(bob, alice.login, 'deleted');
@@ -117,7 +117,7 @@ test('a server that the user has left shows nothing, and the reason is given', a
   assert.deepEqual(await tablet.chats(), []);
 });
 
-test('a message that waits for a dead peer arrives after a new key and a move', async (t) => {
+test('a message that waits for a dead peer arrives after a new key and a move', slow, async (t) => {
   const { directory, old, fresh, user } = await serve(t);
   const [alice, carol] = await Promise.all([user('Alice'), user('carol', { server: fresh.url })]);
   await fresh.stop();
@@ -175,7 +175,7 @@ test('files that a dead former server had follow once it is back', slow, async (
   }
 });
 
-test('what one of two servers took and never passed on reaches the other', async (t) => {
+test('what one of two servers took and never passed on reaches the other', slow, async (t) => {
   const { directory, old, fresh, alice, bob, device } = await serve(t);
   await alice.account.setAccessServers([old.url, fresh.url]);
   await Promise.all([directory.stop(), fresh.stop()]);
@@ -248,7 +248,7 @@ test('what a dead former server never passed on is submitted at the new one', as
   await reads(bob, laptop.login, ['never forwarded']);
 });
 
-test('what a former server has lost to a backup is submitted at the new one, and nothing else is', async (t) => {
+test('what a former server has lost to a backup is submitted at the new one, and nothing else is', slow, async (t) => {
   const wire = tap(t);
   const [directory, old, fresh] = await running(t, startGroup());
   const { friends, reopen } = clients(t, old);
