@@ -124,3 +124,34 @@ func TestAMessageWhoseLastCommitIsLostArrivesOnce(t *testing.T) {
 	bob.wantTexts("alice", "first", "once")
 	next.wantTexts("bob", "first", "once")
 }
+
+// The backlog then brings the message as if it were history, which Listen reports before all else.
+func TestAMessageWhoseLastCommitIsLostDuringTheFirstFetchKeepsItsPlace(t *testing.T) {
+	r, alice, _ := twoUsers(t)
+	path := filepath.Join(t.TempDir(), "bot.db")
+	file := must(sqlitestore.Open(t.Context(), path))
+	t.Cleanup(func() { check(t, file.Close()) })
+	store := &watchedStore{Store: file}
+	bot := openDevice(t, alice.account, path, func(o *client.Options) { o.Store = store })
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+	r.onReply(wire.EventBacklogDrained, func(*wire.Frame) bool { interrupt(); return false })
+	wantError(t, bot.Sync(ctx), context.Canceled)
+
+	stop := bot.runOutbox()
+	bot.sendQueued("first")
+	must(bot.Queued(t.Context())) // Its commit is made.
+	r.onReply(wire.OpSendMessagePair, func(reply *wire.Frame) bool {
+		if strings.Contains(string(reply.Payload), "|bob|") {
+			store.dead.Store(true)
+		}
+		return true
+	})
+	must(bot.Queue(t.Context(), "", client.Draft{Text: "second"}, "bob"))
+	eventually(t, "the store to fail", store.dead.Load)
+	stop()
+
+	l := openDevice(t, bot.account, path).listen()
+	l.expect("message first")
+	l.expect("message second")
+}

@@ -110,6 +110,16 @@ func (tx *Tx) QueuedFor(peer string, limit int) (queued []Queued) {
 	return queued
 }
 
+// QueuedStamps returns the stamps of the waiting messages. A server may have those already.
+func (tx *Tx) QueuedStamps() map[Stamp]bool {
+	stamps := map[Stamp]bool{}
+	for _, name := range tx.under(inOutbox, "") {
+		stamps[value[Queued](tx, inOutbox+name).Stamp] = true
+	}
+	delete(stamps, Stamp{})
+	return stamps
+}
+
 // QueuedCount returns how many messages are waiting in all.
 func (tx *Tx) QueuedCount() int { return len(tx.under(inOutbox, "")) }
 
