@@ -27,6 +27,8 @@ type Server struct {
 	VisitedMs uint64 `json:"visitedMs,omitempty"`
 	// Missed says that it could not be reached when a file was looked for.
 	Missed bool `json:"missed,omitempty"`
+	// AddedHere says that this device put the server on the user's list.
+	AddedHere bool `json:"addedHere,omitempty"`
 	// Leaving is set from when this device takes the server off the user's list until the move is complete.
 	Leaving *Leaving `json:"leaving,omitempty"`
 }
@@ -58,7 +60,7 @@ func (tx *Tx) KnownServers() []string { return tx.under(inServers, "") }
 
 // Leave records that the user is about to take a server off the list.
 func (tx *Tx) Leave(url string) {
-	tx.ChangeServer(url, func(s *Server) { s.Leaving = &Leaving{SinceMs: tx.me.Clock.NowMs()} })
+	tx.ChangeServer(url, func(s *Server) { s.Leaving, s.AddedHere = &Leaving{SinceMs: tx.me.Clock.NowMs()}, false })
 }
 
 // Reached gives what was left behind another try, if that may have been for want of this server's files.

@@ -119,6 +119,9 @@ func (l *Loop) SetServers(ctx context.Context, servers []string) (before []strin
 			for _, server := range link.Without(listed, servers...) {
 				tx.Leave(server)
 			}
+			for _, server := range link.Without(servers, listed...) {
+				tx.ChangeServer(server, func(s *history.Server) { s.AddedHere = true })
+			}
 		})
 		if err != nil {
 			return err

@@ -230,6 +230,9 @@ func storeRecord(tx *history.Tx, account history.Account, record link.Record) {
 		tx.OweAll(url, history.Debt{Reason: history.Move})
 	}
 	for _, url := range link.Without(before, tx.Listed()...) {
+		if tx.Server(url).AddedHere { // If the holder lost that change, no other device knows that the server was ever listed.
+			tx.Leave(url)
+		}
 		if tx.Server(url).Leaving == nil { // The device that made the move first asks that server what it has.
 			tx.HandOver(url)
 		}

@@ -240,6 +240,8 @@ export class AccountSettings {
         ]);
         const dropped = all.filter((url) => !accessServers.some((kept) => sameServer(kept, url)));
         account.former = dropped.map((server) => ({ server, sinceMs: device.now() }));
+        const added = accessServers.filter((url) => !base.accessServers.some((old) => sameServer(old, url)));
+        account.addedHere = distinctServers([...(account.addedHere ?? []), ...added]);
       });
       return user.accessServers.join() === accessServers.join() ? undefined : { ...base, accessServers };
     };

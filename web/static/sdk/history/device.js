@@ -45,6 +45,7 @@ import { withholdJobs } from './unsent.js';
  * @property {number} [version] of the record that listed them
  * @property {Confirmed} [confirmed]
  * @property {Former[]} former
+ * @property {string[]} [addedHere] the servers that this device has put on the list
  * @property {number} [roundMs] when the other listed servers and the record's holder were last asked
  * @property {Record<string, SessionRecord>} sessions by server, under the present key
  * @property {string[]} [lostSessions] the ids of earlier ones under that key, which the user may have closed

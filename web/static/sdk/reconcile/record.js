@@ -90,6 +90,11 @@ async function takeRecord(tx, account, user, confirmed) {
   if (!confirmed && version < (account.version ?? 0)) return;
   for (const url of account.accessServers) {
     if (accessServers.length === 0 || accessServers.some((kept) => sameServer(kept, url))) continue;
+    // If the holder lost the change that added it, no other device knows that the server was ever listed.
+    if (account.addedHere?.some((added) => sameServer(added, url))) {
+      addFormer(account, [url], [], version);
+      account.addedHere = account.addedHere.filter((added) => !sameServer(added, url));
+    }
     const leftHere = account.former.some(({ server }) => sameServer(server, url));
     // The device that made the move first asks that server what it has. A record's version is its time.
     if (!leftHere) await handOver(tx, url, accessServers, version);
@@ -106,21 +111,21 @@ async function takeRecord(tx, account, user, confirmed) {
 function noteLostRecord(device, old) {
   return device.update((account, tx) => {
     noteRollback(tx);
-    addFormer(device, account, old.accessServers, device.accessServers);
+    addFormer(account, old.accessServers, device.accessServers, device.now());
   });
 }
 
 /**
  * Makes a former server of each that was listed before, and is not after.
- * @param {Device} device
  * @param {Account} account
  * @param {string[]} before
  * @param {string[]} after
+ * @param {number} sinceMs
  */
-function addFormer(device, account, before, after) {
+function addFormer(account, before, after, sinceMs) {
   const others = [...after, ...account.former.map(({ server }) => server)];
   const left = before.filter((url) => !others.some((other) => sameServer(other, url)));
-  account.former.push(...left.map((server) => ({ server, sinceMs: device.now() })));
+  account.former.push(...left.map((server) => ({ server, sinceMs })));
 }
 
 /**
@@ -199,7 +204,7 @@ export function checkHolder(device) {
     // A cache never takes a lower version, so the servers would disagree for good. Its word is not enough to sign
     // its list, so the holder's list gets the next version. A later change that was confirmed still overrules that.
     const update = { ...baseUpdate(device, user), version: version + 1 };
-    await device.update((account) => addFormer(device, account, accessServers, user.accessServers));
+    await device.update((account) => addFormer(account, accessServers, user.accessServers, device.now()));
     return update;
   });
 }
