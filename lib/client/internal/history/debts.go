@@ -100,7 +100,8 @@ func (tx *Tx) OweAll(url string, debt Debt) {
 	owe := func(ref Ref) {
 		var known Debt
 		notYetMoved := tx.get(debtKey(url, ref), &known) && known.Reason == Move && !known.Quiet && !known.Final
-		if !notYetMoved { // A server cannot have lost what it has yet to be given.
+		// A server cannot have lost what it has yet to be given, unless it was listed before and took the pair then.
+		if !notYetMoved || debt.Reason == Rollback && tx.wroteRefAt(url, ref) {
 			tx.Owe(url, ref, debt)
 		}
 	}

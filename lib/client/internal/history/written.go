@@ -48,6 +48,11 @@ func (tx *Tx) WroteAt(url string, b *envelope.Signed) bool {
 	return sameWriting(b, w.TimeMs, w.Version) && wire.Lists(w.Servers, url)
 }
 
+func (tx *Tx) wroteRefAt(url string, ref Ref) bool {
+	b := tx.Block(ref)
+	return b != nil && tx.WroteAt(url, b)
+}
+
 func (tx *Tx) countAsWrittenAt(servers []string, b *envelope.Signed) {
 	w := tx.writing(b)
 	w.Servers = link.Distinct(w.Servers, servers)

@@ -158,7 +158,12 @@ export async function enqueueAll(tx, servers, mode) {
   const notYetMoved = (queued) => queued.mode === 'move' && !queued.quiet;
   for (const [kind, keyOf] of Object.entries(BLOCK_KEYS)) {
     for await (const records of pagesOf(tx, kind)) {
-      for (const server of servers) await enqueue(tx, server, records.map(keyOf), { mode }, notYetMoved);
+      for (const server of servers) {
+        // It may have been listed before, and have taken these pairs then.
+        const taken = records.filter(({ wrote }) => wrote?.servers.some((url) => sameServer(url, server)));
+        if (mode === 'rollback') await enqueue(tx, server, taken.map(keyOf), { mode });
+        await enqueue(tx, server, records.map(keyOf), { mode }, notYetMoved);
+      }
     }
   }
 }
