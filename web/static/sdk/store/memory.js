@@ -1,5 +1,6 @@
 // A store that lasts as long as the program, for tests and one-off scripts.
 
+import { ShineError } from '../errors.js';
 import { Store } from './store.js';
 
 /** @import { Range, Transaction } from './store.js' */
@@ -9,10 +10,13 @@ export class MemoryStore extends Store {
   #keys = [];
   /** @type {Map<string, unknown>} */
   #values = new Map();
+  #erased = false;
 
-  /** @template T @param {'read' | 'write'} _mode @param {(tx: Transaction) => Promise<T>} work */
-  transact(_mode, work) {
+  /** @template T @param {'read' | 'write'} mode @param {(tx: Transaction) => Promise<T>} work */
+  transact(mode, work) {
     return this.lock('transaction', async () => {
+      // Work that was under way must not leave a trace of an account that has signed out.
+      if (this.#erased && mode === 'write') throw new ShineError('CANCELLED');
       /** @type {[string, unknown][]} */
       const undo = [];
       /** @param {string} key @param {unknown} [value] */
@@ -39,6 +43,7 @@ export class MemoryStore extends Store {
 
   erase() {
     return this.lock('transaction', async () => {
+      this.#erased = true;
       this.#keys = [];
       this.#values.clear();
       this.dispatchEvent(new Event('close'));
