@@ -3,6 +3,7 @@ package client_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -12,6 +13,7 @@ import (
 	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -33,10 +35,17 @@ func fill(t *testing.T, r *relay, from, to *device, count int) (texts []string) 
 	return texts
 }
 
-// countArrivals counts the blocks that clients are sent from now on.
+// countArrivals counts the blocks that clients are sent from now on. It leaves out
+// users' notes to themselves, whose echo may come just as the sync that wrote them ends.
 func (r *relay) countArrivals() *atomic.Int64 {
 	var count atomic.Int64
-	r.onReply(wire.EventMessageArrived, func(*wire.Frame) bool { return count.Add(1) > 0 })
+	r.onReply(wire.EventMessageArrived, func(f *wire.Frame) bool {
+		var arrived wire.Arrived
+		if json.Unmarshal(f.Payload, &arrived) != nil || !strings.EqualFold(arrived.FromLogin, arrived.ToLogin) {
+			count.Add(1)
+		}
+		return true
+	})
 	return &count
 }
 

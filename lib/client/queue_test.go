@@ -125,7 +125,7 @@ func TestAMessageWhoseLastCommitIsLostArrivesOnce(t *testing.T) {
 	next.wantTexts("bob", "first", "once")
 }
 
-// The backlog then brings the message as if it were history, which Listen reports before all else.
+// The backlog then brings the message as if it were history. It is reported when it leaves the outbox.
 func TestAMessageWhoseLastCommitIsLostDuringTheFirstFetchKeepsItsPlace(t *testing.T) {
 	r, alice, _ := twoUsers(t)
 	path := filepath.Join(t.TempDir(), "bot.db")
@@ -151,7 +151,9 @@ func TestAMessageWhoseLastCommitIsLostDuringTheFirstFetchKeepsItsPlace(t *testin
 	eventually(t, "the store to fail", store.dead.Load)
 	stop()
 
-	l := openDevice(t, bot.account, path).listen()
-	l.expect("message first")
+	next := openDevice(t, bot.account, path)
+	l := next.listen()
+	l.expect("message first", "caught-up")
+	next.runOutbox()
 	l.expect("message second")
 }

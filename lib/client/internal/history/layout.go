@@ -80,6 +80,7 @@ const (
 	inWithheld      = "withheld/"     // + ticket: a Queued that waits for the user to send or drop it
 	inOutboxFiles   = "outboxFile/"   // + hash + "/" + ticket: true, for each message that lists the file
 	inFilePieces    = "outboxPiece/"  // + hash + "/" + number: a piece of the file's ciphertext
+	inDeferred      = "deferred/"     // + time + "/" + nonce: the Events of a queued message that has come from a server
 	inTickets       = "ticket/"       // + ticket: a Ticket
 	inTicketTimes   = "ticketTime/"   // + time + "/" + ticket: true, from when its message left the outbox
 	inFailedTickets = "failedTicket/" // as inTicketTimes, for those that were given up

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -18,6 +19,8 @@ const (
 	ticketsKept = 7 * 24 * time.Hour
 	// pieceSize bounds the memory that storing or sending a queued file takes.
 	pieceSize = 1 << 20
+	// LaneBatch is how many messages to one user share the commits before and after their sending.
+	LaneBatch = 32
 )
 
 // Queued is a message in the outbox.
@@ -110,15 +113,36 @@ func (tx *Tx) QueuedFor(peer string, limit int) (queued []Queued) {
 	return queued
 }
 
-// QueuedStamps returns the stamps of the waiting messages. A server may have those already.
-func (tx *Tx) QueuedStamps() map[Stamp]bool {
-	stamps := map[Stamp]bool{}
-	for _, name := range tx.under(inOutbox, "") {
-		stamps[value[Queued](tx, inOutbox+name).Stamp] = true
+// DeferIfQueued keeps the events of a message that has come from a server while it is still in the outbox, as after a
+// crash. They are announced when it leaves, so that it does not overtake those that were queued before it.
+func (tx *Tx) DeferIfQueued(b *envelope.Signed, events []Event) (deferred bool) {
+	if len(events) == 0 || b.Type != envelope.MessageOutgoing {
+		return false
 	}
-	delete(stamps, Stamp{})
-	return stamps
+	stamp := stampOf(b)
+	deferred = slices.ContainsFunc(tx.QueuedFor(tx.me.Canonical(b.To), LaneBatch), func(q Queued) bool { return q.Stamp == stamp })
+	if deferred {
+		tx.put(deferredKey(stamp), append(value[[]Event](tx, deferredKey(stamp)), events...))
+	}
+	return deferred
 }
+
+func (tx *Tx) announceDeferred(stamp Stamp) {
+	var events []Event
+	if tx.get(deferredKey(stamp), &events) {
+		tx.delete(deferredKey(stamp))
+		tx.Announce(events...)
+	}
+}
+
+func stampOf(b *envelope.Signed) Stamp { return Stamp{b.TimeMs, b.Nonce, b.ExpiresAtMs} }
+
+func deferredKey(stamp Stamp) string {
+	return inDeferred + padded(stamp.TimeMs) + "/" + padded(uint64(stamp.Nonce))
+}
+
+// HasQueued reports whether any message is waiting.
+func (tx *Tx) HasQueued() bool { return tx.hasUnder(inOutbox) }
 
 // QueuedCount returns how many messages are waiting in all.
 func (tx *Tx) QueuedCount() int { return len(tx.under(inOutbox, "")) }
@@ -162,6 +186,7 @@ func (tx *Tx) DropWithheld(ticket string) {
 
 func (tx *Tx) closeTicket(message Queued, messageID string, failure *Failure) Ticket {
 	tx.delete(message.key)
+	tx.announceDeferred(message.Stamp)
 	ticket := tx.Ticket(message.Ticket)
 	ticket.DoneMs, ticket.MessageID, ticket.Failure = tx.me.Clock.NowMs(), messageID, failure
 	if failure != nil {

@@ -77,6 +77,7 @@ func (tx *Tx) Sent(url string, blocks ...Written) {
 	}
 	var refs []Ref
 	for _, b := range blocks {
+		tx.announceDeferred(stampOf(b.Signed))
 		_, events := tx.Apply(b.Signed)
 		tx.Announce(events...)
 		ref := tx.RefOf(b.ID, b.Type)

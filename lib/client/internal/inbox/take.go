@@ -157,16 +157,13 @@ func (r *Receiver) apply(tx *history.Tx, blocks []arrival) (c commit) {
 	url, quietBeforeMs, hasDebts := r.cn.Server, tx.QuietBefore(), tx.HasDebts(r.cn.Server)
 	var earlier []history.Event
 	var present []history.Ref
-	var queued map[history.Stamp]bool // These are no history: they follow what this device has sent before.
-	if tx.InFirstFetch() {
-		queued = tx.QueuedStamps()
-	}
+	hasQueued := tx.HasQueued()
 	for _, b := range blocks {
 		outcome, events := tx.Apply(b.Signed)
-		stamp := history.Stamp{TimeMs: b.TimeMs, Nonce: b.Nonce, ExpiresAtMs: b.ExpiresAtMs}
 		switch {
 		case b.event.Backlog && max(b.TimeMs, b.RevisionTimeMs) < quietBeforeMs:
-		case b.event.Backlog && r.cn.Backlog.NewestFirst && !queued[stamp]:
+		case hasQueued && tx.DeferIfQueued(b.Signed, events):
+		case b.event.Backlog && r.cn.Backlog.NewestFirst:
 			earlier = append(earlier, events...)
 		default:
 			tx.Announce(events...)

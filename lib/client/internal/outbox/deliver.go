@@ -189,12 +189,6 @@ func (d *delivery) settle(ctx context.Context, live *link.Conn) error {
 			if it.sent != nil && it.answer.isStored() {
 				stored[it.answer.server] = append(stored[it.answer.server], *it.sent)
 			}
-			if it.queued != nil {
-				settleQueued(tx, it)
-			} else if live != nil && it.sent == nil && it.maybeSeen { // No echo would ever bring its copy.
-				tx.ChangeServer(live.Server, func(s *history.Server) { s.Resend = true })
-				tx.RaiseWork()
-			}
 		}
 		tx.Unmark(d.mark)
 		for server, blocks := range stored {
@@ -202,6 +196,14 @@ func (d *delivery) settle(ctx context.Context, live *link.Conn) error {
 			d.opened = tx.OpenTimer(d.peer) || d.opened
 			if live != nil && server == live.Server {
 				checkpoint = tx.Offer(live)
+			}
+		}
+		for _, it := range d.items { // This comes after Sent, which announces the messages in their order.
+			if it.queued != nil {
+				settleQueued(tx, it)
+			} else if live != nil && it.sent == nil && it.maybeSeen { // No echo would ever bring its copy.
+				tx.ChangeServer(live.Server, func(s *history.Server) { s.Resend = true })
+				tx.RaiseWork()
 			}
 		}
 		d.doubtLateAnswers(tx)

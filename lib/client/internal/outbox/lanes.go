@@ -12,12 +12,8 @@ import (
 	"github.com/shine-dm/shinedm/lib/client/internal/link"
 )
 
-const (
-	// laneBatch is how many messages to one user share the commits before and after their sending.
-	laneBatch = 32
-	// maxLanePause keeps an alert from waiting long once its server is back.
-	maxLanePause = 2500 * time.Millisecond
-)
+// maxLanePause keeps an alert from waiting long once its server is back.
+const maxLanePause = 2500 * time.Millisecond
 
 // Run sends what is queued until ctx ends or the account can send no more, and returns that error.
 // Each recipient has a lane, so that none holds up another.
@@ -60,7 +56,8 @@ func (o *Outbox) Run(ctx context.Context) error {
 func (o *Outbox) Running() bool { return o.running.Load() }
 
 func (o *Outbox) newLane(ctx context.Context, route link.Route, peer string) *delivery {
-	return &delivery{route: route, peer: peer, load: func(tx *history.Tx) []*item { return o.loadQueued(ctx, tx, peer, laneBatch) }}
+	load := func(tx *history.Tx) []*item { return o.loadQueued(ctx, tx, peer, history.LaneBatch) }
+	return &delivery{route: route, peer: peer, load: load}
 }
 
 // runLane sends one user's messages until none is left. It returns only an error that ends the whole outbox.
