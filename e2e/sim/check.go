@@ -100,7 +100,7 @@ func (s screens) holds(x *deletion, reader *user, shown client.Message) bool {
 // account that comes back owed what was on its way to it, or sent, while it was deleted.
 func (s screens) stranded(a *act, reader *user) bool {
 	author := a.device.user
-	// Its home relays for a user whose servers are down. After a new key it cannot pass that on, and only the device knows.
+	// A relay, or a server that the user has left since, cannot pass it on after a new key, and only the device knows.
 	elsewhere := slices.ContainsFunc(author.mayList, func(s *site) bool { return s != author.home })
 	rekeyed := slices.ContainsFunc(author.keyChanges, func(change *act) bool { return change.ended.After(a.began) })
 	if elsewhere && rekeyed && !a.device.remembers(a.began) && (Outages.among(s.troubles) || len(s.losses) > 0) {
@@ -138,6 +138,7 @@ func (s screens) checkMissing(d *device) error {
 		switch {
 		case shown || !m.sending.ok || m.forgery != nil || d.user != m.from && d.user != m.to:
 		case d.user == m.to && (s.told[m.id] || s.stranded(m.sending, d.user)):
+		case d.user == m.from && !d.sawOnce[m.id] && s.stranded(m.sending, d.user):
 		case s.mayHaveExpired(m):
 		case !d.sawOnce[m.id] && s.refusedAndForgotten(m):
 		case s.mayBeDeleted(m, client.Message{ID: m.id, Time: m.time}, d):

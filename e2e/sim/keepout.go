@@ -76,6 +76,9 @@ func (w *world) checkThieves(d *device) error {
 			return fmt.Errorf("thief let in: %s still has a session", t.thief.name)
 		}
 		for _, server := range listed {
+			if slices.ContainsFunc(w.sites, func(s *site) bool { return s.closed && s.url == server }) {
+				continue
+			}
 			if status := w.submitAs(d.user, t.thief.account.Key, server); status == http.StatusOK {
 				return fmt.Errorf("thief let in: %s takes a block under a replaced key of %s's", server, d.user.login)
 			}
