@@ -83,7 +83,7 @@ var byTroubles = map[string][]mutant{
 	},
 	"leaving": {
 		{"a deleted user's copies stay", "core/accounts.go", "from.EraseCopies(ctx, keys, store.CopiesErasure(login, store.EndOfMailbox))", "error(nil)"},
-		{"a deleted user takes the other side's copies along", "core/accounts.go", "keys, login,", `keys, "",`},
+		{"a deleted user takes the other side's copies along", "core/accounts.go", "CopiesErasure(login,", `CopiesErasure("",`},
 		{"a deletion that was undone is carried out", "core/accounts.go", "!user.Deleted || nowMs < user.EraseAtMs", "user.Epoch == 0"},
 	},
 	"blocks,server-backups": {
