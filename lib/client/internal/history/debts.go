@@ -204,6 +204,30 @@ func (tx *Tx) Paid(url string, b *envelope.Signed) bool {
 	return true
 }
 
+// CompareFiles deals with the user's own copy of a message that a server has sent at the stored version. If only one of
+// the two has files, a device has carried the text alone while they were out of reach. The whole one is kept, and owed.
+func (tx *Tx) CompareFiles(url string, b *envelope.Signed) {
+	ref := tx.RefOf(b.ID, b.Type)
+	stored := tx.Block(ref)
+	if stored == nil || stored.Type != b.Type || len(stored.Attachments) == len(b.Attachments) {
+		return
+	}
+	if len(b.Attachments) > 0 {
+		tx.putRaw(string(ref), b.Raw)
+	}
+	for _, listed := range tx.Listed() {
+		sentIt, debt := wire.SameServer(listed, url), value[Debt](tx, debtKey(listed, ref))
+		if hasTextOnly := sentIt == (len(b.Attachments) == 0); !hasTextOnly || debt.TextKept {
+			continue
+		}
+		if debt.Reason == Check { // Only a Rollback checks the pair before the version is raised.
+			debt.Reason = Rollback
+		}
+		tx.put(debtKey(listed, ref), Debt{Reason: debt.Reason, TextKept: true})
+		tx.RaiseWork()
+	}
+}
+
 // ReopenDebts makes the debts that were given up count again.
 func (tx *Tx) ReopenDebts(url string) {
 	for _, name := range tx.under(debtKey(url, ""), "") {

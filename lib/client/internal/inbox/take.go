@@ -176,6 +176,9 @@ func (r *Receiver) apply(tx *history.Tx, blocks []arrival) (c commit) {
 		if outcome == rules.Applied {
 			c.news, c.progressed = append(c.news, ref), true
 		}
+		if outcome == rules.Duplicate && b.Type == envelope.MessageOutgoing {
+			tx.CompareFiles(url, b.Signed)
+		}
 		if hasDebts && tx.Paid(url, b.Signed) {
 			c.progressed = true
 		}

@@ -1,7 +1,7 @@
 // Applies blocks to the stored history. Tombstones and boundaries stay, so that a
 // late copy cannot bring back what they deleted.
 
-import { Type, baseKey, idOf, kindOf, parseKey, readByReceipt, unhandled } from '../protocol/block.js';
+import { Type, baseKey, idOf, kindOf, parseBlock, parseKey, readByReceipt, unhandled } from '../protocol/block.js';
 import { compareVersions, judge } from '../protocol/rules.js';
 import { applyFacts } from './facts.js';
 import { forgetFilesBefore, forgetFilesOf, keepUploads } from './kept.js';
@@ -241,8 +241,8 @@ async function submittedUnder(tx, peer, block) {
 
 /**
  * @param {Transaction} tx @param {Me} me @param {Opened} opened @param {string} [clientKey] the user's present key
- * @returns {Promise<{key?: string, isNew?: boolean, change?: Change}>} the key at which this version is kept, if it is,
- * and what the user would see happen
+ * @returns {Promise<{key?: string, isNew?: boolean, change?: Change, moreFiles?: number}>} the key at which this version
+ * is kept, if it is; what the user would see happen; and how many more files it has than the kept copy of that version
  */
 export async function applyBlock(tx, me, opened, clientKey = '') {
   const { block, blob, unreadable, note, signer = '' } = opened;
@@ -258,12 +258,15 @@ export async function applyBlock(tx, me, opened, clientKey = '') {
   if (outcome !== 'applied' && outcome !== 'duplicate') return {};
   const isNew = outcome === 'applied';
   const wrote = opened.wrote ?? (isNew ? await submittedUnder(tx, peer, block) : kept?.wrote);
-  // A duplicate supplies a blob that was missing, or a body that could not be read before.
+  const isOwnAgain = !isNew && block.type === Type.outgoing && kept?.blob;
+  const moreFiles = isOwnAgain ? block.attachments.length - parseBlock(kept.blob).attachments.length : 0;
+  // A duplicate supplies a blob or files that were missing, or a body that could not be read before.
   // For a deletion it replaces one, which may be under a key that has since been replaced.
-  const completes = !isNew && blob && (!kept?.blob || (kept.unreadable && !unreadable) || kind === 'tombstone' || kind === 'boundary');
+  const isBetter = !kept?.blob || moreFiles > 0 || (kept.unreadable && !unreadable);
+  const completes = !isNew && blob && (isBetter || kind === 'tombstone' || kind === 'boundary');
   if (!isNew && !completes) {
     if (kept && opened.wrote) tx.put(key, { ...kept, wrote });
-    return { key };
+    return { key, moreFiles };
   }
 
   const { type, revisionTimeMs, reencryptedAtMs } = block;
@@ -298,5 +301,5 @@ export async function applyBlock(tx, me, opened, clientKey = '') {
   }
   tx.put(Key.chat(peer), chat);
   if (note?.timer) await applyTimerNote(tx, me, peer, block, note.timer);
-  return { key, isNew, change: change && isNew ? { kind: change, peer, id: baseKey(block) } : undefined };
+  return { key, isNew, moreFiles, change: change && isNew ? { kind: change, peer, id: baseKey(block) } : undefined };
 }

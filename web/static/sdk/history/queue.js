@@ -135,6 +135,23 @@ export async function enqueueElsewhere(tx, device, source, keys, mode) {
 }
 
 /**
+ * Queues the whole of a message whose text alone another device has carried, while its files were out of reach.
+ * @param {Transaction} tx
+ * @param {Device} device
+ * @param {string} source the server that has just sent it
+ * @param {string} key
+ * @param {boolean} sentWhole whether source has the files, so that it is the others that may lack them
+ */
+export async function enqueueWhole(tx, device, source, key, sentWhole) {
+  for (const server of device.accessServers.filter((url) => sameServer(url, source) !== sentWhole)) {
+    /** @type {Entry} */
+    const entry = { server, key, mode: 'move' };
+    const [queued, left] = await Promise.all([tx.get(slotOf(entry)), tx.get(Key.left(server, key))]);
+    if (!left) tx.put(slotOf(entry), { ...entry, ...queued, quiet: false, textKept: true });
+  }
+}
+
+/**
  * Queues again what was given up.
  * @param {Transaction} tx
  * @param {string} [code] only what was given up for this

@@ -10,6 +10,7 @@ import { noteFormerLogin } from '../history/former.js';
 import {
   confirmCheckpoint,
   enqueueElsewhere,
+  enqueueWhole,
   journal,
   noteArrivals,
   noteLogin,
@@ -337,7 +338,9 @@ export class Inbox {
     const apply = async (tx) => {
       const [keys, news, changes] = /** @type {[string[], string[], Change[]]} */ ([[], [], []]);
       for (const { delivery, opened } of judged) {
-        const { key, isNew, change } = opened ? await applyBlock(tx, device.me, opened, device.clientKey) : {};
+        const applied = opened ? await applyBlock(tx, device.me, opened, device.clientKey) : {};
+        const { key, isNew, change, moreFiles } = applied;
+        if (key && moreFiles) await enqueueWhole(tx, device, url, key, moreFiles > 0);
         if (key) keys.push(key);
         if (key && isNew) news.push(key);
         if (change) changes.push(change);
