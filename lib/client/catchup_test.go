@@ -370,11 +370,12 @@ func TestAMessageSentWithoutEchoIsFoundAgainIfItsAnswerIsLost(t *testing.T) {
 	r, alice, _ := twoUsers(t)
 	alice = newDevice(t, alice.account, func(o *client.Options) { o.RetryFor = time.Nanosecond })
 	alice.listen().expect("caught-up")
+	alice.send("bob", "begins a burst")
 	r.onReply(wire.OpSendMessagePair, func(f *wire.Frame) bool { f.Status = 500; return true })
 	if _, err := alice.Send(t.Context(), "bob", "arrived"); err == nil {
 		t.Fatal("the answer was not lost")
 	}
-	alice.wantTexts("bob", "arrived")
+	alice.wantTexts("bob", "begins a burst", "arrived")
 }
 
 func TestASessionThatTheServerLostIsReplacedUnasked(t *testing.T) {

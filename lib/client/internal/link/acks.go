@@ -17,6 +17,8 @@ const (
 	underWayFor = 2 * time.Second
 	// soonWait is how long [Acker.AddSoon] gathers checkpoints.
 	soonWait = 100 * time.Millisecond
+	// burstGap is the longest time between two checkpoints of a burst.
+	burstGap = time.Second
 )
 
 // unansweredAck is one that went out with no reply wanted.
@@ -37,6 +39,7 @@ type Acker struct {
 	pending []wire.Ack
 	// These are the highest checkpoints that were added, put in a request, and answered.
 	checkpoint, sent, confirmed uint64
+	sentAt                      time.Time
 	// rest runs while the next checkpoint is held back. A server that bills requests gets one for each ping interval.
 	rest *time.Timer
 	// soon is the highest checkpoint that is about to be added, or 0.
@@ -96,6 +99,14 @@ func (a *Acker) Confirmed() uint64 {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.confirmed
+}
+
+// SparesEcho reports whether a pair should go without its echo. The server then counts it as acknowledged before a
+// checkpoint says so, which a store that is put back just then cannot notice. That pays only in a burst, or on a bill.
+func (a *Acker) SparesEcho() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.cn.BillsRequests() || time.Since(a.sentAt) < burstGap
 }
 
 // Finish sends what is held back. It returns a channel that is closed once all has been answered, or has failed.
@@ -194,7 +205,7 @@ func (a *Acker) next() (batch wire.Acks, ok bool) {
 	n := min(len(a.pending), wire.MaxAcks)
 	batch.Acks, a.pending = a.pending[:n:n], a.pending[n:]
 	if a.checkpointDue() {
-		batch.Checkpoint, a.sent = a.checkpoint, a.checkpoint
+		batch.Checkpoint, a.sent, a.sentAt = a.checkpoint, a.checkpoint, time.Now()
 		if a.cn.BillsRequests() && !a.finishing {
 			a.rest = time.AfterFunc(a.cn.pingInterval(), a.endRest)
 		}

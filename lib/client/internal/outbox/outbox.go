@@ -100,11 +100,11 @@ func (a answer) isStored() bool {
 }
 
 // submit gives a pair to the first server that takes it. On route's preferred connection, which is
-// the one that listens, it asks for no echo. That spares an event and an ack.
+// the one that listens, it may ask for no echo. That spares an event and an ack.
 func (o *Outbox) submit(ctx context.Context, route link.Route, p pair, files []link.File) (last answer, err error) {
 	var maybeSeen bool
 	err = o.Link.Reach(ctx, route, func(cn *link.Conn) (err error) {
-		last, err = o.submitAt(ctx, cn, p, files, cn != route.Prefer)
+		last, err = o.submitAt(ctx, cn, p, files, cn != route.Prefer || !cn.Acks.SparesEcho())
 		maybeSeen = maybeSeen || last.maybeSeen
 		return err
 	})
