@@ -139,6 +139,7 @@ func (w *world) revoke(random *rand.Rand) {
 			if err = c.Revoke(ctx, listed.ID); err != nil {
 				return err
 			}
+			lost.closedSessions = append(lost.closedSessions, listed.ID)
 		}
 		return err
 	})

@@ -32,7 +32,9 @@ type device struct {
 	revocation *act
 	// revokedUnder is the key of the device that signed it out.
 	revokedUnder ed25519.PrivateKey
-	backup       *deviceBackup
+	// closedSessions are those that the revocation closed.
+	closedSessions []string
+	backup         *deviceBackup
 	// rewound is when its store was last put back.
 	rewound time.Time
 	// sawOnce holds the ids of all messages that it has been seen to show.

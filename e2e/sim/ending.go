@@ -200,7 +200,7 @@ func (w *world) checkNewDevices(random *rand.Rand) (err error) {
 			d.disk = newDisk()
 			d.replaceKeyIfForgotten(a.err)
 		case !u.left:
-			err = errors.Join(err, d.attend(), w.checkFiles(d), w.checkBlocks(d), w.checkRevoked(u), w.checkThieves(d))
+			err = errors.Join(err, d.attend(), w.checkFiles(d), w.checkBlocks(d), w.checkRevoked(d), w.checkThieves(d))
 		}
 	}
 	if err == nil {

@@ -39,9 +39,23 @@ func (w *world) checkBlocks(d *device) error {
 }
 
 // checkRevoked wants the devices that were signed out to stay out.
-func (w *world) checkRevoked(u *user) error {
-	for _, d := range u.devices {
-		if d.revocation != nil && d.revocation.ok && !w.forgotten(d.revocation) && d.knowsClosedSession() && d.sync().ok {
+// An honest one signs itself out when it reads the note, so the list that witness is given must lack its session too.
+func (w *world) checkRevoked(witness *device) error {
+	for _, d := range witness.user.devices {
+		if d.revocation == nil || !d.revocation.ok || w.forgotten(d.revocation) {
+			continue
+		}
+		err := witness.do(func(ctx context.Context, c *client.Client) error {
+			devices, err := c.Devices(ctx)
+			if slices.ContainsFunc(devices, func(listed client.Device) bool { return slices.Contains(d.closedSessions, listed.ID) }) {
+				return fmt.Errorf("revocation undone: %s has its session again", d.name)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		if d.knowsClosedSession() && d.sync().ok {
 			return fmt.Errorf("revocation undone: %s still syncs", d.name)
 		}
 	}

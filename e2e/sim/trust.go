@@ -10,6 +10,7 @@ import (
 
 	"github.com/shine-dm/shinedm/lib/client"
 	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // This file has the questions that a device puts to its user, and a careful user's answers.
@@ -66,9 +67,10 @@ func (d *device) trustIfTrue(change client.KeyChange) {
 	}))
 }
 
-// decide leaves a message in the history as it is, since its mark has told the user.
+// decide leaves a message in the history as it is, since its mark has told the user. One under
+// a replaced key is sent again, as the user's other devices may have refused it too.
 func (d *device) decide(one client.Unsent) {
-	if one.Kind == client.UnsentMessage {
+	if one.Kind == client.UnsentMessage && one.Undelivered.Code != wire.CodeBadSignature {
 		return
 	}
 	what, answer := "sends again", (*client.Client).SendAgain
