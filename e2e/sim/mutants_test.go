@@ -62,8 +62,10 @@ var byTroubles = map[string][]mutant{
 	"outages,keys": {
 		{"a deletion under the new key is only a duplicate", "store/plan.go", "c.Outcome == rules.Duplicate && ", "false && "},
 	},
-	"outages,moves": {
+	"outages,moves,keys": {
 		{"what a former server holds is left there", client + "reconcile/former.go", "range due {", "range due[:0] {"},
+	},
+	"outages,moves": {
 		{"waiting forwards do not follow a move", "service/upkeep/replan.go", "p.Now(), added)", "p.Now(), added[:0])"},
 	},
 	"moves": {

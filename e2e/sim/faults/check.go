@@ -35,7 +35,7 @@ func (s *server) judged(first *envelope.Signed, outcome rules.Outcome) {
 }
 
 // checkLeaving judges a block as it leaves the server. Only a task that began before the
-// deletion may still hand it out, since that task may have read it while it was there.
+// deletion or the expiry may still hand it out, since that task may have read it while it was there.
 func (s *server) checkLeaving(b *block, cause moment) error {
 	if b == nil {
 		return fmt.Errorf("%s sent a block that nobody signed", s.name)
@@ -45,7 +45,10 @@ func (s *server) checkLeaving(b *block, cause moment) error {
 			return fmt.Errorf("revived: %s sent %s after it had taken %s", s.name, b.name, d.name)
 		}
 	}
-	return s.checkInTime(b, cause)
+	if s.hadExpired(b, cause) {
+		return fmt.Errorf("revived: %s sent %s after it had expired", s.name, b.name)
+	}
+	return nil
 }
 
 func (s *server) checkEvent(c *conn, b *block, cause moment) error {

@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"encoding/json"
 	"errors"
 	"strings"
 	"time"
@@ -148,7 +149,10 @@ func (w *world) send(blocks ...*block) {
 			}
 			err := s.upload(b.Attachments)
 			if err == nil {
-				_, err = s.call(submission(blocks...))
+				var reply json.RawMessage
+				asked := w.moment()
+				reply, err = s.call(submission(blocks...))
+				s.checkTaken(b, asked, reply)
 			}
 			switch refusal, refused := errors.AsType[*wire.Error](err); {
 			case err == nil:

@@ -1,10 +1,11 @@
 package faults
 
 import (
-	"fmt"
+	"encoding/json"
 	"time"
 
 	"github.com/shine-dm/shinedm/lib/store"
+	"github.com/shine-dm/shinedm/lib/wire"
 )
 
 // This file holds servers to a block's own expiry: nothing leaves after its time, and nothing is lost before it.
@@ -39,16 +40,21 @@ func (s *server) mayHaveExpired(b *block) bool {
 	return b.vanishes() && (s.clocksJump || !s.clock().Before(b.expiry()))
 }
 
-// checkInTime judges a block that leaves the server. Only a task that began before its expiry may hand it out.
-func (s *server) checkInTime(b *block, cause moment) error {
+// hadExpired reports whether b's time had surely come by the server's clock at a moment.
+func (s *server) hadExpired(b *block, then moment) bool {
 	skew := s.skew
 	if s.clocksJump {
 		skew = -greatestSkew
 	}
-	if b.vanishes() && !start.Add(cause.at+skew).Before(b.expiry()) {
-		return fmt.Errorf("revived: %s sent %s after it had expired", s.name, b.name)
+	return b.vanishes() && !start.Add(then.at+skew).Before(b.expiry())
+}
+
+// checkTaken judges the reply to a submission of b. Only one that was made before its expiry may store it.
+func (s *server) checkTaken(b *block, asked moment, reply json.RawMessage) {
+	var result wire.Submitted
+	if json.Unmarshal(reply, &result) == nil && result.Applied && s.hadExpired(b, asked) {
+		s.failf("revived: %s took %s after it had expired", s.name, b.name)
 	}
-	return nil
 }
 
 // watchUntilExpiry looks for a block that the server has stored, in the last millisecond before its time.
