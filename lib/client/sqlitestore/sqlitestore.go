@@ -28,7 +28,7 @@ var pragmas = []string{
 	// This journal is emptied at each commit. A write-ahead log would keep old pages, and so deleted messages, around.
 	"journal_mode(TRUNCATE)",
 	"synchronous(EXTRA)",
-	"cache_size(-32000)", // KiB; a commit that outgrows the cache syncs its journal again and again
+	"cache_size(-8000)", // KiB; a commit that outgrows the cache syncs its journal again and again
 }
 
 // Store implements client.Store.
