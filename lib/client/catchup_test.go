@@ -350,10 +350,11 @@ func TestPingsComeAsOftenAsTheServerAsks(t *testing.T) {
 	}
 }
 
-func TestAListeningDeviceIsNotSentItsOwnMessages(t *testing.T) {
-	r, alice, bob := twoUsers(t)
+func TestADeviceOfAServerThatBillsRequestsIsNotSentItsOwnMessages(t *testing.T) {
+	r, alice, bob := twoBilledUsers(t)
+	check(t, alice.Sync(t.Context()))
 	l := alice.listen()
-	l.expect("caught-up")
+	l.expect("message hello", "caught-up")
 	backup := copyOf(t, alice)
 	arrivals := r.countArrivals()
 	alice.send("bob", "mine")
@@ -363,19 +364,29 @@ func TestAListeningDeviceIsNotSentItsOwnMessages(t *testing.T) {
 		t.Errorf("it was sent %d blocks", arrivals.Load())
 	}
 	wantError(t, l.stop(), context.Canceled)
-	backup.wantTexts("bob", "mine", "theirs")
+	backup.wantTexts("bob", "hello", "mine", "theirs")
+}
+
+func TestADeviceGoesWithoutEchoesOnceItSendsInABurst(t *testing.T) {
+	r, alice, _ := twoUsers(t)
+	alice.listen().expect("caught-up")
+	eventually(t, "a pair that asks for no echo", func() bool {
+		alice.send("bob", "mine")
+		pairs := sent[wire.Submit](r, wire.OpSendMessagePair)
+		echo := pairs[len(pairs)-1].Echo
+		return echo != nil && !*echo
+	})
 }
 
 func TestAMessageSentWithoutEchoIsFoundAgainIfItsAnswerIsLost(t *testing.T) {
-	r, alice, _ := twoUsers(t)
+	r, alice, _ := twoBilledUsers(t)
 	alice = newDevice(t, alice.account, func(o *client.Options) { o.RetryFor = time.Nanosecond })
-	alice.listen().expect("caught-up")
-	alice.send("bob", "begins a burst")
+	alice.listen().expect("message hello", "caught-up")
 	r.onReply(wire.OpSendMessagePair, func(f *wire.Frame) bool { f.Status = 500; return true })
 	if _, err := alice.Send(t.Context(), "bob", "arrived"); err == nil {
 		t.Fatal("the answer was not lost")
 	}
-	alice.wantTexts("bob", "begins a burst", "arrived")
+	alice.wantTexts("bob", "hello", "arrived")
 }
 
 func TestASessionThatTheServerLostIsReplacedUnasked(t *testing.T) {
