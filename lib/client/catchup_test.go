@@ -386,6 +386,8 @@ func TestAMessageSentWithoutEchoIsFoundAgainIfItsAnswerIsLost(t *testing.T) {
 	if _, err := alice.Send(t.Context(), "bob", "arrived"); err == nil {
 		t.Fatal("the answer was not lost")
 	}
+	// The listener may be the one that fetches it, while a Sync finds nothing left to ask for.
+	eventually(t, "the message", func() bool { return len(alice.history("bob")) > 1 })
 	alice.wantTexts("bob", "hello", "arrived")
 }
 
