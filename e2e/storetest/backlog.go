@@ -19,7 +19,7 @@ func backlog(f *fixture) {
 				continue
 			}
 			if !shown {
-				d.Block = nil
+				d.Block, d.Paired = nil, false
 			}
 			want = append(want, d)
 		}
@@ -50,6 +50,20 @@ func backlog(f *fixture) {
 	slices.Reverse(want)
 	read("the newest first", store.Page{Span: store.WholeMailbox, NewestFirst: true, Entries: 100}, want, false)
 	read("a page of the newest", store.Page{Span: middle, NewestFirst: true, Entries: 4}, want[1:5], true)
+}
+
+// pairedCopies gives one outgoing copy no incoming one, then an older one, and then its own.
+func pairedCopies(f *fixture) {
+	m := id("alice", "bob", 1)
+	for i, blocks := range [][]*envelope.Signed{message(m, 5)[1:], message(m, 0)[:1], message(m, 5)[:1]} {
+		f.tick()
+		f.equal("the new entries", len(f.commit(rules.Applied, blocks).Added), 1)
+		got, _, err := f.store.Backlog(f.ctx, device("alice"), store.Page{Span: store.WholeMailbox, Entries: 9, Bytes: 1 << 20})
+		f.check(err)
+		if want := i == 2; len(got) != 1 || got[0].Paired != want {
+			f.Errorf("after write %d the backlog is %+v; want one entry with Paired %v", i+1, got, want)
+		}
+	}
 }
 
 // ackedBySender commits a pair that one of alice's devices has already.

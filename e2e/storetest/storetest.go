@@ -45,6 +45,7 @@ var cases = []struct {
 	{"Acks", acks},
 	{"Backlog", backlog},
 	{"AckedBySender", ackedBySender},
+	{"PairedCopies", pairedCopies},
 	{"ClosedSessions", closedSessions},
 	{"Stamps", stamps},
 	{"SwapFile", swapFile},

@@ -94,6 +94,20 @@ var recordCases = []Case{
 		again := probe.Restore(lost.Outgoing(), paired.Outgoing()).With(object{"wholePairs": true})
 		t.expect(t.ok(d, again), object{"outcomes": []string{"alone", "duplicate"}})
 	}},
+	{Name: "an outgoing copy arrives as paired only if its incoming copy is there", run: func(t *trial) {
+		alice, bob := t.couple()
+		whole, alone := t.message(alice, bob), t.message(alice, bob)
+		d := t.listen(alice)
+		t.apply(whole.Pair())
+		t.expect(t.ok(t.logIn(alice), probe.Restore(alone.Outgoing())), object{"outcomes": []string{"applied"}})
+		expectPaired := func(d *device) {
+			t.expect(t.arrives(d, whole.Outgoing()).Payload, object{"paired": true})
+			t.expect(t.arrives(d, alone.Outgoing()).Payload, object{"paired": nil})
+		}
+		expectPaired(d)
+		t.step = "in the backlog"
+		expectPaired(t.reconnect(d))
+	}},
 	{Name: "RestoreHistory says how long to wait for a block that may pass, and takes the rest", run: func(t *trial) {
 		alice, bob := t.couple()
 		early, now := at(t.message(bob, alice), msFromNow(10*time.Minute)), t.message(bob, alice)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"slices"
 	"strconv"
 	"testing"
@@ -137,6 +138,41 @@ func TestAnOrdinaryLoginAsksForNothingMore(t *testing.T) {
 	if got := r.ops(); !slices.Equal(got, want) {
 		t.Errorf("got the requests %v", got)
 	}
+}
+
+func TestALoginAfterASendDoesNotAskAboutItsPair(t *testing.T) {
+	r, alice, _ := twoUsers(t)
+	check(t, alice.Sync(t.Context()))
+	alice.send("bob", "hello")
+	r.ops()
+	check(t, alice.Sync(t.Context()))
+	if got := r.ops(); slices.Contains(got, wire.OpRestoreHistory) {
+		t.Errorf("got the requests %v", got)
+	}
+}
+
+// The writer has not logged in since the copy was made, so nothing in its login shows the loss.
+func TestAPairIsSubmittedAgainAfterAnotherDeviceRestoredHalfOfIt(t *testing.T) {
+	t.Parallel()
+	s, saved := rig.StartServer(t), t.TempDir()
+	alice, bob := newDevice(t, must(client.NewAccount("alice", s.URL()))), newDevice(t, must(client.NewAccount("bob", s.URL())))
+	check(t, errors.Join(alice.Register(t.Context()), bob.Register(t.Context())))
+	laptop := newDevice(t, alice.account)
+	alice.send("bob", "kept")
+	for range 2 {
+		check(t, errors.Join(alice.Sync(t.Context()), laptop.Sync(t.Context())))
+	}
+	s.Stop()
+	check(t, os.CopyFS(saved, os.DirFS(s.Data)))
+	s.Start()
+	alice.send("bob", "lost")
+	laptop.wantTexts("bob", "kept", "lost")
+	s.Stop()
+	check(t, errors.Join(os.RemoveAll(s.Data), os.CopyFS(s.Data, os.DirFS(saved))))
+	s.Start()
+
+	check(t, errors.Join(laptop.Sync(t.Context()), alice.Sync(t.Context())))
+	bob.wantTexts("alice", "kept", "lost")
 }
 
 func TestAMoveGoesOnWhereItStoppedOverALinkThatKeepsDropping(t *testing.T) {

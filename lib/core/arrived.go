@@ -30,6 +30,9 @@ func arrivedEvent(d store.Delivery, host string, backlog bool) []byte {
 	number(`,"revisionTimeMs":`, b.RevisionTimeMs)
 	number(`,"reencryptedAtMs":`, b.ReencryptedAtMs)
 	text(`,"backlog":`, strconv.FormatBool(backlog))
+	if d.Paired {
+		text(`,"paired":`, "true")
+	}
 	e = base64.StdEncoding.AppendEncode(append(e, `,"blobB64":"`...), b.Raw)
 	return append(e, `"}}`...)
 }

@@ -16,10 +16,11 @@ func TestArrivedEventIsWhatTheEncoderWrites(t *testing.T) {
 	}}
 	anyID := regexp.MustCompile(`"requestId":"[^"]+"`)
 	for _, backlog := range []bool{true, false} {
-		got := arrivedEvent(store.Delivery{Login: "bob", Block: b}, "", backlog)
+		got := arrivedEvent(store.Delivery{Login: "bob", Block: b, Paired: backlog}, "", backlog)
 		want := encodeEvent(wire.EventMessageArrived, wire.Arrived{
 			MessageKey: b.Key(), BaseKey: b.BaseKey(), FromLogin: "A.l-i_ce", ToLogin: "Bob", TargetLogin: "Bob", MessageType: 1,
-			TimeMs: b.TimeMs, Nonce: b.Nonce, RevisionTimeMs: 7, ReencryptedAtMs: 8, Backlog: backlog, BlobB64: wire.EncodeBase64(b.Raw),
+			TimeMs: b.TimeMs, Nonce: b.Nonce, RevisionTimeMs: 7, ReencryptedAtMs: 8, Backlog: backlog, Paired: backlog,
+			BlobB64: wire.EncodeBase64(b.Raw),
 		})
 		if anyID.ReplaceAllString(string(got), "") != anyID.ReplaceAllString(string(want), "") {
 			t.Errorf("\n got %s\nwant %s", got, want)

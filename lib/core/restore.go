@@ -162,9 +162,7 @@ func (r *restoring) restore(ctx context.Context, b *envelope.Signed) (store.Chan
 		if err != nil {
 			return store.Change{}, err
 		}
-		// An older version of the incoming copy is not the one that belongs to b.
-		incoming := change.Old.Incoming
-		unpaired := needsPair && (incoming == nil || incoming.Compare(b.Version) < 0)
+		unpaired := needsPair && !store.Record{Incoming: change.Old.Incoming, Outgoing: b}.Paired()
 		switch {
 		case unpaired && change.Outcome == rules.Applied:
 			return store.Change{Outcome: wire.Unpaired}, nil

@@ -37,7 +37,7 @@ func ReadBacklog(ctx context.Context, from RecordReader, login string, page Page
 		for _, d := range record.Deliveries(keys[i]) {
 			// Another stamp means that the block was replaced meanwhile, by one with an event of its own.
 			if d.Login == login && d.Stamp == pending[i].Stamp {
-				pending[i].Block = d.Block
+				*pending[i] = d
 			}
 		}
 	}

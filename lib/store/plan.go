@@ -123,7 +123,10 @@ func (c *Change) diffMailboxes() {
 
 func without(list, others []Delivery) (rest []Delivery) {
 	for _, d := range list {
-		if !slices.Contains(others, d) {
+		same := func(other Delivery) bool {
+			return other.Login == d.Login && other.Stamp == d.Stamp && other.Block == d.Block
+		}
+		if !slices.ContainsFunc(others, same) {
 			rest = append(rest, d)
 		}
 	}

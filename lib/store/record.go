@@ -89,6 +89,11 @@ type Record struct {
 // IsZero reports whether nothing is stored.
 func (r Record) IsZero() bool { return r == Record{} }
 
+// Paired reports whether the outgoing copy has its incoming copy beside it. An older version of that does not count.
+func (r Record) Paired() bool {
+	return r.Outgoing != nil && r.Incoming != nil && r.Incoming.Compare(r.Outgoing.Version) >= 0
+}
+
 // Blocks returns what is stored: the incoming and then the outgoing copy, or the deletion.
 func (r Record) Blocks() (blocks []*envelope.Signed) {
 	for _, b := range [...]*envelope.Signed{r.Incoming, r.Outgoing, r.Deletion} {
@@ -104,6 +109,8 @@ type Delivery struct {
 	Login string
 	Stamp Stamp
 	Block *envelope.Signed
+	// Paired says that Block is an outgoing copy, and that [Record.Paired] holds.
+	Paired bool
 }
 
 // Deliveries returns the mailbox entries of the record stored under k.
@@ -117,7 +124,7 @@ func (r Record) Deliveries(k Key) []Delivery {
 		list = append(list, Delivery{Login: k.To, Stamp: r.ToStamp, Block: to})
 	}
 	if r.FromStamp != 0 {
-		list = append(list, Delivery{Login: k.From, Stamp: r.FromStamp, Block: from})
+		list = append(list, Delivery{Login: k.From, Stamp: r.FromStamp, Block: from, Paired: r.Paired()})
 	}
 	return list
 }

@@ -66,7 +66,9 @@ type Arrived struct {
 	RevisionTimeMs  uint64 `json:"revisionTimeMs"`
 	ReencryptedAtMs uint64 `json:"reencryptedAtMs"`
 	Backlog         bool   `json:"backlog"`
-	BlobB64         string `json:"blobB64"`
+	// Paired says of an outgoing copy that the server has its incoming copy too.
+	Paired  bool   `json:"paired,omitempty"`
+	BlobB64 string `json:"blobB64"`
 }
 
 // Restore is the payload of RestoreHistory.

@@ -78,6 +78,29 @@ test('a send whose checkpoint the server never heard of is checked too', async (
   await reads(await device(bob), alice.login, ['just before the crash']);
 });
 
+test('an unconfirmed send is checked although another device has restored half of its pair', async (t) => {
+  const wire = tap(t);
+  const { server, friends, device, reopen } = await serve(t);
+  const [alice, bob] = await friends();
+  const laptop = await device(alice);
+  await settle(alice, bob, laptop);
+  await closeAll(bob, laptop);
+  const refusal = { ok: false, status: 500, error: 'INTERNAL_ERROR' };
+  wire.filter = (frame) => (frame.op === 'AckSessionDelivery' ? { ...frame, ...refusal } : frame);
+  const putBack = await copyData(server);
+  await say(alice, bob.login, 'lost');
+  await alice.close();
+  wire.filter = (frame) => frame;
+  const witness = await reopen(laptop);
+  await settle(witness);
+  await witness.close();
+  await putBack();
+
+  await settle(await reopen(laptop));
+  await settle(await reopen(alice));
+  await reads(await device(bob), alice.login, ['lost']);
+});
+
 test('a backup from two keys ago: the stolen key is shut out, and a contact follows the chain', async (t) => {
   const { server, friends, device, reopen } = await serve(t);
   const [alice, bob] = await friends();

@@ -25,7 +25,7 @@ func mailboxPage(toColumns, fromColumns, order string) string {
 func backlogPage(order string) string {
 	boundary := fmt.Sprintf("(SELECT deletion FROM records WHERE indexed AND (%s) = (min(r.from_login, r.to_login), max(r.from_login, r.to_login), 0, 0, %d))",
 		keyColumns, store.KindBoundary)
-	return mailboxPage("coalesce(deletion, incoming), "+boundary, "coalesce(deletion, outgoing), "+boundary, order)
+	return mailboxPage("coalesce(deletion, incoming), NULL, "+boundary, "coalesce(deletion, outgoing), incoming, "+boundary, order)
 }
 
 var (
@@ -74,17 +74,27 @@ func (s *Store) Backlog(ctx context.Context, session store.SessionID, page store
 
 func scanDelivery(rows *sql.Rows, login string) (d store.Delivery, err error) {
 	var acked bool
-	var raw, rawBoundary []byte
+	var raw, rawIncoming, rawBoundary []byte
 	d.Login = login
-	if err = rows.Scan((*int64)(&d.Stamp), &acked, &raw, &rawBoundary); err != nil || acked {
+	if err = rows.Scan((*int64)(&d.Stamp), &acked, &raw, &rawIncoming, &rawBoundary); err != nil || acked {
 		return d, err
 	}
-	if d.Block, err = envelope.Parse(raw); err != nil || rawBoundary == nil {
+	if d.Block, err = envelope.Parse(raw); err != nil {
 		return d, err
+	}
+	if rawIncoming != nil {
+		incoming, err := envelope.Parse(rawIncoming)
+		if err != nil {
+			return d, err
+		}
+		d.Paired = store.Record{Incoming: incoming, Outgoing: d.Block}.Paired()
+	}
+	if rawBoundary == nil {
+		return d, nil
 	}
 	boundary, err := envelope.Parse(rawBoundary)
 	if err == nil && d.Block.TimeMs < boundary.TimeMs {
-		d.Block = nil
+		d.Block, d.Paired = nil, false
 	}
 	return d, err
 }

@@ -191,13 +191,14 @@ func (tx *Tx) Settle(url string, owed Owed, next *Debt) {
 }
 
 // Paid ends the Debt for a block that the server has just sent in its present version, and reports whether there was one.
-func (tx *Tx) Paid(url string, b *envelope.Signed) bool {
+// Where a rollback is only possible, the server's word that it has the whole pair spares asking it.
+func (tx *Tx) Paid(url string, b *envelope.Signed, paired bool) bool {
 	ref := tx.RefOf(b.ID, b.Type)
 	var debt Debt
 	if !tx.get(debtKey(url, ref), &debt) || debt.TextKept {
 		return false
 	}
-	if debt.Reason == Rollback && b.Type.IsOutgoing() && tx.WroteAt(url, b) {
+	if debt.Reason == Rollback && b.Type.IsOutgoing() && (!paired || !debt.Quiet) && tx.WroteAt(url, b) {
 		return false
 	}
 	tx.delete(debtKey(url, ref))

@@ -150,19 +150,12 @@ func (tx *Tx) HandOver(url string) {
 }
 
 // OweJournal turns the journal, up to a checkpoint, into debts that the server is checked for.
+// It may have gone back in time since, and another device may have restored just the user's own copy.
 func (tx *Tx) OweJournal(url string, through uint64) {
-	debt := Debt{Reason: Check, Quiet: true}
-	// With several servers, another device may have brought the user's own copy from one of the others.
-	if len(tx.Listed()) > 1 {
-		debt.Reason = Rollback
-	}
 	section := inJournals + url + " "
 	for _, name := range tx.between(section, "", padded(through+1)) {
 		for _, ref := range value[[]Ref](tx, section+name) {
-			if value[Debt](tx, debtKey(url, ref)).TextKept { // Only that reason reopens what was given up.
-				tx.Owe(url, ref, Debt{Reason: Rollback})
-			}
-			tx.Owe(url, ref, debt)
+			tx.Owe(url, ref, Debt{Reason: Rollback, Quiet: !value[Debt](tx, debtKey(url, ref)).TextKept})
 		}
 		tx.delete(section + name)
 	}

@@ -24,7 +24,7 @@ type arrival struct {
 	event wire.Arrived
 }
 
-// take verifies and stores blocks, and only then acknowledges them. It trusts nothing in an event but its block.
+// take verifies and stores blocks, and only then acknowledges them. What it stores comes from the blocks alone.
 func (r *Receiver) take(ctx context.Context, events []wire.Arrived) error {
 	var acks []wire.Ack
 	var parsed, accepted []arrival
@@ -179,7 +179,7 @@ func (r *Receiver) apply(tx *history.Tx, blocks []arrival) (c commit) {
 		if outcome == rules.Duplicate && b.Type == envelope.MessageOutgoing {
 			tx.CompareFiles(url, b.Signed)
 		}
-		if hasDebts && tx.Paid(url, b.Signed) {
+		if hasDebts && tx.Paid(url, b.Signed, b.event.Paired) {
 			c.progressed = true
 		}
 	}

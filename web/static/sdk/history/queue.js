@@ -229,9 +229,8 @@ export async function noteLogin(tx, device, { url, info }, login) {
 
   const journal = await tx.scan(Key.journalUpTo(url));
   for (const { keys, mode } of journal.filter(({ checkpoint }) => checkpoint > login.checkpoint)) {
-    // With several servers, another device may have brought the user's own copy from one of the others.
-    const strict = mode === 'check' && accessServers.length > 1;
-    await enqueue(tx, url, keys, { mode: strict ? 'rollback' : mode, quiet: mode === 'check' });
+    // The server may have gone back in time since, and another device may have restored just the user's own copy.
+    await enqueue(tx, url, keys, mode === 'check' ? { mode: 'rollback', quiet: true } : { mode, quiet: false });
   }
   if (journal.length > 0) tx.deleteRange(Key.journalUpTo(url));
 
@@ -281,18 +280,21 @@ export async function confirmCheckpoint(tx, url, { id, checkpoint }) {
 
 /**
  * Takes blocks that came from a server off its queue. After a rollback, another device may have restored one copy of
- * what this device wrote, which says nothing of the other copy.
+ * what this device wrote, which says nothing of the other copy. Where a rollback is only possible, the server's word
+ * that it has the whole pair spares asking it.
  * @param {Transaction} tx
  * @param {string} server
  * @param {string[]} keys
+ * @param {Set<string>} paired those of keys whose incoming copy the server has too
  */
-export async function noteArrivals(tx, server, keys) {
+export async function noteArrivals(tx, server, keys, paired) {
   if ((await readQueue(tx, server, 1)).length === 0) return;
   for (const key of keys) {
     /** @type {Entry | undefined} */
     const entry = await tx.get(slotOf({ server, key, mode: 'check' }));
-    if (!entry || entry.textKept || (entry.mode === 'rollback' && !isDeletion(entry) && (await tx.get(key))?.wrote))
-      continue;
+    if (!entry || entry.textKept) continue;
+    const mayBeAlone = entry.mode === 'rollback' && !isDeletion(entry) && !(entry.quiet && paired.has(key));
+    if (mayBeAlone && (await tx.get(key))?.wrote) continue;
     tx.delete(slotOf(entry));
   }
 }

@@ -30,7 +30,7 @@ import { openDelivery } from './open.js';
  * @import { Transaction } from '../store/store.js'
  *
  * @typedef {Version & {messageKey: string}} Ack
- * @typedef {Ack & {blobB64: string, backlog: boolean}} Delivery
+ * @typedef {Ack & {blobB64: string, backlog: boolean, paired?: boolean}} Delivery
  */
 
 // The most that one AckSessionDelivery takes.
@@ -337,17 +337,19 @@ export class Inbox {
     /** @param {Transaction} tx */
     const apply = async (tx) => {
       const [keys, news, changes] = /** @type {[string[], string[], Change[]]} */ ([[], [], []]);
+      const paired = /** @type {Set<string>} */ (new Set());
       for (const { delivery, opened } of judged) {
         const applied = opened ? await applyBlock(tx, device.me, opened, device.clientKey) : {};
         const { key, isNew, change, moreFiles } = applied;
         if (key && moreFiles) await enqueueWhole(tx, device, url, key, moreFiles > 0);
         if (key) keys.push(key);
+        if (key && delivery.paired) paired.add(key);
         if (key && isNew) news.push(key);
         if (change) changes.push(change);
         if (change?.kind === 'message' && opened?.block.type === Type.incoming && !delivery.backlog) live.push(change);
       }
       await addEvents(tx, changes);
-      if (!this.#isFormer) await noteArrivals(tx, url, keys);
+      if (!this.#isFormer) await noteArrivals(tx, url, keys, paired);
       await enqueueElsewhere(tx, device, url, news, 'move');
       return journal(tx, url, this.#isFormer || info.plain ? [] : keys);
     };
