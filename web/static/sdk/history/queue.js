@@ -285,9 +285,9 @@ export async function confirmCheckpoint(tx, url, { id, checkpoint }) {
  * @param {Transaction} tx
  * @param {string} server
  * @param {string[]} keys
- * @param {Set<string>} paired those of keys whose incoming copy the server has too
+ * @param {Set<string>} [paired] those of keys whose incoming copy the server has too
  */
-export async function noteArrivals(tx, server, keys, paired) {
+export async function noteArrivals(tx, server, keys, paired = new Set()) {
   if ((await readQueue(tx, server, 1)).length === 0) return;
   for (const key of keys) {
     /** @type {Entry | undefined} */
