@@ -83,8 +83,10 @@ demo: build ## Show two servers federating
 demo-solana: build $(EMULATOR) ## Show users on a local Solana chain, and a move from a server that is gone
 	@e2e/demo-solana.sh bin/shinedm
 
+# One simulation uses one core, so its seeds run as two halves.
 soak: ## Run 20,000 schedules of each simulation, and kill the server 100 times
-	go test ./e2e/sim ./e2e/sim/faults -count=1 -timeout 0 -v -run TestSeeds -seeds 20000
+	printf '%s\n' 1 10001 | xargs -P 2 -n 1 go test ./e2e/sim -count=1 -timeout 0 -v -run TestSeeds -seeds 10000 -first
+	go test ./e2e/sim/faults -count=1 -timeout 0 -v -run TestSeeds -seeds 20000
 	go test ./e2e -count=1 -timeout 0 -v -run TestKillUnderLoad -kills 100
 
 mutants: ## Show that the simulation's checker catches broken code

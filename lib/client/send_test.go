@@ -339,3 +339,25 @@ func TestAPhotoLosesItsPlaceUnlessTheOriginalIsAskedFor(t *testing.T) {
 		}
 	}
 }
+
+// To the device, an edit that is refused further on before its own answer comes looks like an old mark.
+func TestAnEditKeepsAMarkThatTheServerStillLists(t *testing.T) {
+	r, alice, _ := twoUsers(t)
+	check(t, alice.Sync(t.Context()))
+	m := alice.send("bob", "hello")
+	list := wire.UndeliveredList{Messages: []wire.Undelivered{{MessageKey: m.ID + "|1", Error: wire.CodeNotAccepted}}}
+	r.with(func() {
+		r.tamper = func(f *wire.Frame) bool {
+			f.Payload = bytes.Replace(f.Payload, []byte(`"allDelivered":true`), []byte(`"allDelivered":false`), 1)
+			if f.Op == wire.OpListUndelivered {
+				f.Payload = must(json.Marshal(list))
+			}
+			return true
+		}
+	})
+	isMarked := func() bool { return must(alice.History(t.Context(), "bob", 1))[0].Undelivered != nil }
+	alice.listen()
+	eventually(t, "the mark", isMarked)
+	must(alice.Edit(t.Context(), m.ID, "edited"))
+	eventually(t, "the mark on the edit", isMarked)
+}

@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { test } from 'node:test';
 import { MemoryStore, checkInvite, prepareAccount, registrationAt } from 'shinedm';
-import { clients, messages, reads, say } from './clients.js';
+import { clients, everything, messages, reads, say, settle, tap } from './clients.js';
 import { running, startGroup, startNeighbours, startServer } from './servers.js';
 import { eventually, slow } from './waiting.js';
 
@@ -83,4 +83,25 @@ test('two servers, each with its own bob; a file that is too large for the other
   await eventually(async () => (await one.message(id)).status, 'read');
   await two.delete(id);
   await reads(one, two.address, ['hello']);
+});
+
+test('an edit that the other server refuses before its own answer comes is marked', async (t) => {
+  const wire = tap(t);
+  const [a, b] = await running(t, startNeighbours());
+  const store = new MemoryStore();
+  const [alice, bob] = await Promise.all([clients(t, a).user('alice', { store }), clients(t, b).user('bob')]);
+  const { id } = await say(alice, bob.address, 'hello');
+  await reads(bob, alice.address, ['hello']);
+  await bob.setBlocked(alice.address, true);
+  await settle(alice, bob);
+  await bob.close();
+
+  let answer;
+  wire.filter = (frame) => (frame.op === 'SendMessagePair' ? void (answer = frame) : frame);
+  await alice.edit(id, 'edited');
+  await eventually(async () => (await everything(store)).some((record) => record?.cause?.code === 'NOT_ACCEPTED'), true);
+  wire.filter = (frame) => frame;
+  for (const socket of wire.sockets) socket.onmessage({ data: JSON.stringify(answer) });
+  await alice.flush();
+  await eventually(async () => (await alice.message(id)).status, 'undelivered');
 });

@@ -388,7 +388,8 @@ export class Client extends Chats {
     const { kinds, peers } = describeKeys(keys);
     const { connection } = this.#session;
     this.#outbox.notice(keys);
-    if (['fact', 'carry', 'boundary', 'timer-notes', 'rejected'].some((kind) => kinds.includes(kind))) this.#loop.wake();
+    const forTheLoop = ['fact', 'carry', 'boundary', 'timer-notes', 'rejected', 'unmarked'];
+    if (forTheLoop.some((kind) => kinds.includes(kind))) this.#loop.wake();
     if (kinds.includes('contact') && remote) connection?.inbox.retry();
     if (kinds.includes('deletions') && this.status.error?.code === 'USER_SUSPENDED') this.#session.nudge();
     device.emit('change', { peers, kinds, remote });

@@ -19,6 +19,8 @@ type Server struct {
 	Generation string `json:"generation,omitempty"`
 	// Resend says that the server has to be asked for all of the history again.
 	Resend bool `json:"resend,omitempty"`
+	// Unmarked says that a mark of the server's was taken off since it was last asked what it has not delivered.
+	Unmarked bool `json:"unmarked,omitempty"`
 	// Skipped says that the session began with no backlog.
 	Skipped bool `json:"skipped,omitempty"`
 	// FactsTurn is the [Tx.FactsTurn] with which the server was last made to agree, or 0 if it may have lost anything.

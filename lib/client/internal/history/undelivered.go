@@ -63,6 +63,16 @@ func (tx *Tx) UndeliveredAt(id envelope.ID) *Undelivered {
 // UnmarkUndelivered takes the mark off.
 func (tx *Tx) UnmarkUndelivered(id envelope.ID) { tx.unset(inUndelivered + tx.place(id)) }
 
+// UnmarkForNewVersion takes the mark off a block that has just been sent again. The new version may have been refused
+// before its own answer came, and then the mark is about that. So the server that listed it has to be asked again.
+func (tx *Tx) UnmarkForNewVersion(id envelope.ID) {
+	if source := value[Undelivered](tx, inUndelivered+tx.place(id)).Source; source != "" {
+		tx.ChangeServer(source, func(s *Server) { s.Unmarked = true })
+		tx.RaiseWork()
+	}
+	tx.UnmarkUndelivered(id)
+}
+
 // unmarkIfFoundHere takes off a mark that no server lists, and so none would take back.
 func (tx *Tx) unmarkIfFoundHere(id envelope.ID) {
 	if mark := value[*Undelivered](tx, inUndelivered+tx.place(id)); mark != nil && mark.Source == "" {

@@ -156,7 +156,7 @@ func (o *Outbox) upload(ctx context.Context, cn *link.Conn, files []link.File, w
 // keep stores a block that server has accepted from this device.
 func (o *Outbox) keep(ctx context.Context, server string, b history.Written) {
 	o.warnUnkept(o.DB.Update(ctx, func(tx *history.Tx) {
-		tx.UnmarkUndelivered(b.ID)
+		tx.UnmarkForNewVersion(b.ID)
 		tx.Sent(server, b)
 	}))
 }

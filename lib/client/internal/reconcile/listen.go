@@ -120,6 +120,9 @@ func (l *Loop) roundWhileListening(ctx context.Context, cn *link.Conn, receiver 
 	if !wire.Lists(listed, cn.Server) {
 		return false, link.ErrStartOver
 	}
+	if err := l.checkUndeliveredIfUnmarked(ctx, cn); err != nil {
+		return false, err
+	}
 	r := &round{Loop: l}
 	if err := r.askAboutRejected(ctx, cn, receiver); err != nil {
 		return false, err

@@ -50,6 +50,18 @@ func (l *Loop) checkUndeliveredAfterLogin(ctx context.Context, cn *link.Conn) er
 	return err
 }
 
+// checkUndeliveredIfUnmarked is for a connection that stays open. Any other asks after its next login.
+func (l *Loop) checkUndeliveredIfUnmarked(ctx context.Context, cn *link.Conn) error {
+	var due bool
+	err := l.DB.UpdateIfNeeded(ctx, func(tx *history.Tx) {
+		tx.ChangeServer(cn.Server, func(s *history.Server) { due, s.Unmarked = s.Unmarked, false })
+	})
+	if err == nil && due {
+		_, err = l.checkUndelivered(ctx, cn)
+	}
+	return err
+}
+
 // checkUndelivered brings the marks on the user's blocks up to date, and returns how many forwards are still being tried.
 func (l *Loop) checkUndelivered(ctx context.Context, cn *link.Conn) (pending int, err error) {
 	if cn.IsPlain() {

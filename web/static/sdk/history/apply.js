@@ -118,6 +118,18 @@ export async function dropEdit(tx, peer, id) {
   if (draft?.editing?.id === id) tx.put(Key.draft(peer), { ...draft, editing: undefined });
 }
 
+/**
+ * Takes the mark of an undelivered block off for its new version. That may have been refused before it was stored
+ * here, and then the mark is about it. So the server has to be asked again.
+ * @param {Transaction} tx @param {string} peer @param {Block} block
+ */
+async function unmark(tx, peer, block) {
+  const key = Key.undelivered(peer, block);
+  const mark = await tx.get(key);
+  if (mark) tx.delete(key);
+  if (mark?.at) tx.put(Key.unmarked, true);
+}
+
 /** @param {Transaction} tx @param {Me} me @param {ChatRecord} chat @param {Opened} opened */
 async function storeMessage(tx, me, chat, { block, content = { text: '', files: [] } }) {
   const { peer } = chat;
@@ -135,7 +147,7 @@ async function storeMessage(tx, me, chat, { block, content = { text: '', files: 
   noteExpiry(tx, Key.message(peer, block), block);
   const version = { revisionTimeMs: block.revisionTimeMs, reencryptedAtMs: block.reencryptedAtMs };
   const old = message.stored;
-  if (old && compareVersions(version, old) > 0) tx.delete(Key.undelivered(peer, block));
+  if (old && compareVersions(version, old) > 0) await unmark(tx, peer, block);
   // Text that was read under a key that this device no longer has is better than none.
   const keepOld = content.problem && old && old.revisionTimeMs === version.revisionTimeMs;
   if (old && !keepOld) await forgetFilesOf(tx, message, content.files);
@@ -289,7 +301,7 @@ export async function applyBlock(tx, me, opened, clientKey = '') {
       break;
     case 'tombstone':
       await storeTombstone(tx, chat, block);
-      if (isNew) tx.delete(Key.undelivered(peer, block));
+      if (isNew) await unmark(tx, peer, block);
       change = 'deleted';
       break;
     case 'boundary':

@@ -120,6 +120,8 @@ export const Key = {
   checkpoint: 'checkpoint',
   /** Present while the server has yet to be asked for the whole history. */
   resend: 'resend',
+  /** Present from when a server's mark of an undelivered block is taken off, until the server is asked again. */
+  unmarked: 'unmarked',
   /** Present once a program has listened for events. */
   listening: 'listening',
   /** Present from when the user's record is put back until the next login. */

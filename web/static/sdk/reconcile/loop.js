@@ -231,11 +231,14 @@ export class Loop {
 
   /** @param {Server} server */
   async #syncUndelivered(server) {
-    if (!this.#undeliveredDue && !this.#resting.has('undelivered')) return;
+    const { store } = this.#device;
+    const unmarked = await store.get(Key.unmarked);
+    if (unmarked) await store.write(async (tx) => tx.delete(Key.unmarked));
+    if (!unmarked && !this.#undeliveredDue && !this.#resting.has('undelivered')) return;
     this.#undeliveredDue = false;
     if (server.allDelivered) {
       server.allDelivered = false;
-      return this.#device.store.write((tx) => setUndelivered(tx, server.url, []));
+      return store.write((tx) => setUndelivered(tx, server.url, []));
     }
     const { pending, listed } = await syncUndelivered(this.#device, server);
     // No event tells when a block that is marked gets through after all.
