@@ -87,7 +87,7 @@ func (c *conversation) applyMessage(b *envelope.Signed) rules.Outcome {
 	c.put(shortKey(b.ID, place), true)
 	c.expireAt(b.ExpiresAtMs, inMessages+place)
 	if replaced != nil {
-		c.delete(inUndelivered + place) // A new version is forwarded afresh.
+		c.UnmarkForNewVersion(b.ID)
 	}
 	event := Event{ID: b.BaseKey(), RevisionTimeMs: b.RevisionTimeMs}
 	switch {
@@ -147,7 +147,7 @@ func (c *conversation) erase(place string) *envelope.Signed {
 		c.delete(shortKey(b.ID, place))
 		c.delete(inMessages + place)
 		c.delete(inWritten + inMessages + place)
-		c.delete(inUndelivered + place)
+		c.UnmarkForNewVersion(b.ID)
 		c.dropUnread(place)
 	}
 	return b

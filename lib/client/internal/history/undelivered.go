@@ -63,8 +63,8 @@ func (tx *Tx) UndeliveredAt(id envelope.ID) *Undelivered {
 // UnmarkUndelivered takes the mark off.
 func (tx *Tx) UnmarkUndelivered(id envelope.ID) { tx.unset(inUndelivered + tx.place(id)) }
 
-// UnmarkForNewVersion takes the mark off a block that has just been sent again. The new version may have been refused
-// before its own answer came, and then the mark is about that. So the server that listed it has to be asked again.
+// UnmarkForNewVersion takes the mark off a message whose new version, or deletion, is forwarded afresh. That may have been
+// refused before it was stored here, and then the mark is about it. So the server that listed it has to be asked again.
 func (tx *Tx) UnmarkForNewVersion(id envelope.ID) {
 	if source := value[Undelivered](tx, inUndelivered+tx.place(id)).Source; source != "" {
 		tx.ChangeServer(source, func(s *Server) { s.Unmarked = true })
