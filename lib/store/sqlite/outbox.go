@@ -53,7 +53,9 @@ func (s *Store) Enqueue(ctx context.Context, throttle string, now time.Time, job
 			return err
 		}
 		for _, job := range jobs {
-			job.ID = w.stamps(now, 1)
+			if job.ID, err = w.freeJobID(job, now); err != nil {
+				return err
+			}
 			if err := w.addJobs(job); err != nil {
 				return err
 			}
@@ -61,6 +63,17 @@ func (s *Store) Enqueue(ctx context.Context, throttle string, now time.Time, job
 		return nil
 	})
 	return added && err == nil, err
+}
+
+// freeJobID passes over the ids that another process, such as an admin command, has given in the same millisecond.
+func (w *writer) freeJobID(job store.Job, now time.Time) (store.Stamp, error) {
+	const query = "SELECT EXISTS (SELECT 1 FROM jobs WHERE lane = ? AND due_ms = ? AND id = ?)"
+	for {
+		id, taken := w.stamps(now, 1), false
+		if err := w.row(query, []any{job.Lane, job.DueMs, id}, &taken); err != nil || !taken {
+			return id, err
+		}
+	}
 }
 
 func (w *writer) passThrottle(name string, now time.Time) (bool, error) {

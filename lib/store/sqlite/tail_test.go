@@ -52,3 +52,16 @@ func wantIntact(t *testing.T, s *Store) {
 		t.Errorf("SQLite's own check says %q, %v", verdict, err)
 	}
 }
+
+func TestTwoProcessesEnqueueInOneMillisecond(t *testing.T) {
+	path, now := filepath.Join(t.TempDir(), "test.db"), time.Now()
+	job := store.NewJob(store.NewLane(store.LaneErase, "a|b"), store.Key{}, now)
+	for i := range 3 {
+		s := open(t, path)
+		_, err := s.Enqueue(t.Context(), "", now, []store.Job{job})
+		must(t, err)
+		if jobs, err := s.Jobs(t.Context(), job.Lane, store.Job{}, 9); err != nil || len(jobs) != i+1 {
+			t.Fatalf("got %d jobs and the error %v, want %d", len(jobs), err, i+1)
+		}
+	}
+}
