@@ -53,10 +53,7 @@ func (s *Store) Enqueue(ctx context.Context, throttle string, now time.Time, job
 			return err
 		}
 		for _, job := range jobs {
-			if job.ID, err = w.freeJobID(job, now); err != nil {
-				return err
-			}
-			if err := w.addJobs(job); err != nil {
+			if err := w.addNewJob(job, now); err != nil {
 				return err
 			}
 		}
@@ -65,15 +62,16 @@ func (s *Store) Enqueue(ctx context.Context, throttle string, now time.Time, job
 	return added && err == nil, err
 }
 
-// freeJobID passes over the ids that another process, such as an admin command, has given in the same millisecond.
-func (w *writer) freeJobID(job store.Job, now time.Time) (store.Stamp, error) {
+// addNewJob gives a job its id. It passes over those that another process, such as an admin command, gave in the same millisecond.
+func (w *writer) addNewJob(job store.Job, now time.Time) error {
 	const query = "SELECT EXISTS (SELECT 1 FROM jobs WHERE lane = ? AND due_ms = ? AND id = ?)"
-	for {
-		id, taken := w.stamps(now, 1), false
-		if err := w.row(query, []any{job.Lane, job.DueMs, id}, &taken); err != nil || !taken {
-			return id, err
+	for taken := true; taken; {
+		job.ID = w.stamps(now, 1)
+		if err := w.row(query, []any{job.Lane, job.DueMs, job.ID}, &taken); err != nil {
+			return err
 		}
 	}
+	return w.addJobs(job)
 }
 
 func (w *writer) passThrottle(name string, now time.Time) (bool, error) {

@@ -55,7 +55,7 @@ func wantIntact(t *testing.T, s *Store) {
 
 func TestTwoProcessesEnqueueInOneMillisecond(t *testing.T) {
 	path, now := filepath.Join(t.TempDir(), "test.db"), time.Now()
-	job := store.NewJob(store.NewLane(store.LaneErase, "a|b"), store.Key{}, now)
+	job := store.NewJob(store.NewLane(store.LaneErase, "a|b"), store.Key{ID: envelope.ID{From: "a", To: "b"}, Kind: store.KindBoundary}, now)
 	for i := range 3 {
 		s := open(t, path)
 		_, err := s.Enqueue(t.Context(), "", now, []store.Job{job})

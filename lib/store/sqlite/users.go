@@ -64,8 +64,7 @@ func (s *Store) ChangeUser(ctx context.Context, login string, change func(*store
 			return nil
 		}
 		for _, job := range jobs {
-			job.ID = w.stamps(time.UnixMilli(job.CreatedMs), 1)
-			if err := w.addJobs(job); err != nil {
+			if err := w.addNewJob(job, time.UnixMilli(job.CreatedMs)); err != nil {
 				return err
 			}
 		}
