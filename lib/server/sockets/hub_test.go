@@ -1,6 +1,7 @@
 package sockets
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net/http"
@@ -29,7 +30,7 @@ type echo struct {
 func (e *echo) Handle(_ context.Context, _ core.Caller, request []byte, reply func(int, []byte)) {
 	e.started.Add(1)
 	<-e.release
-	reply(200, request)
+	reply(200, bytes.Clone(request))
 }
 
 func (*echo) SendMissed(context.Context, string, store.Span) error { return nil }
