@@ -81,10 +81,10 @@ func (s *Store) file(hash envelope.Hash) store.File {
 func (s *Store) SwapFile(_ context.Context, f store.File) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if old := s.files[f.Hash]; old.Version != f.Version || old.Refs != 0 {
+	if old := s.files[f.Hash]; old.Version != f.Version || old.Refs != f.Refs {
 		return store.ErrConflict
 	}
-	f.Version, f.Refs = f.Version+1, 0
+	f.Version++
 	s.files[f.Hash] = f
 	return nil
 }

@@ -70,7 +70,8 @@ func (d *Data) Upload(size int) probe.File {
 	d.t.Helper()
 	f := probe.NewFile(size)
 	d.Must(d.Blobs.Put(d.t.Context(), f.Hash, int64(size), bytes.NewReader(f.Bytes)))
-	d.Must(files.Catalog{Store: d.Store, Blobs: d.Blobs, Now: time.Now}.Adopt(d.t.Context(), []envelope.Hash{f.Hash}))
+	_, err := files.Catalog{Store: d.Store, Blobs: d.Blobs, Now: time.Now}.Adopt(d.t.Context(), []envelope.Hash{f.Hash})
+	d.Must(err)
 	return f
 }
 

@@ -143,7 +143,6 @@ func (s screens) checkMissing(d *device) error {
 		case !d.sawOnce[m.id] && s.refusedAndForgotten(m):
 		case s.mayBeDeleted(m, client.Message{ID: m.id, Time: m.time}, d):
 		case s.beyondRepair(m.sending, d.user, func(v view) bool { return v.messages[m.id].ID != "" }):
-		case !d.sawOnce[m.id] && s.fileIsLost(m, d.user):
 		default:
 			s.checkNotErasedEarly(d, m)
 			return fmt.Errorf("lost: %s lacks %s", d.name, m.name)
@@ -157,13 +156,6 @@ func (s screens) checkMissing(d *device) error {
 func (s screens) refusedAndForgotten(m *message) bool {
 	blocksSender := func(b *blocking) bool { return b.blocked && b.by == m.to && b.peer == m.from }
 	return slices.ContainsFunc(s.blockings, blocksSender) && !m.sending.device.remembers(m.sending.began)
-}
-
-// fileIsLost reports whether reader's server may have lost m's file, and its author cannot send m again or knows
-// nothing of that. A server takes no message without its files, and nobody but the author can take one off.
-func (s screens) fileIsLost(m *message, reader *user) bool {
-	notSentAgain := (!m.sending.ok || s.told[m.id] && reader == m.to) && len(s.losses) > 0
-	return m.hasFile && (notSentAgain || s.beyondRepair(m.sending, reader, func(view) bool { return false }))
 }
 
 // mayBeDeleted counts a lying operator's clear only for a device that did not yet have
@@ -188,7 +180,7 @@ func (s screens) checkAgreement(d *device) error {
 			if m == nil || m.forgery != nil || ours.Text == theirs.Text {
 				continue
 			}
-			if s.clearedByForgery(m, theirs) || s.fileIsLost(m, d.user) {
+			if s.clearedByForgery(m, theirs) {
 				continue
 			}
 			return fmt.Errorf("disagreement: %s shows %q, and %s %q", other.name, theirs.Text, d.name, ours.Text)

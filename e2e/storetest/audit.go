@@ -87,8 +87,8 @@ func auditFiles(ctx context.Context, s store.Scanner, refs map[envelope.Hash]int
 		switch {
 		case f.Refs != refs[f.Hash]:
 			return fmt.Errorf("file %s counts %d references, and a recount gives %d", f.Hash, f.Refs, refs[f.Hash])
-		case f.Refs > 0 && !f.Live:
-			return fmt.Errorf("file %s has references and is not live", f.Hash)
+		case f.Refs > 0 && !f.Live && !f.Awaited():
+			return fmt.Errorf("file %s has references, and is neither live nor awaited", f.Hash)
 		}
 		delete(refs, f.Hash)
 		return nil

@@ -15,7 +15,7 @@ func swapFile(f *fixture) {
 	f.wantErr("a version of a file with no row", f.store.SwapFile(f.ctx, store.File{Hash: a.Hash, Version: 1}), store.ErrConflict)
 
 	f.oneWins(8, func(int) error {
-		return f.store.SwapFile(f.ctx, store.File{Hash: a.Hash, Size: a.Size, Live: true, Refs: 5})
+		return f.store.SwapFile(f.ctx, store.File{Hash: a.Hash, Size: a.Size, Live: true})
 	})
 	live := store.File{Hash: a.Hash, Size: a.Size, Live: true, Version: 1}
 	f.equal("a new row", f.file(a), live)
@@ -23,7 +23,6 @@ func swapFile(f *fixture) {
 	m := id("alice", "bob", 1000)
 	f.commit(rules.Applied, message(m, 0, a))
 	f.wantErr("a row read before it was referenced", f.store.SwapFile(f.ctx, live), store.ErrConflict)
-	f.wantErr("a row with references", f.store.SwapFile(f.ctx, f.file(a)), store.ErrConflict)
 	f.commit(rules.Applied, tombstone(m))
 	f.equal("a row whose references are gone", f.file(a), live)
 
@@ -76,6 +75,33 @@ func fileRefusals(f *fixture) {
 	f.commit(rules.Deleted, message(old, 6, unknown))
 	f.commit(rules.Applied, boundary(id("alice", "bob", 500)))
 	f.commit(rules.ConversationDeleted, message(id("alice", "bob", 499), 0, unknown))
+}
+
+func awaitedFile(f *fixture) {
+	live, awaited, removed := f.liveFiles(1)[0], attachment(8), attachment(9)
+	f.check(f.store.SwapFile(f.ctx, store.File{Hash: awaited.Hash, Size: awaited.Size}))
+	f.check(f.store.SwapFile(f.ctx, store.File{Hash: removed.Hash}))
+	m := id("alice", "bob", 1000)
+	commit := func(withoutFiles bool, files ...envelope.Attachment) error {
+		sub := f.submission(message(m, 0, files...)[:1])
+		sub.WithoutFiles = withoutFiles
+		_, err := f.store.Commit(f.ctx, sub)
+		return err
+	}
+	f.wantErr("an ordinary commit", commit(false, awaited), store.ErrFileMissing)
+	f.wantErr("another size", commit(true, envelope.Attachment{Hash: awaited.Hash, Size: 1}), store.ErrFileMissing)
+	f.wantErr("a row that awaits nothing", commit(true, removed), store.ErrFileMissing)
+	f.wantErr("no size", commit(true, envelope.Attachment{Hash: removed.Hash}), store.ErrFileMissing)
+	f.wantErr("a live file's wrong size", commit(true, envelope.Attachment{Hash: live.Hash, Size: 1}), store.ErrFileSize)
+	f.check(commit(true, live, awaited))
+	row := f.file(awaited)
+	f.equal("the awaited file", row, store.File{Hash: awaited.Hash, Size: awaited.Size, Refs: 1, Version: 1})
+	f.check(Audit(f.ctx, f.store))
+
+	row.Live = true
+	f.check(f.store.SwapFile(f.ctx, row))
+	f.commit(rules.Applied, message(m, 0, live, awaited))
+	f.equal("references once it has come", f.file(awaited).Refs, int64(2))
 }
 
 func fileReferences(f *fixture) {

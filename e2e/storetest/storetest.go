@@ -50,6 +50,7 @@ var cases = []struct {
 	{"Stamps", stamps},
 	{"SwapFile", swapFile},
 	{"FileRefusals", fileRefusals},
+	{"AwaitedFile", awaitedFile},
 	{"FileReferences", fileReferences},
 	{"LargestCommit", largestCommit},
 	{"JobsOfACommit", jobsOfACommit},

@@ -33,7 +33,7 @@ func (d Data) checkPairing(ctx context.Context) error {
 	}
 	missing := 0
 	err = d.Store.EachFile(ctx, func(row store.File) error {
-		if row.Refs == 0 {
+		if row.Refs == 0 || row.Awaited() {
 			return nil
 		}
 		switch _, err := d.Blobs.Stat(ctx, row.Hash); {

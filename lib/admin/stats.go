@@ -73,7 +73,7 @@ func (d Data) countFiles(ctx context.Context, s *Stats) error {
 		row, err := d.Store.File(ctx, info.Hash)
 		s.Files++
 		s.FileBytes += info.Size
-		if row.Refs == 0 {
+		if !row.Keeps(info.Size) {
 			s.UnreferencedFiles++
 			s.UnreferencedBytes += info.Size
 		}

@@ -132,7 +132,9 @@ func (a *audit) checkFileRows(ctx context.Context) error {
 		if row.Refs != l.refs {
 			a.fault("file %s: its reference count is off by %+d", row.Hash, row.Refs-l.refs)
 		}
-		if listed {
+		if row.Awaited() && row.Refs > 0 { // The server never had it.
+			delete(a.listed, row.Hash)
+		} else if listed {
 			l.hasRow = row.Live
 			a.listed[row.Hash] = l
 		}

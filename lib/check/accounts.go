@@ -114,6 +114,26 @@ var accountCases = []Case{
 		t.expect(t.ok(d, probe.Restore(withFile.Incoming())), object{"outcomes": []string{"applied"}})
 		t.stored(alice, deleted.Block(5), sent.Outgoing(), received.Incoming(), withFile.Incoming())
 	}},
+	{Name: "RestoreHistory can take a message without its file, and goes on asking for that", run: func(t *trial) {
+		alice, bob := t.couple()
+		m, file := t.message(bob, alice), probe.NewFile(100)
+		m.Files = []probe.File{file}
+		d := t.logIn(alice)
+		for _, outcome := range []string{"applied", "duplicate"} {
+			reply := t.ok(d, op("RestoreHistory", object{"blobsB64": [][]byte{m.Incoming()}, "withoutFiles": true}))
+			t.expect(reply, object{"outcomes": []string{outcome}})
+		}
+		t.stored(alice, m.Incoming())
+		t.refused(t.anonymous(), m.Pair(), 422, "FILE_NOT_FOUND")
+
+		reply := t.ok(d, probe.Restore(m.Incoming()))
+		t.expect(reply, object{"outcomes": []string{"FILE_NOT_FOUND"}})
+		uploads := reply.Objects("uploads")
+		t.require(len(uploads) == 1, "uploads is %.300s", spell(uploads))
+		t.sendTo(uploads[0], file)
+		t.expect(t.ok(d, probe.Restore(m.Incoming())), object{"outcomes": []string{"duplicate"}})
+		t.ok(t.anonymous(), m.Pair())
+	}},
 	{Name: "RestoreHistory takes what a previous key signed while it was the user's", run: func(t *trial) {
 		old, bob := t.newUser(), t.everyone()[0]
 		update, _ := t.nextKey(old)

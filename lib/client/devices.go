@@ -50,6 +50,7 @@ func (c *Client) Devices(ctx context.Context) ([]Device, error) {
 }
 
 // Revoke signs a device out, also on a server that is later put back from a backup.
+// ErrUnfinished says that only the server in use knows so far; any Sync or Listen tells the rest.
 // It cannot take the account's key away from that device: ReplaceKey does that.
 func (c *Client) Revoke(ctx context.Context, deviceID string) error {
 	missing := link.Errorf(ErrNotFound, "there is no device %.80q", deviceID)

@@ -68,7 +68,7 @@ var (
 // Errors about the account.
 var (
 	// ErrUnfinished says that a server still lacks something. Nothing is lost: see [Client.Unfinished].
-	ErrUnfinished = errors.New("not everything has reached your servers yet")
+	ErrUnfinished = reconcile.ErrUnfinished
 	// ErrOnChain says that the user's record is on Solana, and that neither a server nor [Options.Wallet] pays for it.
 	ErrOnChain = reconcile.ErrOnChain
 	// ErrKeyNotEverywhere says that ReplaceKey has worked, but that an access server may still take the old key.

@@ -71,6 +71,24 @@ func TestARevokedDeviceStaysOutUntilItLogsIn(t *testing.T) {
 	}
 }
 
+func TestASignOutWhoseNoteIsRefusedIsNotCalledDone(t *testing.T) {
+	r, _, bob := twoUsers(t)
+	ctx, laptop := t.Context(), newDevice(t, bob.account)
+	lost := must(laptop.Devices(ctx))[0]
+	if !lost.Current {
+		t.Fatalf("the latest login is %+v", lost)
+	}
+	r.onReply(wire.OpSendMessagePair, func(f *wire.Frame) bool {
+		f.Status, f.OK, f.Error = 403, false, wire.CodeQuotaExceeded
+		return true
+	})
+	wantError(t, bob.Revoke(ctx, lost.ID), client.ErrUnfinished)
+	wantError(t, laptop.Sync(ctx), client.ErrRevoked)
+	r.onReply("", nil)
+	must(bob.Reconcile(ctx))
+	check(t, bob.Revoke(ctx, must(bob.Devices(ctx))[0].ID)) // It is this device.
+}
+
 func TestProcessesThatShareAStoreAreOneDevice(t *testing.T) {
 	_, alice, bob := twoUsers(t)
 	alice.send("bob", "hello")

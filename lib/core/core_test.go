@@ -35,10 +35,11 @@ type harness struct {
 
 type nowhere struct{}
 
-func (nowhere) Post(context.Context, []core.Post) []string   { return nil }
-func (nowhere) Send(context.Context, string, [][]byte) error { return nil }
-func (nowhere) Close(context.Context, string) error          { return nil }
-func (nowhere) Adopt(context.Context, []envelope.Hash) error { return nil }
+func (nowhere) Post(context.Context, []core.Post) []string           { return nil }
+func (nowhere) Send(context.Context, string, [][]byte) error         { return nil }
+func (nowhere) Close(context.Context, string) error                  { return nil }
+func (nowhere) Adopt(context.Context, []envelope.Hash) (bool, error) { return false, nil }
+func (nowhere) Await(context.Context, []envelope.Attachment) error   { return nil }
 
 const self = "wss://here.example/ws"
 

@@ -39,9 +39,11 @@ type Directory interface {
 
 // Files admits uploaded files. Package files has it.
 type Files interface {
-	// Adopt makes those of the files whose bytes are in place fit to be referenced.
-	// One that is not there, or is being removed, is no error.
-	Adopt(ctx context.Context, hashes []envelope.Hash) error
+	// Adopt makes those of the files whose bytes are in place fit to be referenced, and reports
+	// whether all are. One that is not there, or is being removed, is no error.
+	Adopt(ctx context.Context, hashes []envelope.Hash) (all bool, err error)
+	// Await makes the files that are not here fit for a commit WithoutFiles.
+	Await(ctx context.Context, attachments []envelope.Attachment) error
 }
 
 // Uploads says where a file's bytes should go. Package files has it.

@@ -27,8 +27,9 @@ const (
 // restoring is one RestoreHistory request.
 type restoring struct {
 	*Core
-	conn       store.Conn
-	wholePairs bool
+	conn         store.Conn
+	wholePairs   bool
+	withoutFiles bool
 	// restriction, if set, refuses the user's messages and receipts.
 	restriction *wire.Error
 	end         time.Time
@@ -61,7 +62,7 @@ func (c *Core) restoreHistory(ctx context.Context, call *call, p *wire.Restore) 
 	if err := c.limitRestores(login, len(p.BlobsB64)); err != nil {
 		return nil, err
 	}
-	r := &restoring{Core: c, conn: conn, wholePairs: p.WholePairs, end: c.deps.Now().Add(restoreTime)}
+	r := &restoring{Core: c, conn: conn, wholePairs: p.WholePairs, withoutFiles: p.WithoutFiles, end: c.deps.Now().Add(restoreTime)}
 	if r.restriction, err = c.restriction(ctx, login, login); err != nil {
 		return nil, err
 	}
@@ -132,6 +133,9 @@ func (r *restoring) restoreConversation(ctx context.Context, items []*restoreIte
 		}
 		item.err = recovering(func() (err error) {
 			item.change, err = r.restore(ctx, item.block)
+			if err == nil && item.change.Outcome == rules.Duplicate && !r.withoutFiles {
+				err = r.checkStoredFiles(ctx, item)
+			}
 			return err
 		})
 		if item.err == nil {
@@ -152,7 +156,7 @@ func (r *restoring) restore(ctx context.Context, b *envelope.Signed) (store.Chan
 		return store.Change{}, err
 	}
 	sub := r.submission(blocks)
-	sub.AckedBy, sub.MaybeStored = r.conn.AckID(), true
+	sub.AckedBy, sub.MaybeStored, sub.WithoutFiles = r.conn.AckID(), true, r.withoutFiles
 	if isDeletion(b) {
 		sub.Jobs = r.route(users, "").Forwards(sub.Key(), blocks, sub.Now)
 	}
@@ -187,6 +191,22 @@ func (r *restoring) restore(ctx context.Context, b *envelope.Signed) (store.Chan
 	}
 	r.wake(change.Jobs)
 	return change, nil
+}
+
+// checkStoredFiles refuses a duplicate whose files are still awaited, so that a device which can get them is asked to.
+func (r *restoring) checkStoredFiles(ctx context.Context, item *restoreItem) error {
+	b, stored := item.block, item.change.Old.Incoming
+	if b.Type.IsOutgoing() {
+		stored = item.change.Old.Outgoing
+	}
+	if len(b.Attachments) == 0 || !slices.Equal(b.Attachments, stored.Attachments) {
+		return nil
+	}
+	all, err := r.deps.Files.Adopt(ctx, store.ListedFiles(b))
+	if err == nil && !all {
+		return wire.Refuse(wire.CodeFileNotFound, "the server has the message without its files")
+	}
+	return doing("looking for the attachments", err)
 }
 
 // checkRestriction lets only the deletions of a restricted user through.

@@ -148,7 +148,11 @@ func (c *Core) commit(ctx context.Context, sub store.Submission) (store.Change, 
 	}
 	change, err := c.deps.Store.Commit(ctx, sub)
 	if errors.Is(err, store.ErrFileMissing) {
-		if err := c.deps.Files.Adopt(ctx, store.ListedFiles(sub.Blocks...)); err != nil {
+		_, err = c.deps.Files.Adopt(ctx, store.ListedFiles(sub.Blocks...))
+		if err == nil && sub.WithoutFiles {
+			err = c.deps.Files.Await(ctx, sub.Blocks[0].Attachments)
+		}
+		if err != nil {
 			return change, doing("looking for the attachments", err)
 		}
 		sub.Now = c.deps.Now()

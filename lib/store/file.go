@@ -8,9 +8,9 @@ import (
 	"github.com/shine-dm/shinedm/lib/envelope"
 )
 
-// File is the row of an attachment. A commit may only reference a file that is
-// Live, and the clean-up first takes that away, so the two cannot both win. Rows
-// are never removed: Version must outlive the bytes to expose a stale writer.
+// File is the row of an attachment. A commit may only reference a file that is Live, unless it is
+// WithoutFiles. The clean-up first takes Live away, so the two cannot both win. Rows are
+// never removed: Version must outlive the bytes to expose a stale writer.
 type File struct {
 	Hash envelope.Hash
 	Size uint64
@@ -24,6 +24,13 @@ type File struct {
 	Version int64
 }
 
+// Awaited reports whether a history was restored without the file. Size is then what its blocks say.
+func (f File) Awaited() bool { return !f.Live && f.Size != 0 }
+
+// Keeps reports whether the row's references are to bytes of that size. An awaited file's blocks
+// are paid for by the size that they list, so they must not keep other bytes from the clean-up.
+func (f File) Keeps(size int64) bool { return f.Refs != 0 && (f.Live || f.Size == uint64(size)) }
+
 // Why a commit may refuse an attachment.
 var (
 	ErrFileMissing = errors.New("the server does not have the attachment")
@@ -36,7 +43,9 @@ type FileChange struct {
 	Delta int64 // added to Refs; may be 0
 	// Needed says that an applied copy lists the file, so the row must be Live and have Size.
 	Needed bool
-	Size   uint64
+	// MayBeAwaited lets the row of a file that is Needed be Awaited instead of Live.
+	MayBeAwaited bool
+	Size         uint64
 }
 
 // CheckFiles returns an error that wraps ErrFileMissing or ErrFileSize if the
@@ -50,7 +59,7 @@ func (c *Change) CheckFiles(row func(envelope.Hash) (File, error)) error {
 		switch file, err := row(change.Hash); {
 		case err != nil:
 			return err
-		case !file.Live:
+		case !file.Live && (!change.MayBeAwaited || file.Size != change.Size):
 			return fmt.Errorf("%w %s", ErrFileMissing, change.Hash)
 		case file.Size != change.Size:
 			wrongSize = fmt.Errorf("%w %s", ErrFileSize, change.Hash)
@@ -88,6 +97,12 @@ func (c *Change) file(hash envelope.Hash) *FileChange {
 func (c *Change) release(b *envelope.Signed) {
 	for _, hash := range ListedFiles(b) {
 		c.file(hash).Delta--
+	}
+}
+
+func (c *Change) allowAwaitedFiles() {
+	for i, f := range c.Files {
+		c.Files[i].MayBeAwaited = f.Size != 0 // A row with no size is not Awaited.
 	}
 }
 

@@ -23,6 +23,8 @@ type Submission struct {
 	Outdated *envelope.Signed
 	// Host is this server's address host. It matters only to blocks that name their users by address.
 	Host string
+	// WithoutFiles lets the blocks list files that are Awaited.
+	WithoutFiles bool
 	// MaybeStored says that the blocks are often known already, as a peer's are. Only the cost depends on it.
 	MaybeStored bool
 	Now         time.Time
@@ -70,6 +72,9 @@ func Plan(sub Submission, old Record, boundary *envelope.Signed, stamp Stamp) Ch
 		c.Outcome = rules.Applied
 		c.diffMailboxes()
 		c.addJobs(sub, stamp)
+	}
+	if sub.WithoutFiles {
+		c.allowAwaitedFiles()
 	}
 	return c
 }

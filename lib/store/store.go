@@ -123,8 +123,8 @@ type Mailboxes interface {
 type Files interface {
 	// File returns a File with only its Hash set if there is no such row.
 	File(ctx context.Context, hash envelope.Hash) (File, error)
-	// SwapFile stores f with its Version raised by one and no references, if the row
-	// still has f.Version (0: no row) and no references. Otherwise it returns ErrConflict.
+	// SwapFile stores f with its Version raised by one, if the row still has
+	// f.Version (0: no row) and f.Refs. Otherwise it returns ErrConflict.
 	SwapFile(ctx context.Context, f File) error
 }
 

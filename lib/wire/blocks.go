@@ -76,6 +76,8 @@ type Restore struct {
 	BlobsB64 []string `json:"blobsB64"`
 	// WholePairs leaves out an outgoing copy whose incoming copy the server lacks. Its outcome is [Unpaired].
 	WholePairs bool `json:"wholePairs,omitempty"`
+	// WithoutFiles takes messages whose files the server lacks. It serves those once somebody uploads them.
+	WithoutFiles bool `json:"withoutFiles,omitempty"`
 }
 
 // Unpaired is the outcome of an outgoing copy that [Restore.WholePairs] has left out.

@@ -30,6 +30,21 @@ test('a device link opens only with its code, however that is typed', async (t) 
   await assert.rejects(openDeviceLink(link, 'AAAA-AAAA-AAAA'), { code: 'WRONG_LINK_CODE' });
 });
 
+test('a sign-out whose note is refused is not called done', async (t) => {
+  const wire = tap(t);
+  const { user, device } = clients(t, server);
+  const alice = await user('Alice');
+  const phone = await device(alice, { deviceName: 'Phone' });
+  await phone.sync();
+  const { id } = (await alice.account.devices()).find(({ name }) => name === 'Phone');
+  const refusal = { ok: false, status: 403, error: 'QUOTA_EXCEEDED', payload: {} };
+  wire.filter = (frame) => (frame.op === 'SendMessagePair' ? { ...frame, ...refusal } : frame);
+  await assert.rejects(alice.account.revoke(id), { code: 'SIGN_OUT_UNFINISHED' });
+  await failsWith(phone, 'REVOKED');
+  wire.filter = (frame) => frame;
+  assert.equal((await alice.reconcile()).done, true);
+});
+
 test('a revoked device stays out, and one whose session was lost signs in again', async (t) => {
   const { user, device } = clients(t, server);
   const store = new MemoryStore();

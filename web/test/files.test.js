@@ -103,6 +103,29 @@ test('a server that is put back from a backup gets a lost file again', async (t)
   assert.equal(await contentOf(reader, message), 'content');
 });
 
+test('a device that has a file adds it to a message that another restored without it', async (t) => {
+  const [own] = await running(t, Promise.all([startServer()]));
+  const { friends, device, reopen } = clients(t, own);
+  const [alice, bob] = await friends();
+  const phone = await device(bob);
+  await phone.sync();
+  const backup = await backUp(own);
+  const message = await say(alice, bob.login, 'a caption', withFile('content'));
+  await reads(phone, alice.login, ['a caption']);
+  await reads(bob, alice.login, ['a caption']);
+  assert.equal(await contentOf(phone, message), 'content');
+  await Promise.all([alice.close(), phone.close()]);
+  await own.putBack(backup);
+
+  const { left } = await bob.reconcile();
+  assert.deepEqual(left.map(({ id, textKept }) => [id, textKept]), [[message.id, true]]);
+  const reader = await device(bob);
+  await reads(reader, alice.login, ['a caption']);
+  await assert.rejects(contentOf(reader, message), { code: 'FILE_NOT_FOUND' });
+  await settle(await reopen(phone));
+  assert.equal(await contentOf(reader, message), 'content');
+});
+
 test("a file's shape, preview and length arrive, outlast an edit, and give way to a long text", async (t) => {
   const [alice, bob] = await clients(t, server).friends();
   const pixels = { width: 2, height: 1, data: Uint8ClampedArray.of(1, 2, 3, 255, 4, 5, 6, 255) };

@@ -308,6 +308,32 @@ func TestALostFileCostsNoMessageAndABackupMendsIt(t *testing.T) {
 	to.WantFaults()
 }
 
+func TestAnAwaitedFileIsNoFaultAndStaysAwaited(t *testing.T) {
+	from, to := rig.NewData(t), rig.NewData(t)
+	m, file := probe.NewMessage(alice, bob, "text"), probe.NewFile(10)
+	m.Files = []probe.File{file}
+	block, err := envelope.Parse(m.Incoming())
+	from.Must(err)
+	from.Must(from.Store.SwapFile(t.Context(), store.File{Hash: file.Hash, Size: file.Size}))
+	_, err = from.Store.Commit(t.Context(), store.Submission{Blocks: []*envelope.Signed{block}, WithoutFiles: true, Now: time.Now()})
+	from.Must(err)
+	from.WantFaults()
+
+	if got := mustLoad(to, export(from)); got != (backup.Summary{Records: 1}) {
+		t.Errorf("imported %+v", got)
+	}
+	to.WantFaults()
+	if row, err := to.Store.File(t.Context(), file.Hash); err != nil || !row.Awaited() || row.Refs != 1 {
+		t.Errorf("got %+v, %v", row, err)
+	}
+
+	from.Must(from.Blobs.Put(t.Context(), file.Hash, 10, bytes.NewReader(file.Bytes)))
+	if got := mustLoad(to, export(from)); got != (backup.Summary{Files: 1}) {
+		t.Errorf("once it has come, imported %+v", got)
+	}
+	to.WantFaults()
+}
+
 func TestAnOlderVersionMendsOnlyFilesThatAreStillListed(t *testing.T) {
 	old, current := rig.NewData(t), rig.NewData(t)
 	m := probe.NewMessage(alice, bob, "text")

@@ -19,6 +19,8 @@ const dataLineSize = 48 << 10
 type file struct {
 	Hash envelope.Hash `json:"hash"`
 	Size int64         `json:"size"`
+	// Awaited says that the server never had the file, so it is no loss if no data follow.
+	Awaited bool `json:"awaited,omitempty"`
 }
 
 // fileData is the next bytes of the last file.
@@ -33,7 +35,11 @@ func (e *exporter) file(ctx context.Context, a envelope.Attachment) error {
 		return nil
 	}
 	e.written[a.Hash] = true
-	if err := e.write("file", &file{Hash: a.Hash, Size: int64(a.Size)}); err != nil {
+	row, err := e.Store.File(ctx, a.Hash)
+	if err != nil {
+		return err
+	}
+	if err := e.write("file", &file{Hash: a.Hash, Size: int64(a.Size), Awaited: row.Awaited()}); err != nil {
 		return err
 	}
 	body, err := e.Blobs.Open(ctx, a.Hash)
@@ -41,12 +47,14 @@ func (e *exporter) file(ctx context.Context, a envelope.Attachment) error {
 		defer body.Close()
 		err = files.CopyChecked(dataLines{e}, body, a.Hash, int64(a.Size))
 	}
-	if admin.IsLost(err) {
-		e.summary.LostFiles++
-		return nil
+	if !admin.IsLost(err) {
+		e.summary.Files++
+		return err
 	}
-	e.summary.Files++
-	return err
+	if !row.Awaited() {
+		e.summary.LostFiles++
+	}
+	return nil
 }
 
 // dataLines writes a stream as data lines.
@@ -86,9 +94,10 @@ func (f *fileBytes) Read(p []byte) (int, error) {
 
 // placedFile is where a file lies in the export.
 type placedFile struct {
-	size, offset int64
-	once         sync.Once
-	err          error // of restoring it
+	file
+	offset int64
+	once   sync.Once
+	err    error // of restoring it
 }
 
 // mendFiles restores those files that a stored copy lists, in case the store has lost their bytes.
@@ -123,24 +132,28 @@ func (im *importer) restoreFiles(ctx context.Context, hashes []envelope.Hash) er
 func (im *importer) restoreFile(ctx context.Context, hash envelope.Hash, f *placedFile) error {
 	_, err := im.Blobs.Stat(ctx, hash)
 	if errors.Is(err, store.ErrNotFound) {
-		if err = im.Blobs.Put(ctx, hash, f.size, &fileBytes{lines: im.export.readFrom(f.offset)}); err == nil {
+		if err = im.Blobs.Put(ctx, hash, f.Size, &fileBytes{lines: im.export.readFrom(f.offset)}); err == nil {
 			im.count(&im.summary.Files)
 		}
 	}
-	if admin.IsLost(err) {
+	catalog := files.Catalog{Store: im.Store, Blobs: im.Blobs, Now: im.now}
+	switch {
+	case admin.IsLost(err) && f.Awaited:
+		return catalog.Await(ctx, []envelope.Attachment{{Hash: hash, Size: uint64(f.Size)}})
+	case admin.IsLost(err):
 		im.count(&im.summary.LostFiles)
-		return im.admitLost(ctx, hash, f.size)
-	} else if err != nil {
-		return err
+		return im.admitLost(ctx, hash, f.Size)
+	case err == nil:
+		_, err = catalog.Adopt(ctx, []envelope.Hash{hash})
 	}
-	return files.Catalog{Store: im.Store, Blobs: im.Blobs, Now: im.now}.Adopt(ctx, []envelope.Hash{hash})
+	return err
 }
 
 // admitLost lets a message in without its file, as it was on the exporting server. The
 // alternative is to lose its text as well. Verify names the file, and an upload mends it.
 func (im *importer) admitLost(ctx context.Context, hash envelope.Hash, size int64) error {
 	row, err := im.Store.File(ctx, hash)
-	if err != nil || row.Live {
+	if err != nil || row.Live || row.Refs != 0 {
 		return err
 	}
 	return im.Store.SwapFile(ctx, store.File{Hash: hash, Size: uint64(size), Live: true, Version: row.Version})

@@ -62,7 +62,7 @@ func (im *importer) check(ctx context.Context, export io.ReaderAt) (err error) {
 		case *header:
 			im.summary.CreatedMs = l.CreatedMs
 		case *file:
-			im.files[l.Hash] = &placedFile{size: l.Size, offset: next}
+			im.files[l.Hash] = &placedFile{file: *l, offset: next}
 		case *record:
 			if inTail {
 				return errors.New("the export has a record after its users")

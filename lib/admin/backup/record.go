@@ -85,7 +85,7 @@ func (im *importer) record(ctx context.Context, r *record) error {
 		return nil
 	}
 	commit := func() (store.Change, error) {
-		return im.Store.Commit(ctx, store.Submission{Blocks: blocks, Host: im.host, Now: im.now()})
+		return im.Store.Commit(ctx, store.Submission{Blocks: blocks, Host: im.host, WithoutFiles: true, Now: im.now()})
 	}
 	change, err := commit()
 	switch {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shine-dm/shinedm/lib/envelope"
+	"github.com/shine-dm/shinedm/lib/store"
 	"github.com/shine-dm/shinedm/lib/wire"
 	"github.com/shine-dm/shinedm/lib/wire/wsclient"
 )
@@ -86,6 +87,9 @@ func (l *link) upload(ctx context.Context, target wire.UploadTarget, file envelo
 	ctx, cancel := context.WithTimeout(ctx, 2*peerTimeout+time.Duration(file.Size/slowestUpload)*time.Second)
 	defer cancel()
 	content, err := l.pool.blobs.Open(ctx, file.Hash)
+	if errors.Is(err, store.ErrNotFound) { // The peer may have the block without the file too. If not, it refuses the block.
+		return nil
+	}
 	if err != nil {
 		return fmt.Errorf("opening the attachment %s: %w", file.Hash, err)
 	}

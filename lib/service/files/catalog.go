@@ -17,7 +17,10 @@ const (
 	removalTimeout = 30 * time.Second
 )
 
-// Catalog keeps files' rows in step with their bytes, so that no message is ever stored
+// largestAwaited bounds the size that a block may claim for a file that nobody has seen, so that no sum of charges overflows.
+const largestAwaited = 1 << 40
+
+// Catalog keeps files' rows in step with their bytes, so that no message is ever accepted
 // without its file. A commit needs a Live row. Collect takes that away before it touches
 // the bytes, and Adopt gives it only if the row did not change while it looked at them.
 type Catalog struct {
@@ -27,31 +30,57 @@ type Catalog struct {
 }
 
 // Adopt implements core.Files.
-func (c Catalog) Adopt(ctx context.Context, hashes []envelope.Hash) error {
+func (c Catalog) Adopt(ctx context.Context, hashes []envelope.Hash) (all bool, err error) {
+	all = true
 	for _, hash := range hashes {
-		err := c.adopt(ctx, hash)
+		live, err := c.adopt(ctx, hash)
 		for errors.Is(err, store.ErrConflict) && ctx.Err() == nil { // each conflict is another's progress
-			err = c.adopt(ctx, hash)
+			live, err = c.adopt(ctx, hash)
 		}
 		if err != nil {
-			return fmt.Errorf("admitting file %s: %w", hash, err)
+			return false, fmt.Errorf("admitting file %s: %w", hash, err)
+		}
+		all = all && live
+	}
+	return all, nil
+}
+
+func (c Catalog) adopt(ctx context.Context, hash envelope.Hash) (live bool, err error) {
+	row, err := c.Store.File(ctx, hash)
+	if err != nil || row.Live || c.beingRemoved(row) {
+		return row.Live, err
+	}
+	info, err := c.Blobs.Stat(ctx, hash)
+	if errors.Is(err, store.ErrNotFound) {
+		return false, nil
+	}
+	if err != nil || row.Refs != 0 && !row.Keeps(info.Size) {
+		return false, err
+	}
+	return true, c.Store.SwapFile(ctx, store.File{Hash: hash, Size: uint64(info.Size), Refs: row.Refs, Live: true, Version: row.Version})
+}
+
+// Await implements core.Files.
+func (c Catalog) Await(ctx context.Context, attachments []envelope.Attachment) error {
+	for _, file := range attachments {
+		err := c.await(ctx, file)
+		for errors.Is(err, store.ErrConflict) && ctx.Err() == nil {
+			err = c.await(ctx, file)
+		}
+		if err != nil {
+			return fmt.Errorf("noting that file %s is awaited: %w", file.Hash, err)
 		}
 	}
 	return nil
 }
 
-func (c Catalog) adopt(ctx context.Context, hash envelope.Hash) error {
-	row, err := c.Store.File(ctx, hash)
-	if err != nil || row.Live || c.beingRemoved(row) {
+func (c Catalog) await(ctx context.Context, file envelope.Attachment) error {
+	row, err := c.Store.File(ctx, file.Hash)
+	if err != nil || row.Live || row.Refs != 0 || row.Size == file.Size || file.Size > largestAwaited {
 		return err
 	}
-	info, err := c.Blobs.Stat(ctx, hash)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return c.Store.SwapFile(ctx, store.File{Hash: hash, Size: uint64(info.Size), Live: true, Version: row.Version})
+	row.Size = file.Size
+	return c.Store.SwapFile(ctx, row)
 }
 
 func (c Catalog) beingRemoved(row store.File) bool { return c.Now().UnixMilli() < row.RemovingUntilMs }
@@ -64,7 +93,7 @@ func (c Catalog) Collect(ctx context.Context, before time.Time, dryRun bool, rem
 			return nil
 		}
 		row, err := c.Store.File(ctx, info.Hash)
-		if err != nil || row.Refs != 0 || c.beingRemoved(row) {
+		if err != nil || row.Keeps(info.Size) || c.beingRemoved(row) {
 			return err
 		}
 		if !dryRun {
@@ -86,8 +115,11 @@ func (c Catalog) remove(ctx context.Context, row store.File) error {
 	start := c.Now()
 	ctx, cancel := context.WithTimeout(ctx, removalTimeout)
 	defer cancel()
-	leased := store.File{Hash: row.Hash, RemovingUntilMs: start.Add(removalLease).UnixMilli(), Version: row.Version}
-	if err := c.Store.SwapFile(ctx, leased); err != nil {
+	row.Live, row.RemovingUntilMs = false, start.Add(removalLease).UnixMilli()
+	if row.Refs == 0 { // Otherwise it is still awaited.
+		row.Size = 0
+	}
+	if err := c.Store.SwapFile(ctx, row); err != nil {
 		return err
 	}
 	// By the wall clock, as timers stand still while a machine sleeps.
@@ -97,5 +129,6 @@ func (c Catalog) remove(ctx context.Context, row store.File) error {
 	if err := c.Blobs.Delete(ctx, row.Hash); err != nil {
 		return err
 	}
-	return c.Store.SwapFile(ctx, store.File{Hash: row.Hash, Version: row.Version + 1})
+	row.RemovingUntilMs, row.Version = 0, row.Version+1
+	return c.Store.SwapFile(ctx, row)
 }

@@ -75,7 +75,8 @@ func (a *archive) send(file probe.File, before func(string) error) bool {
 	m := probe.NewMessage(probe.NewUser("alice"), probe.NewUser("bob"), "a file")
 	m.Files = []probe.File{file}
 	block, err := envelope.Parse(m.Incoming())
-	err = errors.Join(err, a.catalog(before).Adopt(a.t.Context(), []envelope.Hash{file.Hash}), before("Commit"))
+	_, adoptErr := a.catalog(before).Adopt(a.t.Context(), []envelope.Hash{file.Hash})
+	err = errors.Join(err, adoptErr, before("Commit"))
 	if err == nil {
 		_, err = a.store.Commit(a.t.Context(), store.Submission{Blocks: []*envelope.Signed{block}, Now: a.now})
 	}
@@ -111,6 +112,29 @@ func TestCollectTakesOnlyOldFilesThatNothingLists(t *testing.T) {
 	}
 }
 
+func TestAnAwaitedFileIsKeptOnlyAtTheSizeThatWasListed(t *testing.T) {
+	for _, listed := range []uint64{10, 1, 0, 1 << 63} {
+		a, file := newArchive(t), probe.NewFile(10)
+		m := probe.NewMessage(probe.NewUser("alice"), probe.NewUser("bob"), "a file")
+		m.Files = []probe.File{{Hash: file.Hash, Size: listed}}
+		block, err := envelope.Parse(m.Incoming())
+		if err == nil {
+			check(t, a.catalog(freely).Await(t.Context(), block.Attachments))
+			_, err = a.store.Commit(t.Context(), store.Submission{Blocks: []*envelope.Signed{block}, WithoutFiles: true, Now: a.now})
+		}
+		if believable := listed == 10 || listed == 1; believable != (err == nil) {
+			t.Errorf("size %d: got %v", listed, err)
+		}
+		for range 2 {
+			check(t, a.blobs.Put(t.Context(), file.Hash, 10, bytes.NewReader(file.Bytes)))
+			check(t, a.collect(freely))
+			if kept := has(t, a.blobs, file.Hash); kept != (listed == 10) {
+				t.Errorf("size %d: kept is %v", listed, kept)
+			}
+		}
+	}
+}
+
 // Each bit of a schedule says whether the sender or the clean-up takes the next step.
 func TestNoOrderOfStepsLeavesAMessageWithoutItsFile(t *testing.T) {
 	seen := map[string]bool{}
@@ -119,7 +143,8 @@ func TestNoOrderOfStepsLeavesAMessageWithoutItsFile(t *testing.T) {
 			a := newArchive(t)
 			file := put(t, a.blobs, 10)
 			if schedule>>8 == 1 { // the file has a row already
-				check(t, a.catalog(freely).Adopt(t.Context(), []envelope.Hash{file.Hash}))
+				_, err := a.catalog(freely).Adopt(t.Context(), []envelope.Hash{file.Hash})
+				check(t, err)
 			}
 			turns := [2]chan struct{}{make(chan struct{}, 8), make(chan struct{}, 8)}
 			wait := func(who int) func(string) error { return func(string) error { <-turns[who]; return nil } }

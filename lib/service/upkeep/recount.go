@@ -177,7 +177,7 @@ func (s Sweeper) holdStands(ctx context.Context, hold store.Row) (bool, error) {
 		return false, err
 	}
 	file, err := s.Store.File(ctx, hash)
-	if err != nil || file.Refs > 0 {
+	if err != nil || file.Keeps(hold.Count) {
 		return false, err
 	}
 	if _, err := s.Blobs.Stat(ctx, hash); !errors.Is(err, store.ErrNotFound) {

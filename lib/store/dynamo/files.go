@@ -20,12 +20,14 @@ func parseFile(it item) (store.File, error) {
 	}, it.damaged(err)
 }
 
-// changeFile moves a file's count, provided that a file that is needed is live and has the right size.
+// changeFile moves a file's count, provided that a file that is needed has the right size, and is live if it must be.
 func (s *Store) changeFile(change store.FileChange) action {
 	e := expression{update: "ADD #refs :delta", values: item{":delta": number(change.Delta)}}
 	if change.Needed {
-		e.condition = "attribute_exists(#live) AND #size = :size"
-		e.values[":size"] = number(change.Size)
+		e.condition, e.values[":size"] = "#size = :size", number(change.Size)
+		if !change.MayBeAwaited {
+			e.condition += " AND attribute_exists(#live)"
+		}
 	}
 	return s.update(fileKey(change.Hash), e)
 }
@@ -42,14 +44,14 @@ func (s *Store) File(ctx context.Context, hash envelope.Hash) (store.File, error
 // SwapFile implements store.Files.
 func (s *Store) SwapFile(ctx context.Context, f store.File) error {
 	row := fileKey(f.Hash).with(item{
-		"size": number(f.Size), "refs": number(0), "removingUntil": number(f.RemovingUntilMs), "version": number(f.Version + 1),
+		"size": number(f.Size), "refs": number(f.Refs), "removingUntil": number(f.RemovingUntilMs), "version": number(f.Version + 1),
 	})
 	if f.Live {
 		row["live"] = number(1)
 	}
 	expected := absent
 	if f.Version != 0 {
-		expected = expression{condition: "#version = :version AND #refs = :none", values: item{":version": number(f.Version), ":none": number(0)}}
+		expected = expression{condition: "#version = :version AND #refs = :refs", values: item{":version": number(f.Version), ":refs": number(f.Refs)}}
 	}
 	return s.write(ctx, s.put(row, expected))
 }

@@ -31,9 +31,9 @@ func (s *Store) SwapFile(ctx context.Context, f store.File) error {
 		if err != nil {
 			return err
 		}
-		if stored.Version != f.Version || stored.Refs != 0 {
+		if stored.Version != f.Version || stored.Refs != f.Refs {
 			return store.ErrConflict
 		}
-		return w.exec("REPLACE INTO files (hash, "+fileColumns+") VALUES (?, ?, 0, ?, ?, ?)", f.Hash[:], f.Size, f.Live, f.RemovingUntilMs, f.Version+1)
+		return w.exec("REPLACE INTO files (hash, "+fileColumns+") VALUES (?, ?, ?, ?, ?, ?)", f.Hash[:], f.Size, f.Refs, f.Live, f.RemovingUntilMs, f.Version+1)
 	})
 }

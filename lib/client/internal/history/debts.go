@@ -195,7 +195,7 @@ func (tx *Tx) Settle(url string, owed Owed, next *Debt) {
 func (tx *Tx) Paid(url string, b *envelope.Signed, paired bool) bool {
 	ref := tx.RefOf(b.ID, b.Type)
 	var debt Debt
-	if !tx.get(debtKey(url, ref), &debt) || debt.TextKept {
+	if !tx.get(debtKey(url, ref), &debt) || tx.mayLackFiles(ref, debt) {
 		return false
 	}
 	if debt.Reason == Rollback && b.Type.IsOutgoing() && (!paired || !debt.Quiet) && tx.WroteAt(url, b) {
@@ -205,8 +205,18 @@ func (tx *Tx) Paid(url string, b *envelope.Signed, paired bool) bool {
 	return true
 }
 
+// mayLackFiles reports whether a server that has the block of a Debt must still be asked about
+// its files. Another device may have given it the block without them.
+func (tx *Tx) mayLackFiles(ref Ref, debt Debt) bool {
+	if !debt.TextKept && (debt.Quiet || debt.Final) {
+		return false
+	}
+	stored := tx.Block(ref)
+	return stored != nil && len(stored.Attachments) > 0
+}
+
 // CompareFiles deals with the user's own copy of a message that a server has sent at the stored version. If only one of
-// the two has files, a device has carried the text alone while they were out of reach. The whole one is kept, and owed.
+// the two has files, a device has submitted the text alone while they were out of reach. The whole one is kept, and owed.
 func (tx *Tx) CompareFiles(url string, b *envelope.Signed) {
 	ref := tx.RefOf(b.ID, b.Type)
 	stored := tx.Block(ref)

@@ -130,7 +130,7 @@ func (c *carrier) give(ctx context.Context, batch []*offer) error {
 		if err != nil || len(batch) == 0 {
 			return err
 		}
-		reply, err := c.restore(ctx, batch)
+		reply, err := c.restore(ctx, restoreRequest(batch))
 		if err != nil {
 			return err
 		}
@@ -168,16 +168,19 @@ func (c *carrier) give(ctx context.Context, batch []*offer) error {
 	return nil
 }
 
-func (c *carrier) restore(ctx context.Context, batch []*offer) (reply wire.Restored, err error) {
-	var request wire.Restore
+func restoreRequest(batch []*offer) (request wire.Restore) {
 	for _, o := range batch {
 		request.BlobsB64 = append(request.BlobsB64, wire.EncodeBase64(o.sent.Raw))
 		request.WholePairs = request.WholePairs || o.wantsWholePair()
 	}
+	return request
+}
+
+func (c *carrier) restore(ctx context.Context, request wire.Restore) (reply wire.Restored, err error) {
 	if err := c.cn.CallPatiently(ctx, wire.OpRestoreHistory, request, &reply); err != nil {
 		return reply, fmt.Errorf("restoring the history to %s: %w", c.cn.Server, err)
 	}
-	if len(reply.Outcomes) != len(batch) {
+	if len(reply.Outcomes) != len(request.BlobsB64) {
 		return reply, fmt.Errorf("%w to %s", wsclient.ErrMalformed, wire.OpRestoreHistory)
 	}
 	return reply, nil

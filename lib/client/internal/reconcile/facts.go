@@ -54,7 +54,11 @@ func (l *Loop) SetBlocked(ctx context.Context, typed string, blocked bool) error
 	}))
 }
 
-// Revoke closes one of the user's sessions, and makes a fact of it, so that it stays closed after a rollback.
+// ErrUnfinished is package client's, which documents it.
+var ErrUnfinished = errors.New("not everything has reached your servers yet")
+
+// Revoke closes one of the user's sessions, and makes a fact of it. Only the fact's note signs that device
+// out at the user's other servers, or after a move or a rollback, so Revoke has not finished without it.
 func (l *Loop) Revoke(ctx context.Context, sessionID string) error {
 	var isPlain, maybeClosed bool
 	err := l.Link.Reach(ctx, link.Route{Login: true}, func(cn *link.Conn) error {
@@ -69,7 +73,13 @@ func (l *Loop) Revoke(ctx context.Context, sessionID string) error {
 	if err != nil || isPlain {
 		return err
 	}
-	return l.decide(ctx, func(tx *history.Tx) { tx.SetFact(history.FactClosed, sessionID, history.Yes) })
+	if err := l.DB.Update(ctx, func(tx *history.Tx) { tx.SetFact(history.FactClosed, sessionID, history.Yes) }); err != nil {
+		return err
+	}
+	if err := l.writeNotes(ctx, link.Route{}); err != nil && !errors.Is(err, link.ErrRevoked) { // It may be this device.
+		return fmt.Errorf("the device is signed out at one server, but %w: %w", ErrUnfinished, err)
+	}
+	return nil
 }
 
 // SetFact stores a fact that only the user's devices need to know, and tells them.
@@ -82,7 +92,7 @@ func (l *Loop) decide(ctx context.Context, set func(*history.Tx)) error {
 	if err := l.DB.Update(ctx, set); err != nil {
 		return err
 	}
-	if err := l.writeNotes(ctx); err != nil {
+	if err := l.writeNotes(ctx, link.Route{Once: true}); err != nil {
 		l.Warn(fmt.Errorf("your other devices will be told later: %w", err))
 	}
 	return nil
@@ -101,11 +111,11 @@ func (r *round) writeFacts(ctx context.Context, cn *link.Conn) error {
 	if err != nil {
 		return err
 	}
-	return r.writeNotes(ctx)
+	return r.writeNotes(ctx, link.Route{Once: true})
 }
 
 // writeNotes sends the unwritten facts. Storing each note is what marks its facts as written.
-func (l *Loop) writeNotes(ctx context.Context) error {
+func (l *Loop) writeNotes(ctx context.Context, route link.Route) error {
 	var last []history.Fact
 	for {
 		facts, err := history.Read(ctx, l.DB, func(tx *history.Tx) []history.Fact { return tx.UnwrittenFacts(maxFactsPerNote) })
@@ -128,7 +138,7 @@ func (l *Loop) writeNotes(ctx context.Context) error {
 			note.Facts, notBefore = append(note.Facts, fact), max(notBefore, fact.TimeMs)
 		}
 		err = link.WaitOutLimits(ctx, func() error {
-			return l.Outbox.SendNote(ctx, link.Route{Once: true}, l.Me.Login, note, notBefore)
+			return l.Outbox.SendNote(ctx, route, l.Me.Login, note, notBefore)
 		})
 		if err != nil {
 			return err

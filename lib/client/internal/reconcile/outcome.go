@@ -50,7 +50,7 @@ func (c *carrier) interpret(ctx context.Context, o *offer, outcome string) error
 func (c *carrier) interpretForText(ctx context.Context, o *offer, outcome string) error {
 	o.TextKept = false
 	err := c.interpret(ctx, o, outcome)
-	if o.next == nil && (outcome == string(rules.Duplicate) || outcome == wire.Alone) { // It still has just the text.
+	if o.next == nil && (outcome == string(rules.Duplicate) || outcome == wire.Alone) { // It may still have just the text.
 		o.next, c.changed = &history.Debt{Reason: history.Move, TextKept: true}, true
 	}
 	return err
@@ -175,18 +175,13 @@ func (c *carrier) markUndelivered(tx *history.Tx, b *envelope.Signed, code strin
 	tx.Announce(history.Event{Kind: history.EventUndelivered, ID: b.BaseKey()})
 }
 
-// keepText gives up a message whose file is lost or too large. If it is the user's own, the server gets its text.
-// Nobody but its author could take the file off any other.
+// keepText gives up a file that is lost or too large, and has the server take its message without it.
 func (c *carrier) keepText(ctx context.Context, o *offer, code string) error {
 	c.refused(o, code, link.Final)
-	if o.TextKept || o.Block.Type != envelope.MessageOutgoing {
+	if o.TextKept || !o.Block.Type.IsMessage() {
 		return nil
 	}
-	text, err := c.Outbox.TextOnly(o.Block)
-	if err != nil {
-		return nil // It has no text.
-	}
-	reply, err := c.restore(ctx, []*offer{{Owed: history.Owed{Block: text}, sent: text}})
+	reply, err := c.restore(ctx, wire.Restore{BlobsB64: []string{wire.EncodeBase64(o.Block.Raw)}, WithoutFiles: true})
 	if err != nil {
 		return err
 	}
@@ -194,6 +189,9 @@ func (c *carrier) keepText(ctx context.Context, o *offer, code string) error {
 	if outcome == wire.CodeExpired {
 		o.next = nil
 		return nil
+	}
+	if outcome == string(rules.Applied) {
+		o.also = c.afterApplied(o)
 	}
 	o.next.TextKept = outcome == string(rules.Applied) || outcome == string(rules.Duplicate)
 	o.next.Reason = history.Move
@@ -203,10 +201,11 @@ func (c *carrier) keepText(ctx context.Context, o *offer, code string) error {
 	return nil
 }
 
-// raiseTextOnly gives a higher version to the messages that the server has without their files, so that they can be made whole.
+// raiseTextOnly gives a higher version to the user's own messages that the server has without their files.
+// Its copy may be of a pair that was submitted again as text alone, and only a higher version replaces that.
 func (c *carrier) raiseTextOnly(batch []*offer) (err error) {
 	for _, o := range batch {
-		if !o.TextKept || o.Reason == history.Rollback {
+		if !o.TextKept || o.Reason == history.Rollback || o.Block.Type != envelope.MessageOutgoing {
 			continue
 		}
 		raised := o.Block.Block

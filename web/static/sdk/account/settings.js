@@ -11,6 +11,7 @@ import { distinctServers, sameServer, serverUrl } from '../protocol/address.js';
 import { randomBytes, toBase64 } from '../protocol/bytes.js';
 import { SEED_SIZE, fingerprint } from '../protocol/keys.js';
 import { recoveryText } from '../protocol/recovery.js';
+import { syncFacts } from '../reconcile/facts.js';
 import { MAX_CHAIN, baseUpdate, replaceKey, updateRecord } from '../reconcile/record.js';
 import { atMost, sleep } from '../retry.js';
 import { makeDeviceLink } from './device-link.js';
@@ -103,16 +104,25 @@ export class AccountSettings {
       .sort((a, b) => Number(b.current) - Number(a.current) || b.lastUsedMs - a.lastUsedMs);
   }
 
-  /** @param {string} sessionId */
+  /**
+   * Signs a device out. Only a note does that at the user's other servers, or after a move or a rollback. If it cannot
+   * be written now, this throws SIGN_OUT_UNFINISHED, and the loop writes it later.
+   * @param {string} sessionId
+   */
   async revoke(sessionId) {
-    const { server } = await this.#session.online();
+    const { server, id } = await this.#session.online();
     await server.request('CloseActiveSession', { sessionId }).catch((error) => {
       // An earlier try has closed it, and its answer was lost.
       if (!(codeOf(error) === 'SESSION_NOT_FOUND' && server.socket.lostReplies)) throw error;
     });
     const fact = { kind: 'closed', name: sessionId, value: '1', timeMs: this.#device.now() };
     await this.#device.store.write((tx) => setFact(tx, fact));
-    await this.#loop.flushFacts();
+    if (sessionId === id || server.info.plain) return;
+    try {
+      await syncFacts(this.#device, await this.#session.catchUp());
+    } catch (cause) {
+      throw new ShineError('SIGN_OUT_UNFINISHED', { cause });
+    }
   }
 
   /** @returns {Promise<{bytes: number, quota: number, atLeast?: boolean}>} a quota of 0 is none, and a long history is then counted only in part */

@@ -2,7 +2,7 @@
 // the two, and the queue of blocks that are still to be carried to it.
 
 import { distinctServers, sameServer } from '../protocol/address.js';
-import { baseKey } from '../protocol/block.js';
+import { baseKey, parseBlock } from '../protocol/block.js';
 import { factsVersion, owedFacts } from './facts.js';
 import { Key, following, raise, under } from './records.js';
 
@@ -135,7 +135,7 @@ export async function enqueueElsewhere(tx, device, source, keys, mode) {
 }
 
 /**
- * Queues the whole of a message whose text alone another device has carried, while its files were out of reach.
+ * Queues the whole of a message whose text alone another device has submitted, while its files were out of reach.
  * @param {Transaction} tx
  * @param {Device} device
  * @param {string} source the server that has just sent it
@@ -279,6 +279,15 @@ export async function confirmCheckpoint(tx, url, { id, checkpoint }) {
 }
 
 /**
+ * @param {Transaction} tx
+ * @param {string} key
+ */
+async function listsFiles(tx, key) {
+  const blob = (await tx.get(key))?.blob;
+  return Boolean(blob) && parseBlock(blob).attachments.length > 0;
+}
+
+/**
  * Takes blocks that came from a server off its queue. After a rollback, another device may have restored one copy of
  * what this device wrote, which says nothing of the other copy. Where a rollback is only possible, the server's word
  * that it has the whole pair spares asking it.
@@ -292,7 +301,9 @@ export async function noteArrivals(tx, server, keys, paired = new Set()) {
   for (const key of keys) {
     /** @type {Entry | undefined} */
     const entry = await tx.get(slotOf({ server, key, mode: 'check' }));
-    if (!entry || entry.textKept) continue;
+    if (!entry) continue;
+    // Another device may have given the server the block without its files.
+    if (!entry.quiet && (await listsFiles(tx, key))) continue;
     const mayBeAlone = entry.mode === 'rollback' && !isDeletion(entry) && !(entry.quiet && paired.has(key));
     if (mayBeAlone && (await tx.get(key))?.wrote) continue;
     tx.delete(slotOf(entry));
@@ -355,7 +366,7 @@ export async function dequeue(tx, entry, left) {
 }
 
 /**
- * Forgets that a block was given up, since a server has now taken it whole.
+ * Forgets that a block was given up, since a server now has it whole.
  * @param {Transaction} tx
  * @param {string} server
  * @param {string} key

@@ -11,6 +11,7 @@ import {
   confirmCheckpoint,
   enqueueElsewhere,
   enqueueWhole,
+  forgetLeft,
   journal,
   noteArrivals,
   noteLogin,
@@ -342,6 +343,8 @@ export class Inbox {
         const applied = opened ? await applyBlock(tx, device.me, opened, device.clientKey) : {};
         const { key, isNew, change, moreFiles } = applied;
         if (key && moreFiles) await enqueueWhole(tx, device, url, key, moreFiles > 0);
+        const isEditWithNoFiles = isNew && opened?.block.revisionTimeMs && opened.block.attachments.length === 0;
+        if (key && isEditWithNoFiles) await forgetLeft(tx, url, key);
         if (key) keys.push(key);
         if (key && delivery.paired) paired.add(key);
         if (key && isNew) news.push(key);

@@ -149,8 +149,8 @@ export class Carrier {
   async #blobFor(entry, record) {
     // The first release kept no blocks. A deletion can be signed again, but a message cannot.
     if (!record.blob) return isDeletion(entry) ? this.#ownDeletion(entry, record) : undefined;
-    if (!entry.textKept) return record.blob;
-    // Only a higher version replaces the copy that has no files.
+    if (!entry.textKept || record.type !== Type.outgoing) return record.blob;
+    // The server's copy may be of a pair that was submitted again as text alone. Only a higher version replaces that.
     const block = parseBlock(record.blob);
     const reencryptedAtMs = Math.max(this.#device.now(), block.reencryptedAtMs + 1);
     return this.#device.sign(newBlock({ ...block, reencryptedAtMs }));
@@ -187,7 +187,7 @@ export class Carrier {
 
   /** Gives each item an outcome or an error. @param {Item[]} items */
   async #carry(items) {
-    await this.#restore(items, items[0].entry.mode !== 'move');
+    await this.#restore(items, { wholePairs: items[0].entry.mode !== 'move' });
     // An outgoing copy that is alone has come with a move, unless the server was listed when this device sent the pair.
     const wroteHere = (/** @type {Item} */ { record: { wrote }, entry }) =>
       wrote?.servers.some((server) => sameServer(server, entry.server));
@@ -195,29 +195,26 @@ export class Carrier {
       (item) => item.outcome === 'unpaired' || (item.outcome === 'alone' && wroteHere(item)),
     );
     for (const item of unpaired) await this.#submitAgain(item);
-    await this.#restore(
-      unpaired.filter(({ alone }) => alone),
-      false,
-    );
+    await this.#restore(unpaired.filter(({ alone }) => alone));
 
     const replaced = [];
     for (const item of items.filter(({ error }) => error)) {
       if (await this.#findAnotherWay(item)) replaced.push(item);
     }
-    for (const item of replaced) await this.#restore([item], false);
+    for (const item of replaced) await this.#restore([item], { withoutFiles: Boolean(item.fileError) });
   }
 
   /**
    * @param {Item[]} items
-   * @param {boolean} wholePairs
+   * @param {{wholePairs?: boolean, withoutFiles?: boolean}} [options] of the request
    */
-  async #restore(items, wholePairs) {
+  async #restore(items, options) {
     const { server } = this.#connection;
     /** @type {Map<string, unknown>} by hash: why a file could not be uploaded, or undefined if it was */
     const uploaded = new Map();
     while (items.length > 0) {
       const blobsB64 = items.map(({ blob }) => toBase64(blob));
-      const { outcomes, uploads = [], retryAfterMs } = await server.request('RestoreHistory', { blobsB64, wholePairs });
+      const { outcomes, uploads = [], retryAfterMs } = await server.request('RestoreHistory', { blobsB64, ...options });
       const targets = uploads.filter((/** @type {{hash: string}} */ { hash }) => !uploaded.has(hash));
       const files = items.flatMap(({ block }) => block.attachments);
       for (const target of targets) {
@@ -316,7 +313,7 @@ export class Carrier {
 
   /**
    * @param {Item} item that was refused
-   * @returns {Promise<boolean>} whether it now has another block to carry in its place
+   * @returns {Promise<boolean>} whether it is to be carried again, as another block or without its files
    */
   async #findAnotherWay(item) {
     const device = this.#device;
@@ -331,12 +328,9 @@ export class Carrier {
       setError(item, (await this.#whyUnknown(signer)) ?? error);
       return false;
     }
-    if (!isAboutFiles(item) || block.type !== Type.outgoing) return false;
-    const stored = parseBlock(item.record.blob ?? item.blob);
-    const [, outgoing] = (await this.#sealAgain(stored, device.clientKey, false)) ?? [];
-    if (!outgoing) return false;
+    if (!isAboutFiles(item) || kindOf(block) !== 'message') return false;
     item.fileError = causeOf(error);
-    return this.#replace(item, await device.sign(outgoing));
+    return this.#replace(item, item.record.blob ?? item.blob);
   }
 
   /**
