@@ -70,7 +70,7 @@ func (w *writer) remove(c *store.Change) error {
 		return err
 	}
 	if rowID(c.New) < rowID(c.Old) {
-		if err := w.exec("UPDATE highest_removed SET stamp = ?1 WHERE stamp < ?1", rowID(c.Old)); err != nil {
+		if err := w.retire(rowID(c.Old)); err != nil {
 			return err
 		}
 	}

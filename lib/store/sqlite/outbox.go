@@ -62,14 +62,11 @@ func (s *Store) Enqueue(ctx context.Context, throttle string, now time.Time, job
 	return added && err == nil, err
 }
 
-// addNewJob gives a job its id. It passes over those that another process, such as an admin command, gave in the same millisecond.
+// addNewJob gives a job a stamp as its id. Another process, such as an admin command, must not give that out again.
 func (w *writer) addNewJob(job store.Job, now time.Time) error {
-	const query = "SELECT EXISTS (SELECT 1 FROM jobs WHERE lane = ? AND due_ms = ? AND id = ?)"
-	for taken := true; taken; {
-		job.ID = w.stamps(now, 1)
-		if err := w.row(query, []any{job.Lane, job.DueMs, job.ID}, &taken); err != nil {
-			return err
-		}
+	job.ID = w.stamps(now, 1)
+	if err := w.retire(int64(job.ID)); err != nil {
+		return err
 	}
 	return w.addJobs(job)
 }

@@ -53,12 +53,19 @@ func wantIntact(t *testing.T, s *Store) {
 	}
 }
 
-func TestTwoProcessesEnqueueInOneMillisecond(t *testing.T) {
+func TestProcessesGiveJobsDifferentIDsInOneMillisecond(t *testing.T) {
 	path, now := filepath.Join(t.TempDir(), "test.db"), time.Now()
-	job := store.NewJob(store.NewLane(store.LaneErase, "a|b"), store.Key{ID: envelope.ID{From: "a", To: "b"}, Kind: store.KindBoundary}, now)
-	for i := range 3 {
+	boundary, err := envelope.Sign(envelope.Block{ID: envelope.ID{From: "a", To: "b"}, Type: envelope.ConversationDeletedByFrom}, make([]byte, 64))
+	must(t, err)
+	sub := store.Submission{Blocks: []*envelope.Signed{boundary}, Now: now}
+	job := store.NewJob(store.NewLane(store.LaneErase, sub.Key().Conversation()), sub.Key(), now)
+	for i := range 4 {
 		s := open(t, path)
-		_, err := s.Enqueue(t.Context(), "", now, []store.Job{job})
+		if i == 2 { // A boundary's commit has such a job too.
+			_, err = s.Commit(t.Context(), sub)
+		} else {
+			_, err = s.Enqueue(t.Context(), "", now, []store.Job{job})
+		}
 		must(t, err)
 		if jobs, err := s.Jobs(t.Context(), job.Lane, store.Job{}, 9); err != nil || len(jobs) != i+1 {
 			t.Fatalf("got %d jobs and the error %v, want %d", len(jobs), err, i+1)

@@ -27,7 +27,7 @@ type writer struct {
 	stopped bool
 
 	lastStamp store.Stamp
-	// highestID is the highest id that any record has ever had, as the open transaction sees it.
+	// highestID is the highest stamp that a record has or that was retired, as the open transaction sees it.
 	highestID int64
 	tail      tail
 	// busy says that the last transaction held more than one write.
@@ -169,4 +169,10 @@ func (w *writer) stamps(now time.Time, n store.Stamp) store.Stamp {
 	first := max(w.lastStamp+1, store.StampAt(now))
 	w.lastStamp = first + n - 1
 	return first
+}
+
+// retire keeps every process from giving out a stamp again, although no record has it.
+func (w *writer) retire(stamp int64) error {
+	w.highestID = max(w.highestID, stamp)
+	return w.exec("UPDATE highest_removed SET stamp = ?1 WHERE stamp < ?1", stamp)
 }
