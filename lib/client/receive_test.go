@@ -297,3 +297,28 @@ func TestReceiptsReachTheSenderAndTheReadersOtherDevices(t *testing.T) {
 		t.Errorf("the other device has %+v", chats)
 	}
 }
+
+func TestAHandlerCanSkipAnEventOrPutItOff(t *testing.T) {
+	_, alice, bob := twoUsers(t)
+	alice.send("bob", "hopeless")
+	regretted := alice.send("bob", "regretted")
+	alice.send("bob", "fine")
+	var got []string
+	done := errors.New("done")
+	wantError(t, bob.Listen(t.Context(), func(e client.Event) error {
+		switch got = append(got, e.Message.Text); e.Message.Text {
+		case "hopeless":
+			_, err := bob.Send(t.Context(), "nobody", "hello")
+			return client.SkipIfFinal(err)
+		case "regretted":
+			return errors.Join(client.ErrLater, bob.Delete(t.Context(), regretted.ID))
+		}
+		return done
+	}), done)
+	if !slices.Equal(got, []string{"hopeless", "regretted", "fine"}) || len(bob.warned()) != 2 {
+		t.Errorf("got %q and the warnings %v", got, bob.warned())
+	}
+	if err := client.SkipIfFinal(client.ErrUnreachable); errors.Is(err, client.ErrSkip) {
+		t.Error("an outage would skip events")
+	}
+}

@@ -226,3 +226,14 @@ func TestServerAddresses(t *testing.T) {
 		}
 	}
 }
+
+func TestASessionThatTheServerLostIsReplacedUnasked(t *testing.T) {
+	r, alice, bob := twoUsers(t)
+	check(t, bob.Login(t.Context()))
+	r.onReply(wire.OpSessionLogin, func(f *wire.Frame) bool {
+		f.Status, f.Error = 422, wire.CodeSessionNotFound
+		return true
+	})
+	alice.send("bob", "hello")
+	bob.wantTexts("alice", "hello")
+}
