@@ -61,7 +61,8 @@ func (w *world) replaceKeyOn(d *device) {
 // then tells it from one that was never made, so the user signs in with the key before and repeats it.
 func (d *device) replaceKeyIfForgotten(refusal error) (repeated bool) {
 	u := d.user
-	if !errors.Is(refusal, client.ErrKeyNotTaken) || u.replacing != nil || !slices.ContainsFunc(u.keyChanges, d.forgotten) {
+	told := errors.Is(refusal, client.ErrKeyNotTaken) || d.warnedOfEarlierKey.Load()
+	if !told || u.replacing != nil || !slices.ContainsFunc(u.keyChanges, d.forgotten) {
 		return false
 	}
 	d.kill()

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -39,6 +40,8 @@ type device struct {
 	rewound time.Time
 	// sawOnce holds the ids of all messages that it has been seen to show.
 	sawOnce map[string]bool
+	// warnedOfEarlierKey says that a server has an earlier key, although another let the device catch up.
+	warnedOfEarlierKey atomic.Bool
 }
 
 // program is a process with a Client.
@@ -70,6 +73,9 @@ func (d *device) start() (*program, error) {
 	p := &program{endpoint: d.network.start(d.name)}
 	p.ctx, p.cancel = context.WithCancel(d.ctx)
 	warn := func(err error) {
+		if errors.Is(err, client.ErrKeyNotTaken) {
+			d.warnedOfEarlierKey.Store(true)
+		}
 		if d.options.Verbose != nil {
 			fmt.Fprintf(d.options.Verbose, "%9.3f      %s warns: %v\n", time.Since(d.began).Seconds(), d.name, err)
 		}

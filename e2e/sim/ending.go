@@ -137,6 +137,7 @@ func (d *device) openAtLast() error {
 
 // look syncs, unless the chat is open and so has to keep up by itself.
 func (d *device) look() error {
+	d.warnedOfEarlierKey.Store(false)
 	if d.listener != nil {
 		return nil
 	}
