@@ -110,7 +110,8 @@ var errorAdvice = []struct {
 	{client.ErrKeyReplaced, `If you replaced it, give the new recovery text to "shinedm login". ` +
 		"If you did not, get the account back at once with the operator's help: shinedm account new-key"},
 	{client.ErrKeyNotTaken, "Use the recovery text from before it. " +
-		"If the server has been restored from a backup, first run any command on a device that has used the new key."},
+		"If the server has been restored from a backup, first run any command on a device that has used the new key. " +
+		"If that does not help, run: shinedm account replace-key"},
 	{client.ErrWrongKey, "Check the login, the server and the recovery key. " +
 		`If the key is lost, "shinedm account new-key" makes one for the operator to set.`},
 	{client.ErrOldKeysMissing, `Older messages need the whole recovery text, with its "retired:" lines. Give that to "shinedm login".`},

@@ -59,6 +59,7 @@ func (w *world) replaceKeyOn(d *device) {
 
 // replaceKeyIfForgotten is for a change that a server and the device that made it have both lost. Nothing
 // then tells it from one that was never made, so the user signs in with the key before and repeats it.
+// A store that has taken on the later key does not open with that one, and there they replace the key once more.
 func (d *device) replaceKeyIfForgotten(refusal error) (repeated bool) {
 	u := d.user
 	told := errors.Is(refusal, client.ErrKeyNotTaken) || d.warnedOfEarlierKey.Load()
@@ -67,7 +68,9 @@ func (d *device) replaceKeyIfForgotten(refusal error) (repeated bool) {
 	}
 	d.kill()
 	d.account.Key, d.account.Retired = u.account.Retired[0], u.account.Retired[1:]
-	u.replacing = &replacement{next: u.account, device: d}
+	if d.read(func(context.Context, *client.Client) error { return nil }) == nil {
+		u.replacing = &replacement{next: u.account, device: d}
+	}
 	d.replaceKeyOn(d)
 	return true
 }
