@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -66,9 +67,12 @@ func (d *devicesCmd) revoke(ctx context.Context, c *client.Client, devices []cli
 	case len(ids) > 1:
 		return failWith(exitUsage, "%d devices start with %s; give more of the id", len(ids), d.Revoke)
 	}
-	if err := c.Revoke(ctx, ids[0]); err != nil {
+	err := c.Revoke(ctx, ids[0])
+	if err == nil || errors.Is(err, client.ErrUnfinished) {
+		defer d.note("It still has the account's key. If it was lost or stolen, run: shinedm account replace-key")
+	}
+	if err != nil {
 		return err
 	}
-	defer d.note("It still has the account's key. If it was lost or stolen, run: shinedm account replace-key")
 	return d.print(map[string]string{"revoked": ids[0]}, "Signed out "+oneLine(ids[0])+".")
 }

@@ -81,7 +81,7 @@ var byTroubles = map[string][]mutant{
 		{"a lower checkpoint goes unnoticed", client + "reconcile/keeper.go", "imported || checkpoint < cn.Session.Confirmed", "imported"},
 		{"a restore drops deletions", "core/restore.go", "sub.Jobs = r.route(users, \"\").Forwards(sub.Key(), blocks, sub.Now)", "_ = users\nreturn store.Change{Outcome: rules.Applied}, nil"},
 		{"a lost pair is not submitted again", client + "reconcile/outcome.go", "case wire.Unpaired, wire.Alone:", "case wire.Unpaired, wire.Alone:\ncase \"\":"},
-		{"a message goes with its lost file", "core/restore.go", "true, r.withoutFiles", "true, false"},
+		{"a message goes with its lost file", "core/restore.go", "r.withoutFiles && r.config", "false && r.config"},
 		{"a server is not given the tombstones", client + "history/debts.go", "[]string{inDeleted, inMessages,", "[]string{inMessages,"},
 	},
 	"leaving": {

@@ -133,6 +133,14 @@ var accountCases = []Case{
 		t.sendTo(uploads[0], file)
 		t.expect(t.ok(d, probe.Restore(m.Incoming())), object{"outcomes": []string{"duplicate"}})
 		t.ok(t.anonymous(), m.Pair())
+
+		own, huge := t.message(alice, bob), t.message(bob, alice)
+		own.Files, huge.Files = []probe.File{probe.NewFile(100)}, []probe.File{{Hash: probe.NewFile(1).Hash, Size: 1 << 40}}
+		reply = t.ok(d, op("RestoreHistory", object{"blobsB64": [][]byte{own.Outgoing(), huge.Incoming()}, "withoutFiles": true}))
+		t.expect(reply, object{"outcomes": []string{"applied", "TOO_LARGE"}})
+		reply = t.ok(d, op("RestoreHistory", object{"blobsB64": [][]byte{own.Outgoing()}, "wholePairs": true}))
+		t.expect(reply, object{"outcomes": []string{"alone"}})
+		t.require(len(reply.Objects("uploads")) == 1, "the reply does not ask for the file of a copy that is alone")
 	}},
 	{Name: "RestoreHistory takes what a previous key signed while it was the user's", run: func(t *trial) {
 		old, bob := t.newUser(), t.everyone()[0]

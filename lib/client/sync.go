@@ -74,7 +74,7 @@ type Restored struct {
 	Server string
 	// Messages counts those that the server now has, whether or not it had them before.
 	Messages int
-	// Left are the messages and deletions that it does not have. They stay on this device.
+	// Left are the messages and deletions that it does not have whole. They stay on this device.
 	Left []LeftBehind
 }
 

@@ -42,6 +42,8 @@ type restoreItem struct {
 	block  *envelope.Signed
 	change store.Change
 	err    error
+	// awaitsFiles says that the block was stored before, without its files.
+	awaitsFiles bool
 }
 
 func (c *Core) restoreHistory(ctx context.Context, call *call, p *wire.Restore) (any, error) {
@@ -133,8 +135,11 @@ func (r *restoring) restoreConversation(ctx context.Context, items []*restoreIte
 		}
 		item.err = recovering(func() (err error) {
 			item.change, err = r.restore(ctx, item.block)
-			if err == nil && item.change.Outcome == rules.Duplicate && !r.withoutFiles {
-				err = r.checkStoredFiles(ctx, item)
+			if err == nil && !r.withoutFiles {
+				item.awaitsFiles, err = r.awaitsFiles(ctx, item.block, item.change)
+			}
+			if item.awaitsFiles && item.change.Outcome == rules.Duplicate {
+				return wire.Refuse(wire.CodeFileNotFound, "the server has the message without its files")
 			}
 			return err
 		})
@@ -156,7 +161,9 @@ func (r *restoring) restore(ctx context.Context, b *envelope.Signed) (store.Chan
 		return store.Change{}, err
 	}
 	sub := r.submission(blocks)
-	sub.AckedBy, sub.MaybeStored, sub.WithoutFiles = r.conn.AckID(), true, r.withoutFiles
+	sub.AckedBy, sub.MaybeStored = r.conn.AckID(), true
+	// An awaited file is charged for, so one that could never come is not awaited.
+	sub.WithoutFiles = r.withoutFiles && r.config.Info.TakesFiles(b.Attachments)
 	if isDeletion(b) {
 		sub.Jobs = r.route(users, "").Forwards(sub.Key(), blocks, sub.Now)
 	}
@@ -171,7 +178,7 @@ func (r *restoring) restore(ctx context.Context, b *envelope.Signed) (store.Chan
 		case unpaired && change.Outcome == rules.Applied:
 			return store.Change{Outcome: wire.Unpaired}, nil
 		case unpaired && change.Outcome == rules.Duplicate:
-			return store.Change{Outcome: wire.Alone}, nil
+			return store.Change{Outcome: wire.Alone, Old: change.Old}, nil
 		case change.Outcome != rules.Applied:
 			return change, nil
 		}
@@ -193,20 +200,20 @@ func (r *restoring) restore(ctx context.Context, b *envelope.Signed) (store.Chan
 	return change, nil
 }
 
-// checkStoredFiles refuses a duplicate whose files are still awaited, so that a device which can get them is asked to.
-func (r *restoring) checkStoredFiles(ctx context.Context, item *restoreItem) error {
-	b, stored := item.block, item.change.Old.Incoming
-	if b.Type.IsOutgoing() {
-		stored = item.change.Old.Outgoing
+// awaitsFiles reports whether b was stored before, and its files have yet to come. A device that can get them is asked to.
+func (r *restoring) awaitsFiles(ctx context.Context, b *envelope.Signed, change store.Change) (bool, error) {
+	if len(b.Attachments) == 0 || change.Outcome != rules.Duplicate && change.Outcome != wire.Alone {
+		return false, nil
 	}
-	if len(b.Attachments) == 0 || !slices.Equal(b.Attachments, stored.Attachments) {
-		return nil
+	stored := change.Old.Incoming
+	if b.Type.IsOutgoing() {
+		stored = change.Old.Outgoing
+	}
+	if !slices.Equal(b.Attachments, stored.Attachments) { // Its author gave this server the text alone.
+		return false, nil
 	}
 	all, err := r.deps.Files.Adopt(ctx, store.ListedFiles(b))
-	if err == nil && !all {
-		return wire.Refuse(wire.CodeFileNotFound, "the server has the message without its files")
-	}
-	return doing("looking for the attachments", err)
+	return err == nil && !all, doing("looking for the attachments", err)
 }
 
 // checkRestriction lets only the deletions of a restricted user through.
@@ -227,8 +234,8 @@ func (r *restoring) writeReply(ctx context.Context) {
 	r.reply.Outcomes = make([]string, len(r.items))
 	var waits []int64
 	for i, item := range r.items {
-		if code, _ := codeOf(item.err); code == wire.CodeFileNotFound {
-			item.err = cmp.Or(r.askForFiles(ctx, item.block), item.err)
+		if code, _ := codeOf(item.err); code == wire.CodeFileNotFound || item.awaitsFiles {
+			item.err = cmp.Or(r.askForFiles(ctx, item), item.err)
 		}
 		refusal := r.refusal(wire.OpRestoreHistory, item.err)
 		if refusal == nil {
@@ -259,8 +266,8 @@ func (c *Core) checkRestored(users parties, blocks []*envelope.Signed) error {
 }
 
 // askForFiles adds a target to the reply for each of a block's files that is not here.
-func (r *restoring) askForFiles(ctx context.Context, b *envelope.Signed) error {
-	for _, file := range b.Attachments {
+func (r *restoring) askForFiles(ctx context.Context, item restoreItem) error {
+	for _, file := range item.block.Attachments {
 		// A presigned target is long, and the reply must fit one message. The rest are named when the block comes again.
 		asked := slices.ContainsFunc(r.reply.Uploads, func(u wire.MissingFile) bool { return u.Hash == file.Hash.String() })
 		if asked || len(r.reply.Uploads) == maxRestoreUploads {
@@ -270,12 +277,15 @@ func (r *restoring) askForFiles(ctx context.Context, b *envelope.Signed) error {
 		if err != nil {
 			return err
 		}
-		if !target.Exists {
+		if target.Exists {
+			continue
+		}
+		if !item.awaitsFiles { // Those are charged for already.
 			if err := r.hold(ctx, r.conn.Session.Login, file); err != nil {
 				return err
 			}
-			r.reply.Uploads = append(r.reply.Uploads, wire.MissingFile{Hash: file.Hash.String(), UploadTarget: target})
 		}
+		r.reply.Uploads = append(r.reply.Uploads, wire.MissingFile{Hash: file.Hash.String(), UploadTarget: target})
 	}
 	return nil
 }

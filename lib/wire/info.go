@@ -1,5 +1,11 @@
 package wire
 
+import (
+	"slices"
+
+	"github.com/shine-dm/shinedm/lib/envelope"
+)
+
 // ServerInfo answers GetServerInfo.
 type ServerInfo struct {
 	URL            string `json:"url"`
@@ -67,4 +73,9 @@ type Greeting struct {
 	User *FoundUser `json:"user,omitempty"`
 	// Nonce is what SessionChallenge would answer for Greet's session.
 	Nonce string `json:"nonce,omitempty"`
+}
+
+// TakesFiles reports whether none of the files is too large for the server.
+func (i ServerInfo) TakesFiles(files []envelope.Attachment) bool {
+	return !slices.ContainsFunc(files, func(file envelope.Attachment) bool { return file.Size > uint64(i.MaxFileSize) })
 }

@@ -68,7 +68,7 @@ test('a move goes on where it stopped, over cut links, a reload and two tabs', s
   assert.equal(await (await tablet.download((await messages(tablet, bob.login))[11].files[0])).text(), texts[11]);
 });
 
-test("a file that is too large is named, and its message goes without it", async (t) => {
+test("a file that is too large is named, and the user's own text survives", async (t) => {
   const small = (...flags) => startServer(...flags, '--max-file-size', '10KiB');
   const { fresh, alice, bob, device } = await serve(t, small);
   const files = [new File([randomBytes(50_000)], 'large.bin')];
@@ -81,11 +81,11 @@ test("a file that is too large is named, and its message goes without it", async
   assert.deepEqual(
     left.map(({ id, textKept }) => [id, textKept]),
     [
-      [theirs.id, true],
+      [theirs.id, false],
       [own.id, true],
     ],
   );
-  await reads(await device(alice), bob.login, ['mine', 'theirs']);
+  await reads(await device(alice), bob.login, ['mine']);
 });
 
 test('blocks that wait for a key to be trusted follow the move', slow, async (t) => {

@@ -17,11 +17,8 @@ const (
 	removalTimeout = 30 * time.Second
 )
 
-// largestAwaited bounds the size that a block may claim for a file that nobody has seen, so that no sum of charges overflows.
-const largestAwaited = 1 << 40
-
 // Catalog keeps files' rows in step with their bytes, so that no message is ever accepted
-// without its file. A commit needs a Live row. Collect takes that away before it touches
+// without its file. A submission needs a Live row. Collect takes that away before it touches
 // the bytes, and Adopt gives it only if the row did not change while it looked at them.
 type Catalog struct {
 	Store store.Files
@@ -76,7 +73,7 @@ func (c Catalog) Await(ctx context.Context, attachments []envelope.Attachment) e
 
 func (c Catalog) await(ctx context.Context, file envelope.Attachment) error {
 	row, err := c.Store.File(ctx, file.Hash)
-	if err != nil || row.Live || row.Refs != 0 || row.Size == file.Size || file.Size > largestAwaited {
+	if err != nil || row.Live || row.Refs != 0 || row.Size == file.Size {
 		return err
 	}
 	row.Size = file.Size

@@ -113,7 +113,7 @@ func TestCollectTakesOnlyOldFilesThatNothingLists(t *testing.T) {
 }
 
 func TestAnAwaitedFileIsKeptOnlyAtTheSizeThatWasListed(t *testing.T) {
-	for _, listed := range []uint64{10, 1, 0, 1 << 63} {
+	for _, listed := range []uint64{10, 1, 0} {
 		a, file := newArchive(t), probe.NewFile(10)
 		m := probe.NewMessage(probe.NewUser("alice"), probe.NewUser("bob"), "a file")
 		m.Files = []probe.File{{Hash: file.Hash, Size: listed}}
@@ -122,7 +122,7 @@ func TestAnAwaitedFileIsKeptOnlyAtTheSizeThatWasListed(t *testing.T) {
 			check(t, a.catalog(freely).Await(t.Context(), block.Attachments))
 			_, err = a.store.Commit(t.Context(), store.Submission{Blocks: []*envelope.Signed{block}, WithoutFiles: true, Now: a.now})
 		}
-		if believable := listed == 10 || listed == 1; believable != (err == nil) {
+		if (listed == 0) != (err != nil) {
 			t.Errorf("size %d: got %v", listed, err)
 		}
 		for range 2 {

@@ -216,7 +216,7 @@ func (tx *Tx) mayLackFiles(ref Ref, debt Debt) bool {
 }
 
 // CompareFiles deals with the user's own copy of a message that a server has sent at the stored version. If only one of
-// the two has files, a device has submitted the text alone while they were out of reach. The whole one is kept, and owed.
+// the two has files, a device has given a server the text alone. The whole one is kept, and owed.
 func (tx *Tx) CompareFiles(url string, b *envelope.Signed) {
 	ref := tx.RefOf(b.ID, b.Type)
 	stored := tx.Block(ref)

@@ -52,6 +52,20 @@ func (o *Outbox) Resubmit(ctx context.Context, cn *link.Conn, b *envelope.Signed
 	return err
 }
 
+// TextOnly returns the user's own copy of a message at the same version, without its files.
+func (o *Outbox) TextOnly(b *envelope.Signed) (*envelope.Signed, error) {
+	old, err := o.Me.Open(b)
+	if err != nil {
+		return nil, err
+	}
+	draft := b.Block
+	plaintext, err := changeContent(&draft, old, dropFiles)
+	if err != nil {
+		return nil, err
+	}
+	return o.seal(draft, envelope.MessageOutgoing, o.Me.PublicKey(), plaintext)
+}
+
 // SendWithheld queues a withheld message again, under the present key, and tries to send it now.
 // If that fails for a reason that may pass, it stays queued.
 func (o *Outbox) SendWithheld(ctx context.Context, message history.Queued) error {

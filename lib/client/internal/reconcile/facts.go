@@ -60,9 +60,9 @@ var ErrUnfinished = errors.New("not everything has reached your servers yet")
 // Revoke closes one of the user's sessions, and makes a fact of it. Only the fact's note signs that device
 // out at the user's other servers, or after a move or a rollback, so Revoke has not finished without it.
 func (l *Loop) Revoke(ctx context.Context, sessionID string) error {
-	var isPlain, maybeClosed bool
+	var isPlain, isOwn, maybeClosed bool
 	err := l.Link.Reach(ctx, link.Route{Login: true}, func(cn *link.Conn) error {
-		isPlain = cn.IsPlain()
+		isPlain, isOwn = cn.IsPlain(), cn.Session.ID == sessionID
 		err := cn.Call(ctx, wire.OpCloseActiveSession, wire.SessionRef{SessionID: sessionID}, nil)
 		if maybeClosed && link.Code(err) == wire.CodeSessionNotFound {
 			return nil
@@ -76,7 +76,7 @@ func (l *Loop) Revoke(ctx context.Context, sessionID string) error {
 	if err := l.DB.Update(ctx, func(tx *history.Tx) { tx.SetFact(history.FactClosed, sessionID, history.Yes) }); err != nil {
 		return err
 	}
-	if err := l.writeNotes(ctx, link.Route{}); err != nil && !errors.Is(err, link.ErrRevoked) { // It may be this device.
+	if err := l.writeNotes(ctx, link.Route{}); err != nil && !isOwn {
 		return fmt.Errorf("the device is signed out at one server, but %w: %w", ErrUnfinished, err)
 	}
 	return nil

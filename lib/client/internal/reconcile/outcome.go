@@ -176,12 +176,21 @@ func (c *carrier) markUndelivered(tx *history.Tx, b *envelope.Signed, code strin
 }
 
 // keepText gives up a file that is lost or too large, and has the server take its message without it.
+// The server awaits a lost file. One that is too large must be taken off, which only the message's author can do.
 func (c *carrier) keepText(ctx context.Context, o *offer, code string) error {
 	c.refused(o, code, link.Final)
-	if o.TextKept || !o.Block.Type.IsMessage() {
+	b, fits := o.Block, c.cn.Info.TakesFiles(o.Block.Attachments)
+	if o.TextKept || !b.Type.IsMessage() || !fits && !b.Type.IsOutgoing() {
 		return nil
 	}
-	reply, err := c.restore(ctx, wire.Restore{BlobsB64: []string{wire.EncodeBase64(o.Block.Raw)}, WithoutFiles: true})
+	if !fits {
+		text, err := c.Outbox.TextOnly(b)
+		if err != nil {
+			return nil // It has no text.
+		}
+		b = text
+	}
+	reply, err := c.restore(ctx, wire.Restore{BlobsB64: []string{wire.EncodeBase64(b.Raw)}, WithoutFiles: true})
 	if err != nil {
 		return err
 	}
@@ -202,7 +211,7 @@ func (c *carrier) keepText(ctx context.Context, o *offer, code string) error {
 }
 
 // raiseTextOnly gives a higher version to the user's own messages that the server has without their files.
-// Its copy may be of a pair that was submitted again as text alone, and only a higher version replaces that.
+// Its copy may be the text alone, and only a higher version replaces that.
 func (c *carrier) raiseTextOnly(batch []*offer) (err error) {
 	for _, o := range batch {
 		if !o.TextKept || o.Reason == history.Rollback || o.Block.Type != envelope.MessageOutgoing {

@@ -60,7 +60,7 @@ function AddDeviceDialog({ close, onAdded }) {
 function DevicesDialog({ close }) {
   const [devices = [], refresh] = useAnswer(() => client.account.devices());
   /** @param {string} id @param {string} device */
-  const revoke = (id, device) => confirm({ title: t('revoke'), text: t('revokeText', { device }), onConfirm: () => client.account.revoke(id).then(refresh) });
+  const revoke = (id, device) => confirm({ title: t('revoke'), text: t('revokeText', { device }), onConfirm: () => client.account.revoke(id).finally(refresh) });
   return html`<${Dialog} title=${t('devices')} close=${close}>
     <ul>
       ${devices.map(

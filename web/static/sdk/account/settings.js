@@ -11,7 +11,7 @@ import { distinctServers, sameServer, serverUrl } from '../protocol/address.js';
 import { randomBytes, toBase64 } from '../protocol/bytes.js';
 import { SEED_SIZE, fingerprint } from '../protocol/keys.js';
 import { recoveryText } from '../protocol/recovery.js';
-import { syncFacts } from '../reconcile/facts.js';
+import { isClosed, syncFacts } from '../reconcile/facts.js';
 import { MAX_CHAIN, baseUpdate, replaceKey, updateRecord } from '../reconcile/record.js';
 import { atMost, sleep } from '../retry.js';
 import { makeDeviceLink } from './device-link.js';
@@ -119,7 +119,9 @@ export class AccountSettings {
     await this.#device.store.write((tx) => setFact(tx, fact));
     if (sessionId === id || server.info.plain) return;
     try {
-      await syncFacts(this.#device, await this.#session.catchUp());
+      const connection = await this.#session.catchUp();
+      if (await isClosed(this.#device)) throw new ShineError('REVOKED');
+      await syncFacts(this.#device, connection);
     } catch (cause) {
       throw new ShineError('SIGN_OUT_UNFINISHED', { cause });
     }

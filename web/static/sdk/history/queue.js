@@ -135,7 +135,7 @@ export async function enqueueElsewhere(tx, device, source, keys, mode) {
 }
 
 /**
- * Queues the whole of a message whose text alone another device has submitted, while its files were out of reach.
+ * Queues the whole of a message whose text alone another device has given a server.
  * @param {Transaction} tx
  * @param {Device} device
  * @param {string} source the server that has just sent it

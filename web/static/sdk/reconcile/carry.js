@@ -150,7 +150,7 @@ export class Carrier {
     // The first release kept no blocks. A deletion can be signed again, but a message cannot.
     if (!record.blob) return isDeletion(entry) ? this.#ownDeletion(entry, record) : undefined;
     if (!entry.textKept || record.type !== Type.outgoing) return record.blob;
-    // The server's copy may be of a pair that was submitted again as text alone. Only a higher version replaces that.
+    // The server's copy may be the text alone, and only a higher version replaces that.
     const block = parseBlock(record.blob);
     const reencryptedAtMs = Math.max(this.#device.now(), block.reencryptedAtMs + 1);
     return this.#device.sign(newBlock({ ...block, reencryptedAtMs }));
@@ -329,8 +329,23 @@ export class Carrier {
       return false;
     }
     if (!isAboutFiles(item) || kindOf(block) !== 'message') return false;
+    const blob = await this.#withoutFiles(item.record.blob ?? item.blob);
+    if (!blob) return false;
     item.fileError = causeOf(error);
-    return this.#replace(item, item.record.blob ?? item.blob);
+    return this.#replace(item, blob);
+  }
+
+  /**
+   * What to give the server in place of a message whose files cannot be carried. It awaits a lost file. One that is too
+   * large must be taken off, which only the message's author can do.
+   * @param {Bytes} blob
+   */
+  async #withoutFiles(blob) {
+    const block = parseBlock(blob);
+    if (block.attachments.every(({ size }) => size <= this.#connection.server.info.maxFileSize)) return blob;
+    if (block.type !== Type.outgoing) return undefined;
+    const [, outgoing] = (await this.#sealAgain(block, this.#device.clientKey, false)) ?? [];
+    return outgoing && this.#device.sign(outgoing);
   }
 
   /**
@@ -399,7 +414,8 @@ async function settleItem(tx, { entry, record, block, outcome, error, fileError,
   const isNamed = kindOf(block) !== 'receipt' && error?.code !== harmless;
   const cause = error ? causeOf(error) : fileError;
   await dequeue(tx, entry, cause && isNamed ? { cause, textKept: !error } : undefined);
-  if (outcome === 'applied' && !cause) await forgetLeft(tx, entry.server, entry.key);
+  const isWhole = outcome === 'applied' || (outcome === 'duplicate' && block.type === Type.incoming);
+  if (isWhole && !cause) await forgetLeft(tx, entry.server, entry.key);
   // It is in the user's name, and only they can tell whether it was a thief's.
   if (isDeletion(entry) && error?.code === 'BAD_SIGNATURE') {
     const refused = { code: error.code, details: { server: entry.server } };
