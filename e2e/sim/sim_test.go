@@ -80,7 +80,7 @@ func replay(t *testing.T, seed uint64, options sim.Options) {
 	}
 	result, options = shorten(t, seed, options, result)
 	told := story(result)
-	for try := 0; *verbose && try < 20; try++ {
+	for try := 0; *verbose && try < *tries; try++ {
 		var logs strings.Builder
 		options.Verbose = &lockedWriter{to: &logs}
 		if sim.Run(t, seed, options).Kind() == result.Kind() {

@@ -281,3 +281,25 @@ func TestADeviceThatMissedAMoveHearsOfWhatTheFormerServerCouldNotPassOn(t *testi
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestAnotherDeviceFinishesAMoveThatWasCutShort(t *testing.T) {
+	t.Parallel()
+	ctx, directory := t.Context(), startRelay(t, server.Options{})
+	old, next := startRelay(t, server.Options{Directory: directory.url}), startRelay(t, server.Options{Directory: directory.url})
+	phone, bob := register(t, directory, "alice", old.url), register(t, directory, "bob", old.url)
+	laptop, tablet := newDevice(t, phone.account), newDevice(t, phone.account)
+	check(t, errors.Join(phone.Sync(ctx), laptop.Sync(ctx)))
+	bob.send("alice", "fetched by the tablet") // So the old server does not pass it on.
+	check(t, tablet.Sync(ctx))
+	old.setDown(true)
+	must(laptop.SetAccessServers(ctx, next.url))
+
+	if left := must(phone.Reconcile(ctx)); len(left.Former) != 1 {
+		t.Fatalf("got %+v", left)
+	}
+	old.setDown(false)
+	if left := must(phone.Reconcile(ctx)); len(left.Former) != 0 {
+		t.Fatalf("got %+v", left)
+	}
+	newDevice(t, phone.account).wantTexts("bob", "fetched by the tablet")
+}

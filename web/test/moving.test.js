@@ -279,3 +279,26 @@ test('a server on a list that its directory went back to counts as a former one 
   await replaceKey(alice);
   assert.deepEqual((await alice.unfinished()).former, [serverUrl(old.url)]);
 });
+
+test('another device finishes a move that was cut short', slow, async (t) => {
+  const { directory, old, fresh, user, device, reopen } = await serve(t);
+  const [alice, carol] = await Promise.all([user('Alice'), user('carol')]);
+  const [laptop, tablet] = await Promise.all([device(alice), device(alice)]);
+  await settle(alice, laptop);
+  await Promise.all([alice.close(), laptop.close()]);
+  // The old server does not pass on what a device has fetched.
+  await say(carol, alice.login, 'fetched by the tablet');
+  await reads(tablet, carol.login, ['fetched by the tablet']);
+  await tablet.sync();
+  await tablet.close();
+  await old.stop();
+  const mover = await reopen(laptop);
+  await mover.account.setAccessServers([fresh.url]);
+  await mover.close();
+
+  const phone = await reopen(alice);
+  assert.deepEqual((await phone.reconcile()).former, [serverUrl(old.url)]);
+  await old.startAgain();
+  assert.deepEqual((await phone.reconcile()).former, []);
+  await reads(await device(phone, { server: directory.url }), carol.login, ['fetched by the tablet']);
+});

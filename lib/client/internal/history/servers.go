@@ -31,7 +31,7 @@ type Server struct {
 	Missed bool `json:"missed,omitempty"`
 	// AddedHere says that this device put the server on the user's list.
 	AddedHere bool `json:"addedHere,omitempty"`
-	// Leaving is set from when this device takes the server off the user's list until the move is complete.
+	// Leaving is set from when this device takes the server off the user's list, or hears of that, until the move is complete.
 	Leaving *Leaving `json:"leaving,omitempty"`
 }
 
@@ -60,7 +60,7 @@ func (tx *Tx) ChangeServer(url string, change func(*Server)) {
 // KnownServers returns the URLs under which a Server is stored.
 func (tx *Tx) KnownServers() []string { return tx.under(inServers, "") }
 
-// Leave records that the user is about to take a server off the list.
+// Leave records that the user takes a server off the list.
 func (tx *Tx) Leave(url string) {
 	tx.ChangeServer(url, func(s *Server) { s.Leaving, s.AddedHere = &Leaving{SinceMs: tx.me.Clock.NowMs()}, false })
 }

@@ -230,11 +230,15 @@ func storeRecord(tx *history.Tx, account history.Account, record link.Record) {
 		tx.OweAll(url, history.Debt{Reason: history.Move})
 	}
 	for _, url := range link.Without(before, tx.Listed()...) {
-		if tx.Server(url).AddedHere { // If the holder lost that change, no other device knows that the server was ever listed.
-			tx.Leave(url)
+		server := tx.Server(url)
+		if server.Leaving != nil { // This device made the move, and first asks that server what it has.
+			continue
 		}
-		if tx.Server(url).Leaving == nil { // The device that made the move first asks that server what it has.
-			tx.HandOver(url)
+		tx.HandOver(url)
+		// The device that made the move may never finish it. One that has skipped the backlog cannot tell when it is complete.
+		// And if the holder lost the change that added the server, no other device knows that it was ever listed.
+		if server.SessionOwner != nil && !server.Skipped && tx.Settled() || server.AddedHere {
+			tx.Leave(url)
 		}
 	}
 }

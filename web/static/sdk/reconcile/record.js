@@ -3,7 +3,7 @@
 import { ShineError, codeOf } from '../errors.js';
 import { confirmedOf } from '../history/device.js';
 import { handOver } from '../history/former.js';
-import { noteRollback, updateServer } from '../history/queue.js';
+import { noteRollback, serverState, updateServer } from '../history/queue.js';
 import { isPassing } from '../link/failures.js';
 import { SOLANA, changeRecord, checkRecord } from '../link/record.js';
 import { distinctServers, sameServer } from '../protocol/address.js';
@@ -90,14 +90,14 @@ async function takeRecord(tx, account, user, confirmed) {
   if (!confirmed && version < (account.version ?? 0)) return;
   for (const url of account.accessServers) {
     if (accessServers.length === 0 || accessServers.some((kept) => sameServer(kept, url))) continue;
-    // If the holder lost the change that added it, no other device knows that the server was ever listed.
-    if (account.addedHere?.some((added) => sameServer(added, url))) {
-      addFormer(account, [url], [], version);
-      account.addedHere = account.addedHere.filter((added) => !sameServer(added, url));
-    }
     const leftHere = account.former.some(({ server }) => sameServer(server, url));
     // The device that made the move first asks that server what it has. A record's version is its time.
     if (!leftHere) await handOver(tx, url, accessServers, version);
+    // That device may never finish the move. And if the holder lost the change that added the server, no other device
+    // knows that it was ever listed.
+    const addedHere = account.addedHere?.some((added) => sameServer(added, url));
+    if (addedHere || (await serverState(tx, url))?.sessionId) addFormer(account, [url], [], version);
+    account.addedHere &&= account.addedHere.filter((added) => !sameServer(added, url));
     await updateServer(tx, url, { left: true });
   }
   Object.assign(account, { accessServers, version }, confirmed && { confirmed: confirmedOf(user) });
