@@ -149,6 +149,7 @@ func (c *Client) StrictKeys(ctx context.Context) (bool, error) {
 
 // Block makes each of the user's access servers refuse login's messages, edits and receipts. Deletions still
 // pass. If some server could not be told, the error names it, and it is told when it is back.
+// ErrUnfinished says that the user's other devices have yet to be told; any Sync or Listen does that.
 func (c *Client) Block(ctx context.Context, login string) error {
 	// Only a sure "no such user" stops it: a harasser's server may be down, or barred.
 	_, _, err := c.keys.LookUp(ctx, link.Route{Once: true}, login)

@@ -71,7 +71,7 @@ func TestARevokedDeviceStaysOutUntilItLogsIn(t *testing.T) {
 	}
 }
 
-func TestASignOutWhoseNoteIsRefusedIsNotCalledDone(t *testing.T) {
+func TestASignOutOrBlockWhoseNoteIsRefusedIsNotCalledDone(t *testing.T) {
 	r, _, bob := twoUsers(t)
 	ctx, laptop := t.Context(), newDevice(t, bob.account)
 	lost := must(laptop.Devices(ctx))[0]
@@ -84,6 +84,10 @@ func TestASignOutWhoseNoteIsRefusedIsNotCalledDone(t *testing.T) {
 	})
 	wantError(t, bob.Revoke(ctx, lost.ID), client.ErrUnfinished)
 	wantError(t, laptop.Sync(ctx), client.ErrRevoked)
+	wantError(t, bob.Block(ctx, "alice"), client.ErrUnfinished)
+	if blocked := must(bob.Blocked(ctx)); len(blocked) != 1 {
+		t.Errorf("the server blocks %v", blocked)
+	}
 	r.onReply("", nil)
 	must(bob.Reconcile(ctx))
 	check(t, bob.Revoke(ctx, must(bob.Devices(ctx))[0].ID)) // It is this device.

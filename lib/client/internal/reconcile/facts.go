@@ -21,6 +21,9 @@ const (
 	maxFactBytes = 10_000
 )
 
+// ErrUnfinished is package client's, which documents it.
+var ErrUnfinished = errors.New("not everything has reached your servers yet")
+
 // SetBlocked tells each access server, and then the user's other devices. The loop tells the servers that could not be reached.
 func (l *Loop) SetBlocked(ctx context.Context, typed string, blocked bool) error {
 	var user string
@@ -46,7 +49,7 @@ func (l *Loop) SetBlocked(ctx context.Context, typed string, blocked bool) error
 	if blocked {
 		value = history.Yes
 	}
-	return errors.Join(failures, l.decide(ctx, func(tx *history.Tx) {
+	return errors.Join(failures, l.makeLasting(ctx, func(tx *history.Tx) {
 		tx.SetFact(history.FactBlocked, strings.ToLower(user), value)
 		for _, url := range link.Without(tx.Listed(), told...) {
 			tx.ChangeServer(url, func(s *history.Server) { s.FactsTurn = 0 })
@@ -54,11 +57,7 @@ func (l *Loop) SetBlocked(ctx context.Context, typed string, blocked bool) error
 	}))
 }
 
-// ErrUnfinished is package client's, which documents it.
-var ErrUnfinished = errors.New("not everything has reached your servers yet")
-
-// Revoke closes one of the user's sessions, and makes a fact of it. Only the fact's note signs that device
-// out at the user's other servers, or after a move or a rollback, so Revoke has not finished without it.
+// Revoke closes one of the user's sessions, and makes a fact of it, which signs that device out at the other servers too.
 func (l *Loop) Revoke(ctx context.Context, sessionID string) error {
 	var isPlain, isOwn, maybeClosed bool
 	err := l.Link.Reach(ctx, link.Route{Login: true}, func(cn *link.Conn) error {
@@ -73,11 +72,21 @@ func (l *Loop) Revoke(ctx context.Context, sessionID string) error {
 	if err != nil || isPlain {
 		return err
 	}
-	if err := l.DB.Update(ctx, func(tx *history.Tx) { tx.SetFact(history.FactClosed, sessionID, history.Yes) }); err != nil {
+	err = l.makeLasting(ctx, func(tx *history.Tx) { tx.SetFact(history.FactClosed, sessionID, history.Yes) })
+	if isOwn && errors.Is(err, ErrUnfinished) { // A device that is signed out writes nothing.
+		return nil
+	}
+	return err
+}
+
+// makeLasting stores a fact that a server has just been told, and writes its note. Until that is
+// written, a move, a rollback or another device can undo the change, so the command has not finished.
+func (l *Loop) makeLasting(ctx context.Context, set func(*history.Tx)) error {
+	if err := l.DB.Update(ctx, set); err != nil {
 		return err
 	}
-	if err := l.writeNotes(ctx, link.Route{}); err != nil && !isOwn {
-		return fmt.Errorf("the device is signed out at one server, but %w: %w", ErrUnfinished, err)
+	if err := l.writeNotes(ctx, link.Route{}); err != nil {
+		return fmt.Errorf("the change is made, but %w: %w", ErrUnfinished, err)
 	}
 	return nil
 }
